@@ -1,0 +1,1 @@
+"""An order-book data platform with a point-in-time feature store."""

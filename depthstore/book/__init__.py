@@ -1,0 +1,1 @@
+"""Numba kernels that replay updates into books."""

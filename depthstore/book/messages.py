@@ -1,0 +1,58 @@
+"""A message of an update stream, in the one shape that every venue's is brought to."""
+
+from enum import IntEnum
+
+import numpy as np
+
+NO_ID = -1
+
+
+class Rule(IntEnum):
+    """How a delta must follow the message before it."""
+
+    NO_IDS = 0
+    BYBIT = 1
+    BINANCE_SPOT = 2
+    BINANCE_FUTURES = 3
+
+
+MESSAGE = np.dtype(
+    [
+        ("ts", np.int64),
+        ("available_at", np.int64),
+        ("update_id", np.int64),
+        ("first_id", np.int64),  # Binance's U
+        ("previous_id", np.int64),  # the update id that a delta must follow
+        # A snapshot proves the book only between these prices; -inf and inf where the feed keeps it whole.
+        ("bid_floor", np.float64),
+        ("ask_ceiling", np.float64),
+        ("bids", np.int32),
+        ("asks", np.int32),
+        ("is_snapshot", np.bool_),
+    ],
+    align=True,
+)
+
+
+def new_messages(count: int) -> np.ndarray:
+    """Deltas with no ids, no levels and no bounds, for a reader to fill in."""
+    messages = np.zeros(count, MESSAGE)
+    messages["update_id"] = messages["first_id"] = messages["previous_id"] = NO_ID
+    messages["bid_floor"], messages["ask_ceiling"] = -np.inf, np.inf
+    return messages
+
+
+def level_offsets(messages: np.ndarray) -> np.ndarray:
+    """Message i owns the levels from `offsets[i]` up to `offsets[i + 1]`."""
+    offsets = np.zeros(len(messages) + 1, np.int64)
+    np.cumsum(messages["bids"] + messages["asks"], out=offsets[1:])
+    return offsets
+
+
+def bound_snapshots(messages: np.ndarray, price: np.ndarray) -> None:
+    """Record the prices that each snapshot covered, for feeds whose deltas reach further than their snapshots."""
+    offsets = level_offsets(messages)
+    for i in np.flatnonzero(messages["is_snapshot"]):
+        middle = offsets[i] + messages["bids"][i]
+        messages["bid_floor"][i] = price[offsets[i] : middle].min(initial=np.inf)
+        messages["ask_ceiling"][i] = price[middle : offsets[i + 1]].max(initial=-np.inf)

@@ -1,0 +1,39 @@
+"""The `depthstore` command. Each module of `commands` has one function of its own name.
+
+Commands import what they need when they run, so that `--help` and small queries start at once.
+"""
+
+import os
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from depthstore.cli import commands
+from depthstore.errors import DepthstoreError
+
+
+def make_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Order-book files to point-in-time features.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(lambda: None)
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.command()(getattr(import_module(f"{commands.__name__}.{module.name}"), module.name))
+    return app
+
+
+def main() -> None:
+    try:
+        make_app()()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (DepthstoreError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

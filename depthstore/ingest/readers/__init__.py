@@ -1,0 +1,43 @@
+"""One module a vendor format. Each has:
+
+- `recognises(file, options) -> bool`, by content. It raises `InputError` for a near miss that it can name.
+- `read(file, options) -> Iterator[Batch]`, in memory that does not grow with the file. Any fault in the file
+  raises `InputError` with the line and the remedy.
+
+A module imports Numba or Polars only where it needs them, as every reader before the right one is imported.
+"""
+
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Protocol, cast
+
+from depthstore.ingest.batches import Batch
+from depthstore.ingest.options import Options
+from depthstore.ingest.source_file import SourceFile
+
+NAMES = ("bybit_stream", "binance_stream")
+"""In the order in which they are tried."""
+USE_MAPPINGS: frozenset[str] = frozenset()
+"""Readers whose files are read again when `[[ingest.mappings]]` changes."""
+
+
+class Reader(Protocol):
+    def recognises(self, file: SourceFile, options: Options) -> bool: ...
+
+    def read(self, file: SourceFile, options: Options) -> Iterator[Batch]: ...
+
+
+def reader(name: str) -> Reader:
+    return cast(Reader, import_module(f"{__name__}.{name}"))
+
+
+def recognise(file: SourceFile, options: Options) -> str:
+    """The name of the reader for a file that is not empty."""
+    for name in NAMES:
+        if reader(name).recognises(file, options):
+            return name
+    raise file.error(
+        f"the format is not recognised; the file starts with {file.head[:80]!r}. docs/files.md lists the "
+        "formats, and how to map the columns of any other table.",
+        1,
+    )

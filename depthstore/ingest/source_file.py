@@ -1,0 +1,165 @@
+"""A vendor file's bytes: plain, gzip, zstd or the one member of a zip."""
+
+import io
+import struct
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from isal import igzip, isal_zlib
+
+from depthstore.errors import InputError
+
+MAX_LINE_BYTES = 16 << 20
+MAX_INFLATED_BYTES = 256 << 30
+MAX_INFLATION = 500
+"""Real files inflate 4 to 40 times. The ratio is judged once a file has given `_RATIO_FROM` bytes."""
+_RATIO_FROM = 64 << 20
+HEAD_BYTES = 256 << 10
+BLOCK_BYTES = 4 << 20
+_AGAIN = "Download or copy it again."
+
+
+class Block(NamedTuple):
+    """Whole lines, each ending in a line feed."""
+
+    data: memoryview
+    first_line: int
+
+
+class SourceFile:
+    def __init__(self, path: Path, block_bytes: int = BLOCK_BYTES) -> None:
+        self.path, self.block_bytes = path, block_bytes
+
+    def error(self, problem: str, line: int | None = None) -> InputError:
+        return InputError(self.path, problem, line)
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first bytes after inflating, to recognise the format by."""
+        with self.open() as stream:
+            return stream.read(HEAD_BYTES)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The inflated bytes. A workbook is a zip too, and is given as it is."""
+        with ExitStack() as stack:
+            raw = stack.enter_context(self.path.open("rb"))
+            magic = raw.read(4)
+            raw.seek(0)
+            inflated: Any = None
+            if magic[:2] == b"\x1f\x8b":
+                inflated = stack.enter_context(igzip.open(raw))
+            elif magic == b"\x28\xb5\x2f\xfd":
+                inflated = pa.CompressedInputStream(raw, "zstd")
+            elif magic in (b"PK\x03\x04", b"PK\x05\x06"):
+                inflated = self._member(raw, stack)
+            if inflated is None:
+                raw.seek(0)
+                yield raw
+            else:
+                yield io.BufferedReader(_Guarded(self, inflated, raw))
+
+    def blocks(self) -> Iterator[Block]:
+        """The file in pieces of about `block_bytes`, cut at line ends, less a UTF-8 byte-order mark."""
+        line, rest = 1, b""
+        with self.open() as stream:
+            if self.head.startswith(b"\xef\xbb\xbf"):
+                stream.read(3)
+            while True:
+                data = bytearray(len(rest) + max(self.block_bytes, len(rest)))
+                data[: len(rest)] = rest
+                size = len(rest) + stream.readinto(memoryview(data)[len(rest) :])  # type: ignore[attr-defined]
+                if size == len(rest):
+                    break
+                end = data.rfind(b"\n", 0, size) + 1
+                if (data.find(b"\n", 0, size) if end else size) > MAX_LINE_BYTES:
+                    raise self.error(
+                        f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. Check that the file "
+                        "has one message or row a line.",
+                        line,
+                    )
+                rest = bytes(data[end:size])
+                if end:
+                    yield Block(memoryview(data)[:end], line)
+                    line += int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == 10))
+        if rest:
+            yield Block(memoryview(bytearray(rest + b"\n")), line)
+
+    def _member(self, raw: IO[bytes], stack: ExitStack) -> Any:
+        try:
+            archive = stack.enter_context(zipfile.ZipFile(raw))
+        except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error):
+            raise self.error(f"the zip is cut short or damaged. {_AGAIN}") from None
+        if "[Content_Types].xml" in archive.namelist():
+            return None
+        members = [
+            each
+            for each in archive.infolist()
+            if not each.is_dir() and not each.filename.startswith("__MACOSX/")
+        ]
+        if not members:
+            return io.BytesIO()
+        if len(members) > 1:
+            raise self.error(f"the zip holds {len(members)} files. Unpack it and ingest the folder.")
+        try:
+            member: Any = stack.enter_context(archive.open(members[0]))
+        except (zipfile.BadZipFile, NotImplementedError, RuntimeError, OSError) as error:
+            raise self.error(
+                f"the zip cannot be opened ({error}). Unpack it, or download it again."
+            ) from None
+        if members[0].compress_type != zipfile.ZIP_DEFLATED:
+            return member
+        # `zipfile` has checked the header. ISA-L inflates several times as fast, and checks the CRC as gzip.
+        return igzip.open(_AsGzip(raw, members[0]))
+
+
+class _AsGzip(io.RawIOBase):
+    """A zip member's deflate stream, with the header and trailer that make it a gzip file."""
+
+    def __init__(self, raw: IO[bytes], member: zipfile.ZipInfo) -> None:
+        raw.seek(member.header_offset + 26)
+        raw.seek(sum(struct.unpack("<HH", raw.read(4))), io.SEEK_CUR)
+        self._raw, self._left = raw, member.compress_size
+        self._header = io.BytesIO(b"\x1f\x8b\x08" + bytes(7))
+        self._trailer = io.BytesIO(struct.pack("<II", member.CRC, member.file_size & 0xFFFFFFFF))
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if count := self._header.readinto(buffer):
+            return count
+        count = self._raw.readinto(memoryview(buffer)[: self._left])  # type: ignore[attr-defined]
+        self._left -= count
+        return int(count or self._trailer.readinto(buffer))
+
+
+class _Guarded(io.RawIOBase):
+    """Holds an inflating stream to the limits, and turns its failures into errors that name the file."""
+
+    def __init__(self, file: SourceFile, inflated: Any, raw: IO[bytes]) -> None:
+        self._file, self._inflated, self._raw, self._given = file, inflated, raw, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            count = int(self._inflated.readinto(buffer))
+        except (EOFError, OSError, isal_zlib.error, zipfile.BadZipFile) as error:
+            raise self._file.error(
+                f"the file is cut short or damaged after {self._given:,} inflated bytes ({error}). {_AGAIN}"
+            ) from None
+        self._given += count
+        if self._given > min(MAX_INFLATED_BYTES, max(_RATIO_FROM, MAX_INFLATION * self._raw.tell())):
+            raise self._file.error(
+                f"the file inflates past the limit of {MAX_INFLATION} times its size or "
+                f"{MAX_INFLATED_BYTES >> 30} GiB. If it is market data, unpack or split it first."
+            )
+        return count

@@ -1,0 +1,9 @@
+"""Table schemas, commits and provenance: the only code that touches storage."""
+
+from depthstore.lake.lake import Lake
+from depthstore.lake.log import Stored
+from depthstore.lake.provenance import Provenance, fingerprint
+from depthstore.lake.tables import TIME, Day, Key, Table
+from depthstore.lake.writer import Staged
+
+__all__ = ["TIME", "Day", "Key", "Lake", "Provenance", "Staged", "Stored", "Table", "fingerprint"]

@@ -1,0 +1,175 @@
+"""Schemas of the tables that ingest writes."""
+
+from functools import cache
+
+import pyarrow as pa
+
+from depthstore.lake.tables import TIME, Table
+
+SYNTHETIC_PREFIX = "SYNTHETIC"
+"""Simulated symbols start with this, so that every row made from them says what it is."""
+
+LEVEL_FIELDS = ("bid_price", "bid_size", "ask_price", "ask_size")
+_LEVEL_LISTS = [(name, pa.list_(pa.float64())) for name in LEVEL_FIELDS]
+_STAMPS = [("ts", TIME), ("available_at", TIME), ("sequence", pa.int64()), ("update_id", pa.int64())]
+
+
+def level_columns(depth: int) -> list[str]:
+    return [f"{name}_{k}" for k in range(1, depth + 1) for name in LEVEL_FIELDS]
+
+
+@cache
+def books_table(depth: int) -> Table:
+    return Table(
+        "books",
+        "The book after one message, or one vendor snapshot.",
+        pa.schema(
+            [
+                *_STAMPS,
+                ("bid_levels", pa.int32()),
+                ("ask_levels", pa.int32()),
+                ("proven_levels", pa.int32()),
+                # The most levels a side that the source carries; null when it has no limit.
+                ("source_depth", pa.int32()),
+                # Rebuilt from an update stream, so that no change lies between two rows but across a gap.
+                ("replayed", pa.bool_()),
+                # The first book after a gap, or with no known book before it.
+                ("after_gap", pa.bool_()),
+                *[(name, pa.float64()) for name in level_columns(depth)],
+                ("source_id", pa.string()),
+            ]
+        ),
+    )
+
+
+BOOK_UPDATES = Table(
+    "book_updates",
+    "One level change of an update stream. Size is the new total, and zero deletes.",
+    pa.schema(
+        [
+            *_STAMPS,
+            ("is_snapshot", pa.bool_()),
+            ("side", pa.string()),
+            ("price", pa.float64()),
+            ("size", pa.float64()),
+            ("source_id", pa.string()),
+        ]
+    ),
+)
+
+BOOK_MESSAGES = Table(
+    "book_messages",
+    "One message of an update stream, with the ids that were checked and its count of level changes.",
+    pa.schema(
+        [
+            *_STAMPS,
+            ("first_id", pa.int64()),
+            ("previous_id", pa.int64()),
+            ("is_snapshot", pa.bool_()),
+            ("bids", pa.int32()),
+            ("asks", pa.int32()),
+            ("bid_floor", pa.float64()),
+            ("ask_ceiling", pa.float64()),
+            ("source_id", pa.string()),
+        ]
+    ),
+)
+
+BOOK_CHECKPOINTS = Table(
+    "book_checkpoints",
+    "The whole book before each row group of book_updates, and the day's closing book.",
+    pa.schema(
+        [
+            ("available_at", TIME),
+            ("sequence", pa.int64()),
+            ("state", pa.list_(pa.int64())),
+            ("bounds", pa.list_(pa.float64())),
+            ("suspects", pa.list_(pa.float64())),
+            *_LEVEL_LISTS,
+        ]
+    ),
+)
+
+DEEP_LEVELS = Table(
+    "deep_levels",
+    "The levels of a vendor snapshot that lie beyond the depth of books.",
+    pa.schema([("available_at", TIME), ("sequence", pa.int64()), *_LEVEL_LISTS]),
+)
+
+GAPS = Table(
+    "gaps",
+    "A span with no trustworthy book. One that is still open at midnight ends there, and goes on in a row "
+    "of the next day.",
+    pa.schema([("start_at", TIME), ("detected_at", TIME), ("end_at", TIME), ("cause", pa.string())]),
+)
+
+SNAPSHOT_CHECKS = Table(
+    "snapshot_checks",
+    "A snapshot that arrived on a live book, and how many levels differed from the replay.",
+    pa.schema(
+        [
+            *_STAMPS,
+            # Only then do the two describe one instant, so that a difference is a fault.
+            ("same_update_id", pa.bool_()),
+            ("differing_levels", pa.int32()),
+        ]
+    ),
+)
+
+TRADES = Table(
+    "trades",
+    "One trade. The side is the taker's, and null where the source does not know it.",
+    pa.schema(
+        [
+            ("ts", TIME),
+            ("available_at", TIME),
+            ("sequence", pa.int64()),
+            ("trade_id", pa.string()),
+            ("side", pa.string()),
+            ("price", pa.float64()),
+            ("size", pa.float64()),
+            # base (coins), quote, or contracts.
+            ("size_unit", pa.string()),
+            ("aggregated", pa.bool_()),
+            ("source_id", pa.string()),
+        ]
+    ),
+)
+
+CALENDAR = Table(
+    "calendar",
+    "One scheduled release. Its schedule is known from known_at, its actual from available_at.",
+    pa.schema(
+        [
+            ("release_at", TIME),
+            ("known_at", TIME),
+            ("available_at", TIME),
+            ("timed", pa.bool_()),
+            ("country", pa.string()),
+            ("name", pa.string()),
+            # low, medium, high or holiday; null where the file does not rate it.
+            ("importance", pa.string()),
+            ("actual", pa.float64()),
+            ("forecast", pa.float64()),
+            ("previous", pa.float64()),
+            ("actual_text", pa.string()),
+            ("forecast_text", pa.string()),
+            ("previous_text", pa.string()),
+            ("source_id", pa.string()),
+        ]
+    ),
+    partition_by=(),
+)
+
+CALENDAR_COVERAGE = Table(
+    "calendar_coverage",
+    "A half-open span of time for which a calendar file lists the releases.",
+    pa.schema([("start_at", TIME), ("end_at", TIME), ("high_only", pa.bool_()), ("source_id", pa.string())]),
+    partition_by=(),
+)
+
+
+def market_tables(depth: int) -> list[Table]:
+    """The tables that can be queried in any lake, even before a row is in them."""
+    books = [BOOK_UPDATES, BOOK_MESSAGES, BOOK_CHECKPOINTS, DEEP_LEVELS, GAPS, SNAPSHOT_CHECKS]
+    return [books_table(depth), *books, TRADES, CALENDAR, CALENDAR_COVERAGE]

@@ -1,0 +1,34 @@
+"""What made a partition. It is stale when its fingerprint is not the one that its inputs give now."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+FOOTER_KEY = b"depthstore.provenance"
+
+
+def fingerprint(*parts: object) -> str:
+    """A short hash of JSON-like values."""
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return hashlib.blake2b(text.encode(), digest_size=10).hexdigest()
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """A definition with its version, such as `book_state@1`, and a fingerprint for each input.
+
+    The whole is kept in the Parquet footer. Its hash starts the file's name, so the table log alone says
+    whether a partition is up to date.
+    """
+
+    definition: str
+    inputs: Mapping[str, str]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.definition, self.inputs)
+
+    def footer(self) -> dict[bytes, bytes]:
+        return {FOOTER_KEY: json.dumps({"definition": self.definition, "inputs": self.inputs}).encode()}

@@ -1,0 +1,61 @@
+"""A lake's `depthstore.toml`. Each part of the product declares and validates its own section."""
+
+import tomllib
+from typing import Any, TypeVar
+
+import pydantic
+
+from depthstore.errors import DepthstoreError
+
+FILE_NAME = "depthstore.toml"
+FORMAT_VERSION = 1
+DEFAULT_DEPTH = 20
+SECTIONS = ("ingest", "calendar", "quality", "features", "events", "liquidity", "direction", "fetch", "build")
+INITIAL_TEXT = f"""\
+# Settings of this lake. Everything that is left out has a default.
+format_version = {FORMAT_VERSION}
+
+# Levels a side in `books`, 20 or more. It is fixed once the first book is ingested.
+depth = {DEFAULT_DEPTH}
+"""
+
+
+class Section(pydantic.BaseModel):
+    """Base of a settings section: a misspelt key is an error."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+S = TypeVar("S", bound=Section)
+
+
+class Settings:
+    def __init__(self, content: bytes, place: str) -> None:
+        self.place = place
+        try:
+            self._values: dict[str, Any] = tomllib.loads(content.decode("utf-8-sig"))
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise DepthstoreError(f"{place}: {error}. Correct it; the file must be TOML in UTF-8.") from None
+        version = self._values.get("format_version", FORMAT_VERSION)
+        if version != FORMAT_VERSION:
+            raise DepthstoreError(
+                f"{place}: the lake has format version {version!r}, and this depthstore reads version "
+                f"{FORMAT_VERSION}. Upgrade depthstore."
+            )
+        for name in sorted(self._values.keys() - {"format_version", "depth", *SECTIONS}):
+            raise DepthstoreError(f"{place}: {name!r} is not a setting. The sections: {', '.join(SECTIONS)}.")
+        self.depth: int = self._values.get("depth", DEFAULT_DEPTH)
+        if type(self.depth) is not int or not DEFAULT_DEPTH <= self.depth <= 200:
+            raise DepthstoreError(
+                f"{place}: depth must be a whole number from 20 to 200; got {self.depth!r}."
+            )
+
+    def section(self, name: str, model: type[S]) -> S:
+        try:
+            return model.model_validate(self._values.get(name, {}))
+        except pydantic.ValidationError as error:
+            problems = "; ".join(
+                f"{'.'.join(map(str, (name, *each['loc'])))}: {each['msg']} (got {each['input']!r})"
+                for each in error.errors()
+            )
+            raise DepthstoreError(f"{self.place}: {problems}. Correct that setting.") from None

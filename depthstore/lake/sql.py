@@ -1,0 +1,85 @@
+"""DuckDB views over the files that each table's log lists."""
+
+import glob
+import re
+from collections.abc import Iterable
+
+import duckdb
+import pyarrow as pa
+
+from depthstore.lake.lake import SQL_SCHEMAS, Lake
+from depthstore.lake.market import market_tables
+from depthstore.lake.tables import Table
+
+OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_INTROSPECTION = re.compile(r"information_schema|duckdb_|sqlite_master|pg_catalog|\bshow\b|\btables\b")
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def qualified(table_name: str) -> str:
+    return ".".join(map(identifier, table_name.split(".")))
+
+
+def connect(lake: Lake, query: str) -> duckdb.DuckDBPyConnection:
+    """A UTC session with a view for each table that the query names, as binding all of them is slow."""
+    connection = duckdb.connect(config={**OFFLINE, "temp_directory": ""})
+    connection.execute("set TimeZone = 'UTC'")
+    if lake.storage.remote:
+        from fsspec.implementations.arrow import ArrowFSWrapper
+
+        connection.register_filesystem(ArrowFSWrapper(lake.storage.filesystem))
+    names = list(view_names(lake))
+    if not _INTROSPECTION.search(query.lower()):
+        words = set(re.findall(r"\w+", query.lower()))
+        names = [name for name in names if name.rpartition(".")[2] in words]
+    create_views(connection, lake, names)
+    return connection
+
+
+def view_names(lake: Lake) -> dict[str, str]:
+    """Each view with the table behind it. `features.x` is the highest version `features.x_v<n>`."""
+    stored = [name for name in lake.table_names() if lake.as_of is None or lake.log(name)]
+    views = {name: name for name in [*(table.name for table in market_tables(lake.settings.depth)), *stored]}
+    versions = [match for name in stored if (match := re.fullmatch(r"(\w+\.\w+)_v(\d+)", name))]
+    for match in sorted(versions, key=lambda match: int(match[2])):
+        views[match[1]] = match[0]
+    return views
+
+
+def create_views(connection: duckdb.DuckDBPyConnection, lake: Lake, names: Iterable[str]) -> None:
+    for schema in SQL_SCHEMAS:
+        connection.execute(f"create schema if not exists {schema}")
+    tables = view_names(lake)
+    always = {table.name: table for table in market_tables(lake.settings.depth)}
+    for name in names:
+        log = lake.log(tables[name])
+        table = log.table if log else always.get(name)
+        if table is not None:
+            connection.execute(f"create view {qualified(name)} as {_select(connection, lake, table)}")
+
+
+def _select(connection: duckdb.DuckDBPyConnection, lake: Lake, table: Table) -> str:
+    uris = lake.uris(stored for stored in lake.files(table.name).values() if stored.rows)
+    if not uris:
+        empty = connection.from_arrow(pa.table(table.full_schema.empty_table()))
+        nulls = (
+            f"null::{kind} as {identifier(name)}"
+            for name, kind in zip(empty.columns, empty.types, strict=True)
+        )
+        return f"select {', '.join(nulls)} where false"
+    options = "hive_partitioning = false"
+    if table.partition_by:
+        types = ", ".join(
+            f"{literal(name)}: {'date' if name == 'date' else 'varchar'}" for name in table.partition_by
+        )
+        options = f"hive_partitioning = true, hive_types = {{{types}}}"
+    columns = ", ".join(map(identifier, table.full_schema.names))
+    paths = ", ".join(literal(glob.escape(uri)) for uri in uris)
+    return f"select {columns} from read_parquet([{paths}], {options})"

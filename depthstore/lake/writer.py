@@ -1,0 +1,88 @@
+"""Writing a partition's Parquet file. No reader sees it until it is committed."""
+
+import uuid
+from types import TracebackType
+from typing import Any, NamedTuple, Self
+from urllib.parse import quote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from depthstore.lake.provenance import Provenance
+from depthstore.lake.storage import Storage
+from depthstore.lake.tables import Key, Table
+
+ROW_GROUP_ROWS = 65_536
+
+
+class Staged(NamedTuple):
+    """A finished file that is not yet in its table's log."""
+
+    key: Key
+    path: str
+    size: int
+    rows: int
+
+
+def folder_of(table_name: str) -> str:
+    return table_name.replace(".", "/")
+
+
+def new_path(table: Table, key: Key, provenance: Provenance) -> str:
+    """A path that was never used: a file is never overwritten, since a reader may have it open."""
+    folders = [
+        f"{name}={quote(str(value), safe='')}" for name, value in zip(table.partition_by, key, strict=True)
+    ]
+    name = f"{provenance.fingerprint}-{uuid.uuid4().hex[:12]}.parquet"
+    return "/".join([folder_of(table.name), *folders, name])
+
+
+class PartitionWriter:
+    """A context manager whose `staged` is set on a clean exit. After an error the file is deleted."""
+
+    staged: Staged
+
+    def __init__(self, storage: Storage, table: Table, key: Key, provenance: Provenance) -> None:
+        self._storage, self._key, self._rows = storage, key, 0
+        self._path = new_path(table, key, provenance)
+        self._schema = table.schema
+        self._sink = storage.create(self._path)
+        self._writer = pq.ParquetWriter(self._sink, table.schema, **_options(table))
+        self._writer.add_key_value_metadata(provenance.footer())
+
+    def write(self, rows: Any, row_group_rows: int = ROW_GROUP_ROWS) -> None:
+        """Append an Arrow table or a Polars frame that has at least the table's columns."""
+        arrow = rows if isinstance(rows, pa.Table) else rows.select(self._schema.names).to_arrow()
+        if arrow.num_rows:
+            self._writer.write_table(arrow.select(self._schema.names).cast(self._schema), row_group_rows)
+            self._rows += arrow.num_rows
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        finished = False
+        try:
+            with self._sink:
+                self._writer.close()
+                self.staged = Staged(self._key, self._path, self._sink.tell(), self._rows)
+            finished = error is None
+        finally:
+            if not finished:
+                self._storage.delete(self._path)
+
+
+def _options(table: Table) -> dict[str, Any]:
+    counters = [
+        each.name for each in table.schema if each.type == pa.int64() or pa.types.is_timestamp(each.type)
+    ]
+    return {
+        "compression": "zstd",
+        "compression_level": 1,
+        "use_dictionary": [each.name for each in table.schema if each.type == pa.string()],
+        "column_encoding": dict.fromkeys(counters, "DELTA_BINARY_PACKED"),
+        "write_statistics": counters,
+        "write_page_checksum": True,
+        "store_schema": False,
+        **table.parquet,
+    }
