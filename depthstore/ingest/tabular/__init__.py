@@ -1,0 +1,32 @@
+"""A table as people save it, CSV or Parquet, as a stream of typed Polars frames that know their lines."""
+
+from collections.abc import Callable, Sequence
+
+from depthstore.ingest.source_file import SourceFile
+from depthstore.ingest.tabular.delimited import Delimited
+from depthstore.ingest.tabular.opening import opening_rows
+from depthstore.ingest.tabular.parquet import Parquet
+from depthstore.ingest.tabular.table import LINE, Table, column_key
+
+__all__ = ["LINE", "Table", "column_key", "find_headless_table", "find_table"]
+
+
+def find_table(file: SourceFile, is_header: Callable[[Sequence[str]], object]) -> Table | None:
+    """The table under the first row near the top whose `column_key`s satisfy `is_header`, if there is one."""
+    if file.head.startswith(b"PAR1"):
+        table = Parquet(file)
+        return table if is_header(table.names) else None
+    for row in opening_rows(file.head):
+        if is_header(row.keys):
+            return Delimited(file, row, row.cells)
+    return None
+
+
+def find_headless_table(
+    file: SourceFile, names_for: Callable[[Sequence[str]], Sequence[str] | None]
+) -> Table | None:
+    """The table that starts at the first row near the top for whose cells `names_for` knows the columns."""
+    for row in opening_rows(file.head):
+        if names := names_for(row.cells):
+            return Delimited(file, row._replace(line=row.line - 1), names)
+    return None
