@@ -1,0 +1,55 @@
+"""Simulated rows into daily files, compressed as their names say."""
+
+import io
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import date
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from isal import igzip, isal_zlib
+
+Pieces = Iterable[tuple[date, pl.DataFrame]]
+
+
+def write_days(pieces: Pieces, path_of: Callable[[date], Path], header: bool) -> list[Path]:
+    """Write each day's frames as unquoted CSV. A frame of one text column is thus written as lines."""
+    paths = []
+    for day, frames in groupby(pieces, key=lambda piece: piece[0]):
+        paths.append(path_of(day))
+        with _created(paths[-1]) as file:
+            for index, (_, frame) in enumerate(frames):
+                text = io.BytesIO()
+                frame.write_csv(
+                    text, include_header=header and not index, quote_style="never", float_scientific=False
+                )
+                file.write(text.getbuffer())
+    return paths
+
+
+@contextmanager
+def _created(path: Path) -> Iterator[Any]:
+    """A file that takes its name only once it is whole. Its bytes do not depend on when it is written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as raw:
+            if path.suffix == ".zip":
+                member = zipfile.ZipInfo(path.stem if "." in path.stem else f"{path.stem}.csv")
+                member.compress_type = zipfile.ZIP_DEFLATED
+                with (
+                    zipfile.ZipFile(raw, "w") as archive,
+                    archive.open(member, "w", force_zip64=True) as file,
+                ):
+                    # zipfile has no public way to choose its deflater, and zlib's is ten times slower.
+                    file._compressor = isal_zlib.compressobj(2, wbits=-15)  # type: ignore[attr-defined]
+                    yield file
+            else:
+                with igzip.IGzipFile("", "wb", 2, raw, mtime=0) as file:
+                    yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
