@@ -2,15 +2,32 @@
 
 from depthstore.simulate.binance import write_binance, write_binance_trades
 from depthstore.simulate.bybit import write_bybit, write_bybit_trades
+from depthstore.simulate.demo import write_demo
+from depthstore.simulate.minute_files import (
+    write_crypto_lake_books,
+    write_crypto_lake_trades,
+    write_minute_agg_trades,
+    write_minute_tardis,
+)
+from depthstore.simulate.minutes import MinuteMarket
+from depthstore.simulate.releases import true_releases, write_calendar
 from depthstore.simulate.tardis import write_tardis_snapshots, write_tardis_updates
 from depthstore.simulate.ticks import TickMarket
 
 __all__ = [
+    "MinuteMarket",
     "TickMarket",
+    "true_releases",
     "write_binance",
     "write_binance_trades",
     "write_bybit",
     "write_bybit_trades",
+    "write_calendar",
+    "write_crypto_lake_books",
+    "write_crypto_lake_trades",
+    "write_demo",
+    "write_minute_agg_trades",
+    "write_minute_tardis",
     "write_tardis_snapshots",
     "write_tardis_updates",
 ]

@@ -20,7 +20,7 @@ def write_days(pieces: Pieces, path_of: Callable[[date], Path], header: bool) ->
     paths = []
     for day, frames in groupby(pieces, key=lambda piece: piece[0]):
         paths.append(path_of(day))
-        with _created(paths[-1]) as file:
+        with created(paths[-1]) as file:
             for index, (_, frame) in enumerate(frames):
                 text = io.BytesIO()
                 frame.write_csv(
@@ -31,7 +31,7 @@ def write_days(pieces: Pieces, path_of: Callable[[date], Path], header: bool) ->
 
 
 @contextmanager
-def _created(path: Path) -> Iterator[Any]:
+def created(path: Path) -> Iterator[Any]:
     """A file that takes its name only once it is whole. Its bytes do not depend on when it is written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
@@ -47,9 +47,11 @@ def _created(path: Path) -> Iterator[Any]:
                     # zipfile has no public way to choose its deflater, and zlib's is ten times slower.
                     file._compressor = isal_zlib.compressobj(2, wbits=-15)  # type: ignore[attr-defined]
                     yield file
-            else:
+            elif path.suffix == ".gz":
                 with igzip.IGzipFile("", "wb", 2, raw, mtime=0) as file:
                     yield file
+            else:
+                yield raw
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """Compiled steps of the tick market, and the text of its levels.
 
-A level's key is its price in ticks, negated for bids, so that both sides run from low keys at the touch to high
-keys in the depths. Sizes are whole lots, kept in a ring that the key indexes.
+A level's key is its price in ticks, negated for bids, so that on both sides keys rise away from the touch.
+Sizes are whole lots, kept in a ring that the key indexes.
 """
 
 from typing import NamedTuple
@@ -197,7 +197,7 @@ def _quoted(text: np.ndarray, end: int, number: int, decimals: int) -> int:
 def level_lists(
     counts: np.ndarray, levels: np.ndarray, decimals: tuple[int, int, int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Text such as `["1.5","2"],["1.6","0"]` for each count of levels, as the offsets and bytes of Arrow strings.
+    """Text such as `["1.5","2"],["1.6","0"]` for each count of levels, as Arrow's offsets and bytes.
 
     `levels` are in units of the last digit. `decimals` are those of a price, a size, and a size of zero.
     """

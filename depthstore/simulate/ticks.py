@@ -46,7 +46,7 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class TickMarket:
-    """The parameters of a market. Equal parameters give the same market, in whichever format it is written."""
+    """The parameters of a market. Equal parameters give the same market in every format."""
 
     symbol: str = "SYNTHETICBTC"
     seed: int = 0
@@ -79,16 +79,16 @@ class TickMarket:
             check_range(name, getattr(self, name), 0, 1)
         for name in ("tick", "lot"):
             text = getattr(self, name)
-            if not re.fullmatch(r"\d{1,6}(\.\d{1,12})?", text) or not 0 < _units(text) <= 1000:
+            if not re.fullmatch(r"\d{1,6}(\.\d{1,12})?", text) or not 0 < _units(text) < 1000:
                 raise DepthstoreError(
-                    f"{name} must be a decimal such as 0.10, at most 1,000 times its last digit; got {text!r}."
+                    f"{name} must be a decimal such as 0.10, of at most three figures; got {text!r}."
                 )
         check_range("price, in ticks,", self.price / float(self.tick), 4 * self.depth, 1e12)
         check_range("length, in steps of 100 ms,", duration(self.length, "length") // STEP, 1, 1e9)
         check_range("The year of start", instant(self.start, "start").year, 2010, 2090)
 
     def runs(self, top: int = 1, tail: int = 0) -> Iterator[Run]:
-        """The market in order, in bounded pieces, with `top` true levels. Days turn `tail` steps past midnight."""
+        """The market in bounded pieces, with `top` true levels. Days turn `tail` steps past midnight."""
         start = to_micros(instant(self.start)) // STEP * STEP
         end = start + duration(self.length) // STEP * STEP
         rng = np.random.default_rng(self.seed)
