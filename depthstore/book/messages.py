@@ -1,6 +1,10 @@
 """A message of an update stream, in the one shape that every venue's is brought to."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,3 +60,32 @@ def bound_snapshots(messages: np.ndarray, price: np.ndarray) -> None:
         middle = offsets[i] + messages["bids"][i]
         messages["bid_floor"][i] = price[offsets[i] : middle].min(initial=np.inf)
         messages["ask_ceiling"][i] = price[middle : offsets[i + 1]].max(initial=-np.inf)
+
+
+def spans(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The indexes of `counts[i]` items from each `starts[i]`, joined."""
+    ends = np.cumsum(counts)
+    return np.repeat(starts - (ends - counts), counts) + np.arange(ends[-1] if len(ends) else 0)
+
+
+class Messages(NamedTuple):
+    """Whole messages with their levels. Each owns the next `bids` and then `asks` of them."""
+
+    messages: np.ndarray
+    price: np.ndarray
+    size: np.ndarray
+
+    def between(self, start: int, stop: int) -> Messages:
+        offsets = level_offsets(self.messages)
+        levels = slice(offsets[start], offsets[stop])
+        return Messages(self.messages[start:stop], self.price[levels], self.size[levels])
+
+    def take(self, indexes: np.ndarray) -> Messages:
+        offsets = level_offsets(self.messages)
+        levels = spans(offsets[indexes], np.diff(offsets)[indexes])
+        return Messages(self.messages[indexes], self.price[levels], self.size[levels])
+
+    @staticmethod
+    def join(parts: Sequence[Messages]) -> Messages:
+        messages, price, size = zip(*parts, strict=True)
+        return Messages(np.concatenate(messages, dtype=MESSAGE), np.concatenate(price), np.concatenate(size))

@@ -82,6 +82,8 @@ BOOK_CHECKPOINTS = Table(
         [
             ("available_at", TIME),
             ("sequence", pa.int64()),
+            ("level_offset", pa.int64()),
+            ("rule", pa.int32()),
             ("state", pa.list_(pa.int64())),
             ("bounds", pa.list_(pa.float64())),
             ("suspects", pa.list_(pa.float64())),

@@ -1,0 +1,137 @@
+"""Bringing the market tables up to what the registered sources give."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from depthstore.errors import DepthstoreError
+from depthstore.ingest.plan import BESIDE_BOOKS, BOOKS, DayPlan, Plans, is_built, plan
+from depthstore.ingest.sources import SNAPSHOTS, TRADES, registered
+from depthstore.ingest.spool import Spool
+from depthstore.ingest.supply import Supply
+from depthstore.ingest.survey import Surveyor
+from depthstore.lake import Day, Lake, Staged, market
+
+if TYPE_CHECKING:
+    from depthstore.book.order_book import OrderBook
+
+_COMMIT_SECONDS = 20
+_LONG_SOURCE_DAYS = 62
+Wanted = Callable[[str, Day], bool]
+"""Chooses by main table, `books` or `trades`, and instrument-day."""
+
+
+class Work(NamedTuple):
+    build: Plans
+    remove: list[tuple[str, Day]]
+
+    @property
+    def days(self) -> list[tuple[str, Day]]:
+        return [*self.build, *self.remove]
+
+
+def stale_days(lake: Lake) -> list[tuple[str, Day]]:
+    """The main table and instrument-day of all that is missing, stale or no longer has a source."""
+    surveyor = Surveyor(lake, registered(lake))
+    return _work(surveyor, Supply(surveyor, {}), lambda table, day: True).days
+
+
+def update(
+    lake: Lake, wanted: Wanted, spools: dict[tuple[str, str], Spool] | None = None
+) -> list[tuple[str, Day]]:
+    """Build the wanted days that are missing or stale, and give them. `spools` are of files just read."""
+    done: list[tuple[str, Day]] = []
+    spools = {} if spools is None else spools
+    # Another writer may have registered a source meanwhile, and committed before us. So look again until settled.
+    while True:
+        lake.refresh()
+        surveyor = Surveyor(lake, registered(lake))
+        supply = Supply(surveyor, spools)
+        work = _work(surveyor, supply, wanted)
+        try:
+            if not work.days:
+                return done
+            _build(lake, work, supply)
+        finally:
+            supply.keep_only(())
+        done += work.days
+        if max(Counter(done).values()) > 10:
+            raise DepthstoreError(
+                "Another writer with other settings keeps replacing these days. Stop it, and retry."
+            )
+
+
+def _work(surveyor: Surveyor, supply: Supply, wanted: Wanted) -> Work:
+    lake, sources = surveyor.lake, surveyor.known.values()
+    offered = plans = plan(sources, lake.settings.depth)
+    lost: set = set()
+    while True:
+        stale = {key: each for key, each in plans.items() if not is_built(lake, each)}
+        chosen = {key: each for key, each in stale.items() if wanted(*key)}
+        # A file of many months is read once, not once for each month.
+        long = {
+            part.source.fingerprint
+            for each in chosen.values()
+            for part in each.parts
+            if len(part.source.pieces) > _LONG_SOURCE_DAYS
+        }
+        chosen = {
+            key: each
+            for key, each in stale.items()
+            if key in chosen or any(part.source.fingerprint in long for part in each.parts)
+        }
+        parts = (part for each in chosen.values() for part in each.parts)
+        gone = {(part.source.fingerprint, part.piece) for part in parts if not supply.can_give(part)}
+        if not gone:
+            break
+        lost |= gone
+        plans = plan(sources, lake.settings.depth, lost)
+    present = {
+        (BOOKS, day) for name in (BOOKS, *(table.name for table in BESIDE_BOOKS)) for day in lake.files(name)
+    }
+    present |= {(TRADES, day) for day in lake.files(TRADES)}
+    return Work(chosen, sorted(key for key in present - offered.keys() if wanted(*key)))
+
+
+def _build(lake: Lake, work: Work, supply: Supply) -> None:
+    # In time order within an instrument, books and trades together, as one file can hold both.
+    order = sorted(work.build.items(), key=lambda item: (item[0][1], item[0][0]))
+    needed = Counter(part.source.fingerprint for _, each in order for part in each.parts)
+    written: dict[tuple[str, Day], dict[str, Staged]] = {key: {} for key in work.remove}
+    closing: tuple[DayPlan, OrderBook] | None = None
+    committed = time.monotonic()
+    for key, day_plan in order:
+        if day_plan.kind == TRADES:
+            from depthstore.ingest.days import trades
+
+            written[key] = trades.write_day(lake, day_plan, supply)
+        elif day_plan.kind == SNAPSHOTS:
+            from depthstore.ingest.days import snapshots
+
+            written[key] = snapshots.write_day(lake, day_plan, supply)
+        else:
+            from depthstore.ingest.days import updates
+
+            at_hand = closing is not None and closing[0] is day_plan.previous
+            book = closing[1] if closing and at_hand else updates.opening_book(lake, day_plan, supply)
+            written[key], closing = updates.write_day(lake, day_plan, supply, book), (day_plan, book)
+        needed.subtract(part.source.fingerprint for part in day_plan.parts)
+        supply.keep_only(+needed)
+        if time.monotonic() - committed > _COMMIT_SECONDS:
+            _commit(lake, written)
+            written, committed = {}, time.monotonic()
+    _commit(lake, written)
+
+
+def _commit(lake: Lake, written: dict[tuple[str, Day], dict[str, Staged]]) -> None:
+    """`books` goes last: readers take its fingerprint as the word on which files beside it count."""
+    days = defaultdict(list)
+    for (main, day), files in written.items():
+        days[main].append((day, files))
+    for table in (market.TRADES, *BESIDE_BOOKS, market.books_table(lake.settings.depth)):
+        changed = days[TRADES if table is market.TRADES else BOOKS]
+        staged = [files[table.name] for _, files in changed if table.name in files]
+        lake.commit(table, staged, [day for day, files in changed if table.name not in files])

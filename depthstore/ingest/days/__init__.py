@@ -1,0 +1,1 @@
+"""Writing one instrument-day of each kind from the rows of its sources."""

@@ -1,0 +1,187 @@
+"""From paths to registered sources and up-to-date market tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from depthstore.errors import DepthstoreError, InputError
+from depthstore.ingest.builder import update
+from depthstore.ingest.sources import CALENDAR, FOLDER, FORGOTTEN, Source, register, registered
+from depthstore.ingest.spool import MEMORY_BYTES, Spool
+from depthstore.ingest.supply import Supply
+from depthstore.ingest.survey import Surveyor, absolute, files_under
+from depthstore.lake import Day, Lake
+
+Progress = Callable[[str], None]
+
+
+@dataclass
+class Outcome:
+    read: list[Source] = field(default_factory=list)
+    unchanged: int = 0
+    failed: list[InputError] = field(default_factory=list)
+    days: set[tuple[str, Day]] = field(default_factory=set)
+    """The main table and instrument-day of all that was written or removed."""
+
+
+def ingest(
+    lake: Lake,
+    paths: Iterable[Path | str],
+    progress: Progress = lambda line: None,
+    **options: str | None,
+) -> Outcome:
+    """Read files and folders, remember them, and build their days. A bad file is left out and listed.
+
+    `options` are `venue`, `symbol`, `tz` and `date_order`. They are remembered with each path.
+    """
+    lake.refresh()
+    known, roots = registered(lake), [absolute(Path(path)) for path in paths]
+    given = {name: value for name, value in options.items() if value is not None}
+    folders = [
+        Source(str(root), FOLDER, given=_given(known, root) | given) for root in roots if root.is_dir()
+    ]
+    folders = [folder for folder in folders if known.get(folder.path) != folder]
+    files = dict.fromkeys(path for root in roots for path in files_under(root))
+    run = _Run(lake, known | {folder.path: folder for folder in folders}, progress, build=True)
+    if not files:
+        raise DepthstoreError(f"There are no files in {', '.join(map(str, roots))}. Check the path.")
+    run.take({path: _given(known, path) | given for path in files}, folders)
+    return run.outcome
+
+
+def register_changes(
+    lake: Lake, progress: Progress = lambda line: None, only: Iterable[Path] | None = None
+) -> Outcome:
+    """Read and register the watched files that are new or changed, and leave their days to be built."""
+    lake.refresh()
+    known = registered(lake)
+    run = _Run(lake, known, progress, build=False)
+    run.take({path: _given(known, path) for path in (changed_files(lake) if only is None else only)}, [])
+    return run.outcome
+
+
+def changed_files(lake: Lake) -> list[Path]:
+    """The watched files that are new, or whose bytes, options or settings may have changed."""
+    surveyor = Surveyor(lake, known := registered(lake))
+    return [path for path in surveyor.watched() if not surveyor.is_up_to_date(path, _given(known, path))]
+
+
+def forget(lake: Lake, paths: Iterable[Path | str]) -> list[Source]:
+    """Take files, or folders with all that is registered under them, out of the registry and the tables."""
+    lake.refresh()
+    known, chosen = registered(lake), []
+    for root in (absolute(Path(path)) for path in paths):
+        under = [source for source in known.values() if Path(source.path).is_relative_to(root)]
+        if not under:
+            raise DepthstoreError(f"{root} is not a source of this lake. The table `sources` lists them.")
+        chosen += under
+    register(lake, [Source(source.path, FORGOTTEN) for source in chosen])
+    instruments = {piece.day[:2] for source in chosen for piece in source.pieces}
+    update(lake, lambda table, day: day[:2] in instruments)
+    update_calendar(lake)
+    return chosen
+
+
+def calendar_sources(known: Mapping[str, Source]) -> dict[str, str]:
+    """Each calendar's fingerprint with its source id."""
+    return {source.fingerprint: source.source_id for source in known.values() if source.format == CALENDAR}
+
+
+def update_calendar(lake: Lake, spools: dict[tuple[str, str], Spool] | None = None) -> None:
+    known = registered(lake)
+    if not calendar_sources(known) and not lake.files("calendar"):
+        return
+    from depthstore.ingest.calendar import tables
+
+    supply = Supply(Surveyor(lake, known), spools or {})
+    sources = {source.fingerprint: source for source in known.values()}
+
+    def releases_of(fingerprint: str) -> tables.pl.DataFrame:
+        releases = supply.of_file(sources[fingerprint]).releases
+        assert releases is not None
+        return releases.frame
+
+    tables.update_calendar(lake, calendar_sources(known), releases_of)
+
+
+def _given(known: Mapping[str, Source], path: Path) -> dict[str, str]:
+    return known[str(path)].given if str(path) in known else {}
+
+
+class _Run:
+    """Reads files one by one. Many small ones are registered and written together, to share commits."""
+
+    def __init__(self, lake: Lake, known: dict[str, Source], progress: Progress, build: bool) -> None:
+        self.lake, self.known, self.progress, self.build = lake, known, progress, build
+        self.surveyor, self.outcome = Surveyor(lake, known), Outcome()
+        self.records: list[Source] = []
+        self.spools: dict[tuple[str, str], Spool] = {}
+        self.instruments: set[tuple[str, ...]] = set()
+        self.kinds = {source.synthetic for source in known.values() if source.pieces or source.synthetic}
+
+    def take(self, files: Mapping[Path, dict[str, str]], folders: list[Source]) -> None:
+        for number, (path, given) in enumerate(files.items(), 1):
+            old = self.known.get(str(path))
+            self.instruments.update(piece.day[:2] for piece in (old.pieces if old else ()))
+            if self.surveyor.is_up_to_date(path, given):
+                self.outcome.unchanged += 1
+                continue
+            self.progress(f"[{number}/{len(files)}] {path}")
+            try:
+                self._read(path, given, old)
+            except InputError as error:
+                self.outcome.failed.append(error)
+            if sum(spool.bytes for spool in self.spools.values()) > MEMORY_BYTES:
+                self.records += folders
+                self._flush()
+        if len(self.outcome.failed) < len(files):
+            self.records += folders
+            self._flush()
+
+    def _read(self, path: Path, given: dict[str, str], old: Source | None) -> None:
+        source, spool = self.surveyor.survey(path, given)
+        has_rows = bool(source.pieces) or (spool.releases is not None and spool.releases.frame.height > 0)
+        if (
+            old is not None
+            and (old.pieces or old.format == CALENDAR)
+            and not has_rows
+            and old.source_id != source.source_id
+        ):
+            raise InputError(
+                path,
+                "the file had rows and now has none, so they are kept. To drop them, run `depthstore forget`.",
+            )
+        if source.pieces or source.synthetic:
+            if (not source.synthetic) in self.kinds:
+                ours, theirs = ("synthetic", "real") if source.synthetic else ("real", "synthetic")
+                raise InputError(
+                    path, f"the file is {ours} and the lake holds {theirs} data. Pass another --lake."
+                )
+            self.kinds.add(source.synthetic)
+        if old is not None and old.source_id != source.source_id:
+            # The old bytes may still be registered at a path from which they were moved here.
+            twins = [
+                each for each in self.known.values() if each.source_id == old.source_id and each is not old
+            ]
+            self.records += [Source(each.path, FORGOTTEN) for each in twins if not Path(each.path).exists()]
+            if dropped := {piece.day for piece in old.pieces} - {piece.day for piece in source.pieces}:
+                self.progress(
+                    f"  replaces bytes that also covered {len(dropped)} other days, from {min(dropped)}"
+                )
+        self.records.append(source)
+        self.outcome.read.append(source)
+        self.spools[source.path, source.fingerprint] = spool
+        self.instruments.update(piece.day[:2] for piece in source.pieces)
+
+    def _flush(self) -> None:
+        register(self.lake, self.records)
+        if self.build:
+            update_calendar(self.lake, self.spools)
+            self.outcome.days.update(
+                update(self.lake, lambda table, day: day[:2] in self.instruments, self.spools)
+            )
+        for spool in self.spools.values():
+            spool.close()
+        self.records, self.spools, self.instruments = [], {}, set()

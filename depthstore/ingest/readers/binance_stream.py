@@ -1,0 +1,240 @@
+"""Binance spot and futures recordings: diffs with REST snapshots, partial depth, and trades.
+
+A line is a message, wrapped with its stream's name or not, after an optional receive time.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from depthstore.book.messages import Rule, bound_snapshots, level_offsets
+from depthstore.ingest.ahead import ahead
+from depthstore.ingest.batches import Batch, Feed, Snapshots, Trades, Updates
+from depthstore.ingest.instruments import settle
+from depthstore.ingest.late_snapshots import LateSnapshots
+from depthstore.ingest.options import Options
+from depthstore.ingest.source_file import Block, SourceFile
+
+if TYPE_CHECKING:
+    from depthstore.ingest.json_lines import Lines
+
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*\d*\s*\{")
+_MARK = re.compile(rb'"e"\s*:\s*"(?:depthUpdate|trade|aggTrade)"|"lastUpdateId"\s*:|"stream"\s*:\s*"\w+@')
+_PARTIAL_DEPTHS = (5, 10, 20)
+_OFF_BOOK = ("INSURANCE_FUND", "ADL", "NA")
+_DIFFS = "diffs"
+
+
+def recognises(file: SourceFile, options: Options) -> bool:
+    return bool(_OPENING.match(file.head) and _MARK.search(file.head))
+
+
+def read(file: SourceFile, options: Options) -> Iterator[Batch]:
+    from depthstore.ingest.json_lines import scan_blocks
+
+    recording = _Recording(file, options)
+    for lines in scan_blocks(file, ahead(file.blocks())):
+        yield from recording.batches(lines)
+    yield from recording.rest()
+
+
+class _Recording:
+    """What holds for the whole file is settled from its head, so that it does not depend on block size."""
+
+    def __init__(self, file: SourceFile, options: Options) -> None:
+        from depthstore.ingest.json_lines import scan_blocks
+
+        self.file, self.options = file, options
+        head = file.head.removeprefix(b"\xef\xbb\xbf")
+        whole = bytearray(head[: head.rfind(b"\n") + 1] or b"\n")
+        lines = next(scan_blocks(file, [Block(memoryview(whole), 1)]))
+        self.futures = _is_futures(file, lines, options)
+        self.rule = Rule.BINANCE_FUTURES if self.futures else Rule.BINANCE_SPOT
+        self.unnamed_depth = _unnamed_partial_depth(lines)
+        self.symbols = {symbol for (symbol,), _ in lines.groups("s") if symbol}
+        self.has_nameless_snapshot = False
+        self.streams: dict[str, LateSnapshots] = {}
+        published = lines.times(np.arange(len(lines)), "E")
+        self.first_published = int(published[published > 0][0]) if (published > 0).any() else -1
+        self.clock = np.array(
+            [-1, 0]
+        )  # the last publish time, and how far the recorder's clock was behind it
+
+    def batches(self, lines: Lines) -> Iterator[Batch]:
+        seen_at = self._seen_at(lines)
+        kinds: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
+        nameless = []
+        for (stream, event, stated, order_type), rows in lines.groups("stream", "e", "s", "X"):
+            named, _, channel = (stream or "").partition("@")
+            if event in ("trade", "aggTrade"):
+                kind = "" if order_type in _OFF_BOOK else event
+            else:
+                rows = rows[
+                    (lines.has("b") | lines.has("a") | lines.has("lastUpdateId"))[rows]
+                    | (event == "depthUpdate")
+                ]
+                kind = self._book_kind(lines, rows, channel)
+            if kind and len(rows):
+                symbol = stated or named.upper()
+                if stated and named and stated.upper() != named.upper():
+                    raise lines.error(rows[0], f"the stream {stream!r} carries a message for {stated!r}")
+                if symbol:
+                    self.symbols.add(symbol)
+                    kinds[kind, symbol].append(rows)
+                else:
+                    nameless.append((kind, rows))
+        self.has_nameless_snapshot |= bool(nameless)
+        if self.has_nameless_snapshot and len(self.symbols) > 1:
+            raise self.file.error(
+                f"its snapshots name no symbol, and it has several ({', '.join(sorted(self.symbols))}). Record "
+                'one symbol a file, or add "s" to each snapshot.'
+            )
+        for kind, rows in nameless:
+            kinds[kind, next(iter(self.symbols), "")].append(rows)
+        for (kind, stated), parts in kinds.items():
+            rows = np.sort(np.concatenate(parts))
+            symbol = settle(self.file, "symbol", stated or None, self.options.symbol)
+            for row in rows[seen_at[rows] < 0][:1]:
+                raise lines.error(
+                    row, "the message has no time", "Record it with the receive time before it."
+                )
+            if kind == _DIFFS:
+                yield from self._updates(lines, rows, symbol, seen_at[rows])
+            elif kind.isdigit():
+                yield self._snapshots(lines, rows, symbol, seen_at[rows], int(kind))
+            else:
+                yield self._trades(lines, rows, symbol, seen_at[rows], kind == "aggTrade")
+
+    def rest(self) -> Iterator[Updates]:
+        for symbol, stream in self.streams.items():
+            yield Updates(self._venue(symbol), symbol, Feed("binance-diffs", None, self.rule), *stream.rest())
+
+    def _book_kind(self, lines: Lines, rows: np.ndarray, channel: str) -> str:
+        if partial := re.match(r"depth(\d+)", channel):
+            return partial[1]
+        if not channel:
+            return str(self.unnamed_depth or _DIFFS)
+        if channel.partition("@")[0] in ("depth", "depthSnapshot"):
+            return _DIFFS
+        for row in rows[:1]:
+            raise lines.error(
+                row, f"the {channel!r} stream is not supported", "Record the depth stream instead."
+            )
+        return ""
+
+    def _venue(self, symbol: str) -> str:
+        stated = "binance-spot"
+        if self.futures:
+            stated = "binance-coinm" if re.search(r"USD_(PERP|\d+)$", symbol) else "binance-usdm"
+        return settle(self.file, "venue", stated, self.options.venue)
+
+    def _seen_at(self, lines: Lines) -> np.ndarray:
+        """A line with no exchange time gets its receive time on the exchange's clock, as last seen."""
+        rows = np.arange(len(lines))
+        received, published = (
+            lines.times(rows, None),
+            np.maximum(lines.times(rows, "E"), lines.times(rows, "T")),
+        )
+        stamped = published > 0
+        behind = np.where(received > 0, np.maximum(published - received, 0), 0)
+        clocks = np.vstack([self.clock, np.column_stack([published, behind])[stamped]])
+        self.clock = clocks[-1]
+        last_published, behind = clocks[np.cumsum(stamped)].T
+        last_published = np.where(last_published < 0, self.first_published, last_published)
+        return np.asarray(np.maximum(np.where(received > 0, received + behind, -1), last_published))
+
+    def _ts(self, lines: Lines, rows: np.ndarray, seen_at: np.ndarray) -> np.ndarray:
+        matched, published = lines.times(rows, "T"), lines.times(rows, "E")
+        return np.where(matched > 0, matched, np.where(published > 0, published, seen_at))
+
+    def _update_ids(self, lines: Lines, rows: np.ndarray) -> np.ndarray:
+        rest = lines.has("lastUpdateId")[rows]
+        ids = np.empty(len(rows), np.int64)
+        ids[rest], ids[~rest] = lines.numbers(rows[rest], "lastUpdateId"), lines.numbers(rows[~rest], "u")
+        return ids
+
+    def _updates(self, lines: Lines, rows: np.ndarray, symbol: str, seen_at: np.ndarray) -> Iterator[Updates]:
+        new = lines.messages(rows)
+        messages, diffs = new.messages, ~lines.has("lastUpdateId")[rows]
+        lines.times(rows[diffs], "E", required=True)
+        messages["ts"], messages["available_at"] = self._ts(lines, rows, seen_at), seen_at
+        messages["update_id"], messages["is_snapshot"] = self._update_ids(lines, rows), ~diffs
+        first_ids = messages["first_id"][diffs] = lines.numbers(rows[diffs], "U")
+        messages["previous_id"][diffs] = lines.numbers(rows[diffs], "pu") if self.futures else first_ids - 1
+        bound_snapshots(messages, new.price)
+        final = self.streams.setdefault(symbol, LateSnapshots(self.rule)).push(new)
+        if len(final.messages):
+            yield Updates(self._venue(symbol), symbol, Feed("binance-diffs", None, self.rule), *final)
+
+    def _snapshots(
+        self, lines: Lines, rows: np.ndarray, symbol: str, seen_at: np.ndarray, depth: int
+    ) -> Snapshots:
+        import polars as pl
+        import pyarrow as pa
+
+        messages, price, size = lines.messages(rows)
+        starts = level_offsets(messages)
+        edges = np.append(np.column_stack([starts[:-1], starts[:-1] + messages["bids"]]), starts[-1])
+        columns = {"ts": self._ts(lines, rows, seen_at), "available_at": seen_at}
+        frame = pl.DataFrame(columns | {"update_id": self._update_ids(lines, rows)})
+        for name, values in (("price", price), ("size", size)):
+            sides = pl.Series(pa.LargeListArray.from_arrays(edges, values))
+            frame = frame.with_columns(**{f"bid_{name}": sides[::2], f"ask_{name}": sides[1::2]})
+        return Snapshots(self._venue(symbol), symbol, Feed("binance-partial-depth", depth), frame)
+
+    def _trades(
+        self, lines: Lines, rows: np.ndarray, symbol: str, seen_at: np.ndarray, merged: bool
+    ) -> Trades:
+        import polars as pl
+
+        from depthstore.ingest.scan import AGGREGATE_ID
+
+        price, size = lines.trades(rows)
+        ids = pl.Series(lines.fields[rows, AGGREGATE_ID] if merged else lines.numbers(rows, "t"))
+        frame = pl.DataFrame(
+            {
+                "ts": lines.times(rows, "T", required=True),
+                "available_at": seen_at,
+                "trade_id": ids.replace(-1, None),
+                "side": pl.Series(["buy", "sell"]).gather(lines.numbers(rows, "m")),
+                "price": price,
+                "size": size,
+            }
+        )
+        venue = self._venue(symbol)
+        unit = "contracts" if venue == "binance-coinm" else "base"
+        feed = Feed("binance-trade-stream", aggregated=merged, size_unit=unit)
+        # Binance voids a trade by sending it with price and quantity zero.
+        return Trades(venue, symbol, feed, frame.filter((price > 0) | (size > 0)))
+
+
+def _is_futures(file: SourceFile, lines: Lines, options: Options) -> bool:
+    diffs, trades = lines.has("U"), lines.has("m")
+    if diffs.any():
+        return bool(lines.has("pu").any())
+    if trades.any():
+        return not lines.has("M").any()
+    if lines.has("lastUpdateId").any():
+        return bool(lines.has("T").any())
+    remedy = (
+        "its first lines do not say whether it is spot or futures. Pass --venue binance-spot or binance-usdm."
+    )
+    return settle(file, "venue", None, options.venue, remedy) != "binance-spot"
+
+
+def _unnamed_partial_depth(lines: Lines) -> int | None:
+    """The depth of a top-N stream saved without its name, when futures give it the very keys of a diff."""
+    rows = np.flatnonzero(lines.has("b") & ~lines.has("stream"))
+    if lines.has("U").any():
+        rows = rows[lines.has("U")[rows]]
+    if not len(rows):
+        return None
+    messages, _, size = lines.messages(rows)
+    counts = np.concatenate([messages["bids"], messages["asks"]])
+    depth = int(counts.max())
+    return depth if depth in _PARTIAL_DEPTHS and size.all() and (counts == depth).mean() > 0.5 else None

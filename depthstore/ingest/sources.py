@@ -1,0 +1,122 @@
+"""The registry of source files: what was at each path when it was last read, and what it covers."""
+
+from __future__ import annotations
+
+import json
+import time
+import uuid
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from depthstore.book.messages import Rule
+from depthstore.ingest.batches import Feed
+from depthstore.lake import TIME, Day, Lake, Provenance, Table
+
+UPDATES, SNAPSHOTS, TRADES = "updates", "snapshots", "trades"
+FOLDER, FORGOTTEN, EMPTY, CALENDAR = "folder", "forgotten", "empty", "calendars"
+_MOST_FILES = 16
+
+SOURCES = Table(
+    "sources",
+    "A file or folder that was ingested. The newest row of a path counts.",
+    pa.schema(
+        [
+            ("path", pa.string()),
+            ("format", pa.string()),
+            ("source_id", pa.string()),
+            ("fingerprint", pa.string()),
+            ("stamp", pa.string()),
+            ("given", pa.string()),
+            ("synthetic", pa.bool_()),
+            ("pieces", pa.string()),
+            ("registered_at", TIME),
+        ]
+    ),
+    partition_by=("batch",),
+)
+
+
+class Piece(NamedTuple):
+    """What one source holds of one feed on one instrument-day."""
+
+    kind: str
+    day: Day
+    feed: Feed
+    first_at: int
+    last_at: int
+    rows: int
+    depth: int | None
+    first_id: int = -1
+    opens_with_snapshot: bool = False
+    anchored: bool = False
+    """It has a snapshot, so that its closing book owes nothing to what came before."""
+
+
+class Source(NamedTuple):
+    path: str
+    format: str
+    """A reader's name, or FOLDER, FORGOTTEN or EMPTY."""
+    source_id: str = ""
+    """A hash of the bytes."""
+    fingerprint: str = ""
+    """A hash of the bytes and of the options and settings with which they were read."""
+    stamp: str = ""
+    """The file's size and times, to tell without reading it that it has not changed."""
+    given: dict[str, str] = {}  # noqa: RUF012
+    """The options given to `ingest`, which hold for the path from then on."""
+    synthetic: bool = False
+    pieces: tuple[Piece, ...] = ()
+
+    def is_unchanged(self) -> bool:
+        return stamp_of(Path(self.path)) == self.stamp
+
+
+def stamp_of(path: Path) -> str | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def registered(lake: Lake) -> dict[str, Source]:
+    """By path, in order."""
+    rows = _newest_rows(lake)
+    return {path: _source(rows[path]) for path in sorted(rows) if rows[path]["format"] != FORGOTTEN}
+
+
+def register(lake: Lake, sources: Sequence[Source]) -> None:
+    """Each call adds a file, so that writers do not conflict. Once there are many, they are folded into one."""
+    if not sources:
+        return
+    lake.refresh()
+    folded = list(lake.files(SOURCES.name)) if len(lake.files(SOURCES.name)) >= _MOST_FILES else []
+    rows = _newest_rows(lake) if folded else {}
+    for source in sources:
+        encoded = {"given": json.dumps(source.given), "pieces": json.dumps(source.pieces, default=str)}
+        rows[source.path] = source._asdict() | encoded | {"registered_at": time.time_ns() // 1000}
+    table = pa.Table.from_pylist(list(rows.values()), SOURCES.schema)
+    lake.commit(
+        SOURCES, [lake.stage(SOURCES, (uuid.uuid4().hex,), Provenance("sources@1", {}), table)], folded
+    )
+
+
+def _newest_rows(lake: Lake) -> dict[str, dict]:
+    rows = []
+    for stored in lake.files(SOURCES.name).values():
+        table = lake.parquet(stored).read(use_threads=False)
+        rows += table.set_column(8, "registered_at", table["registered_at"].cast(pa.int64())).to_pylist()
+    return {row["path"]: row for row in sorted(rows, key=lambda row: row["registered_at"])}
+
+
+def _source(row: dict) -> Source:
+    pieces = tuple(
+        Piece(kind, Day(venue, symbol, date.fromisoformat(day)), Feed(name, depth, Rule(rule), *units), *rest)
+        for kind, (venue, symbol, day), (name, depth, rule, *units), *rest in json.loads(row["pieces"])
+    )
+    fields = {name: row[name] for name in Source._fields}
+    return Source(**fields | {"given": json.loads(row["given"]), "pieces": pieces})

@@ -1,0 +1,157 @@
+"""One source's rows, split by instrument-day, between reading the file and writing the lake.
+
+A file is read to its end before any of it is written, so a bad one changes nothing. What does not fit a small
+budget goes to a nameless scratch file, which disappears with the process however that ends.
+"""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+
+from depthstore.book.messages import Messages, Rule
+from depthstore.ingest.batches import Batch, Feed, Releases, Snapshots, Trades, Updates
+from depthstore.ingest.sources import SNAPSHOTS, TRADES, UPDATES, Piece
+from depthstore.lake import Day
+from depthstore.times import DAY, day_of
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MEMORY_BYTES = 128 << 20
+_Key = tuple[str, Day, Feed]
+
+
+class Spool:
+    def __init__(self, folder: Path, latency: int = 0) -> None:
+        self.bytes = 0
+        self.releases: Releases | None = None
+        self._folder, self._latency = folder, latency
+        self._file: IO[bytes] | None = None
+        self._pieces: dict[_Key, Piece] = {}
+        self._parts: dict[_Key, list[Any]] = defaultdict(list)
+        self._times: dict[_Key, list[Any]] = defaultdict(list)
+        self._last: dict[tuple[str, str, Feed], tuple[int, int]] = {}
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return tuple(
+            sorted(self._pieces.values(), key=lambda piece: (piece.day, piece.kind, str(piece.feed)))
+        )
+
+    def add(self, batch: Batch) -> None:
+        if isinstance(batch, Releases):
+            self.releases = batch
+        elif isinstance(batch, Updates):
+            if len(batch.messages):
+                self._add_updates(batch)
+        elif batch.frame.height:
+            self._add_rows(batch)
+
+    def parts(self, piece: Piece) -> Iterator[Any]:
+        """`Messages` for updates, and frames for the rest, in file order."""
+        return map(self._fetch, self._parts[piece.kind, piece.day, piece.feed])
+
+    def times(self, piece: Piece) -> np.ndarray:
+        """`available_at` of each snapshot or trade, in file order."""
+        return np.concatenate([self._fetch(part) for part in self._times[piece.kind, piece.day, piece.feed]])
+
+    def close(self) -> None:
+        self._parts.clear()
+        self._times.clear()
+        if self._file is not None:
+            self._file.close()
+
+    def _add_updates(self, batch: Updates) -> None:
+        stream, whole = batch[:3], Messages(*batch[3:])
+        last_at, last_id = self._last.get(stream, (0, -1))
+        times, ids = whole.messages["available_at"], whole.messages["update_id"]
+        times[:] = np.maximum(np.maximum.accumulate(times + self._latency), last_at)
+        self._last[stream] = int(times[-1]), int(ids[-1])
+        anchors = whole.messages["is_snapshot"]
+        if batch.feed.rule in (Rule.BINANCE_SPOT, Rule.BINANCE_FUTURES):
+            anchors = anchors & (np.diff(ids, prepend=last_id) >= 0)
+        edges = [0, *(np.flatnonzero(np.diff(times // DAY)) + 1), len(times)]
+        for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+            part = whole if len(edges) == 2 else whole.between(start, stop)
+            first = part.messages[0]
+            opening = int(first["update_id"]), bool(first["is_snapshot"]), bool(anchors[start:stop].any())
+            key = self._count(UPDATES, batch, times[start:stop], batch.feed.depth, opening)
+            self._parts[key].append(self._keep(part, sum(each.nbytes for each in part)))
+
+    def _add_rows(self, batch: Snapshots | Trades) -> None:
+        frame = batch.frame.with_columns(batch.frame["available_at"] + self._latency)
+        times = frame["available_at"].to_numpy()
+        days = times // DAY
+        if (np.diff(days) < 0).any():
+            order = np.argsort(days, kind="stable")
+            frame, times, days = frame[order], times[order], days[order]
+        edges = [0, *(np.flatnonzero(np.diff(days)) + 1), len(times)]
+        for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+            part = frame.slice(start, stop - start)
+            if isinstance(batch, Trades):
+                key = self._count(TRADES, batch, times[start:stop], None)
+            else:
+                key = self._count(SNAPSHOTS, batch, times[start:stop], batch.feed.depth or _deepest(part))
+            self._parts[key].append(self._keep(part, int(part.estimated_size())))
+            self._times[key].append(self._keep(times[start:stop], 8 * part.height))
+
+    def _count(
+        self,
+        kind: str,
+        batch: Updates | Snapshots | Trades,
+        times: np.ndarray,
+        depth: int | None,
+        opening: tuple[int, bool, bool] = (-1, False, False),
+    ) -> _Key:
+        day = Day(batch.venue, batch.symbol, day_of(times[0]))
+        key = (kind, day, batch.feed)
+        new = Piece(*key, int(times.min()), int(times.max()), len(times), depth, *opening)
+        old = self._pieces.get(key, new._replace(rows=0))
+        self._pieces[key] = old._replace(
+            first_at=min(old.first_at, new.first_at),
+            last_at=max(old.last_at, new.last_at),
+            rows=old.rows + new.rows,
+            depth=None if depth is None else max(old.depth or 0, depth),
+            anchored=old.anchored or new.anchored,
+        )
+        return key
+
+    def _keep(self, part: Any, size: int) -> Any:
+        """The part itself, or its position in the scratch file."""
+        self.bytes += size
+        if self.bytes <= MEMORY_BYTES:
+            return part
+        if self._file is None:
+            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        position = self._file.seek(0, 2)
+        pickle.dump(part, self._file, protocol=5)
+        return position
+
+    def _fetch(self, kept: Any) -> Any:
+        if not isinstance(kept, int):
+            return kept
+        assert self._file is not None
+        self._file.seek(kept)
+        return pickle.load(self._file)
+
+
+def level_counts(columns: list[str], side: str) -> pl.Expr:
+    """How many levels a side has in each row of a `Snapshots` frame."""
+    import polars as pl
+
+    if f"{side}_price" in columns:
+        return pl.col(f"{side}_price").list.len().fill_null(0).cast(pl.Int32)
+    prices = [name for name in columns if name.startswith(f"{side}_price_")]
+    return pl.sum_horizontal(pl.col(prices).is_not_null()).cast(pl.Int32)
+
+
+def _deepest(frame: pl.DataFrame) -> int:
+    deepest = frame.select(**{side: level_counts(frame.columns, side).max() for side in ("bid", "ask")})
+    return int(max(deepest.row(0)))
