@@ -25,6 +25,7 @@ class LakeResource(dg.ConfigurableResource):
 class Stage(IntEnum):
     """`build` finishes one stage for all months, several at once, before it starts the next."""
 
+    SOURCES = 0
     MARKET = 1
     QUALITY = 2
     FEATURES = 3

@@ -11,6 +11,7 @@ from importlib import import_module
 import typer
 
 from depthstore.cli import commands
+from depthstore.cli.output import progress
 from depthstore.errors import DepthstoreError
 
 
@@ -35,5 +36,5 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except (DepthstoreError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        progress(f"error: {error}")
         sys.exit(1)

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
+import tempfile
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from depthstore.cli.options import Format
 from depthstore.errors import DepthstoreError
 
 if TYPE_CHECKING:
-    pass
+    from duckdb import DuckDBPyRelation
+
+TABLE_ROWS = 2_000
+# What a spreadsheet would run: a sign counts unless a plain figure such as -0.4% or -35.0B follows.
+_FORMULA = r"^(\s*[=@]|[\t\r]|\s*[-+])"
+_FIGURE = r"^[-+]?[\d.,]*[%KMBT]?$"
 
 
 def printable(text: str) -> str:
@@ -21,6 +30,82 @@ def progress(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
 
 
-def fail_for(errors: Sequence[Exception]) -> None:
+def fail_for(errors: Sequence[Exception | str]) -> None:
     if errors:
-        raise DepthstoreError("\n  ".join([f"{len(errors)} refused:", *map(str, errors)]))
+        raise DepthstoreError("\n  ".join([f"{len(errors)} could not be done:", *map(str, errors)]))
+
+
+def write_rows(rows: Any, form: Format, output: Path | None = None) -> None:
+    """Write a DuckDB relation, an Arrow table or a Polars frame. A file appears whole or not at all."""
+    import duckdb
+
+    if not isinstance(rows, duckdb.DuckDBPyRelation):
+        import pyarrow as pa
+
+        from depthstore.lake.sql import OFFLINE
+
+        rows = duckdb.connect(config={**OFFLINE}).from_arrow(pa.table(rows))
+    with tempfile.TemporaryDirectory(dir=output and output.parent) as folder:
+        draft = Path(folder) / "result"
+        if output is not None and output.suffix == ".parquet":
+            rows.write_parquet(str(draft))
+        elif form == Format.CSV:
+            _cells(rows, form).write_csv(str(draft), header=True)
+        elif form == Format.JSON:
+            _write_json(_cells(rows, form), draft)
+        else:
+            draft.write_text(_table(rows, None if output else TABLE_ROWS), encoding="utf-8")
+        if output is not None:
+            draft.replace(output)
+        else:
+            sys.stdout.flush()
+            with draft.open("rb") as file:
+                shutil.copyfileobj(file, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+
+
+def _cells(rows: DuckDBPyRelation, form: Format) -> DuckDBPyRelation:
+    from depthstore.lake.sql import identifier
+
+    cells = []
+    for position, (name, kind) in enumerate(zip(rows.columns, map(str, rows.types), strict=True), 1):
+        cell = f"#{position}"
+        if kind == "TIMESTAMP WITH TIME ZONE":
+            cell = f"strftime(make_timestamp(epoch_us({cell})), '%Y-%m-%dT%H:%M:%S.%fZ')"
+        elif form == Format.TABLE:
+            cell = f"{cell}::varchar"
+        elif form == Format.JSON and kind in ("DOUBLE", "FLOAT"):
+            cell = f"if(isfinite({cell}), {cell}, null)"
+        elif form == Format.CSV and kind == "VARCHAR":
+            runs = f"regexp_matches({cell}, '{_FORMULA}') and not regexp_matches({cell}, '{_FIGURE}')"
+            cell = f"if({runs}, '''' || {cell}, {cell})"
+        cells.append(f"{cell} as {identifier(name)}")
+    return rows.project(", ".join(cells))
+
+
+def _write_json(rows: DuckDBPyRelation, path: Path) -> None:
+    from depthstore.lake.sql import literal
+
+    rows.query("result", f"copy result to {literal(str(path))} (format json, array true)")
+
+
+def _table(rows: DuckDBPyRelation, limit: int | None) -> str:
+    cells = _cells(rows, Format.TABLE)
+    found = cells.fetchall() if limit is None else cells.limit(limit + 1).fetchall()
+    lines = [
+        [printable("NULL" if cell is None else cell).replace("\n", r"\n") for cell in line]
+        for line in (rows.columns, *found[:limit])
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    aligns = [str.ljust if str(kind) == "VARCHAR" else str.rjust for kind in rows.types]
+    text = "".join(
+        "  ".join(
+            align(cell, width) for cell, width, align in zip(line, widths, aligns, strict=True)
+        ).rstrip()
+        + "\n"
+        for line in lines
+    )
+    if limit is not None and len(found) > limit:
+        text += f"(only the first {limit:,} rows; --format csv or --output gives all)\n"
+    return text

@@ -33,10 +33,10 @@ class Work(NamedTuple):
         return [*self.build, *self.remove]
 
 
-def stale_days(lake: Lake) -> list[tuple[str, Day]]:
+def stale_days(lake: Lake, only: str | None = None) -> list[tuple[str, Day]]:
     """The main table and instrument-day of all that is missing, stale or no longer has a source."""
     surveyor = Surveyor(lake, registered(lake))
-    return _work(surveyor, Supply(surveyor, {}), lambda table, day: True).days
+    return _work(surveyor, Supply(surveyor, {}), lambda table, day: only in (None, table)).days
 
 
 def update(

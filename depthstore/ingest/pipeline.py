@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from depthstore.errors import DepthstoreError, InputError
 from depthstore.ingest.builder import update
@@ -13,6 +14,9 @@ from depthstore.ingest.spool import MEMORY_BYTES, Spool
 from depthstore.ingest.supply import Supply
 from depthstore.ingest.survey import Surveyor, absolute, files_under
 from depthstore.lake import Day, Lake
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Progress = Callable[[str], None]
 
@@ -89,16 +93,25 @@ def calendar_sources(known: Mapping[str, Source]) -> dict[str, str]:
     return {source.fingerprint: source.source_id for source in known.values() if source.format == CALENDAR}
 
 
+def calendar_is_current(lake: Lake) -> bool:
+    calendars = calendar_sources(registered(lake))
+    if not calendars and not lake.files("calendar"):
+        return True
+    from depthstore.ingest.calendar import tables
+
+    return tables.calendar_is_current(lake, calendars)
+
+
 def update_calendar(lake: Lake, spools: dict[tuple[str, str], Spool] | None = None) -> None:
-    known = registered(lake)
-    if not calendar_sources(known) and not lake.files("calendar"):
+    if calendar_is_current(lake):
         return
     from depthstore.ingest.calendar import tables
 
+    known = registered(lake)
     supply = Supply(Surveyor(lake, known), spools or {})
     sources = {source.fingerprint: source for source in known.values()}
 
-    def releases_of(fingerprint: str) -> tables.pl.DataFrame:
+    def releases_of(fingerprint: str) -> pl.DataFrame:
         releases = supply.of_file(sources[fingerprint]).releases
         assert releases is not None
         return releases.frame

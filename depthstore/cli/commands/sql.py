@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from depthstore.cli.options import DEFAULT_LAKE, AsOfOption, Format, LakeOption
+from depthstore.cli.output import progress, write_rows
+from depthstore.errors import DepthstoreError
+
+
+def sql(
+    query: Annotated[
+        str, typer.Argument(metavar="QUERY", help="DuckDB SQL. `show all tables` lists the tables.")
+    ],
+    form: Annotated[
+        Format | None, typer.Option("--format", help="By default a table, or as the name of --output says.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write to a file; also .parquet.")
+    ] = None,
+    as_of: AsOfOption = None,
+    lake: LakeOption = DEFAULT_LAKE,
+) -> None:
+    """Run a query on the lake's tables."""
+    import duckdb
+
+    from depthstore.lake import Lake
+    from depthstore.lake.sql import connect
+
+    opened = Lake(lake, as_of)
+    by_name = {".csv": Format.CSV, ".json": Format.JSON}.get(output.suffix.lower() if output else "")
+    try:
+        rows = connect(opened, query).sql(query)
+        if rows is not None:
+            write_rows(rows, form or by_name or Format.TABLE, output)
+    except duckdb.Error as error:
+        raise DepthstoreError(str(error)) from None
+    if opened.synthetic:
+        progress("This lake holds synthetic data.")
