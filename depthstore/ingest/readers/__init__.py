@@ -4,7 +4,8 @@
 - `read(file, options) -> Iterator[Batch]`, in memory that does not grow with the file. Any fault in the file
   raises `InputError` with the line and the remedy.
 
-A module imports Numba or Polars only where it needs them, as every reader before the right one is imported.
+Every reader before the right one is imported, so the JSON readers come first and need no Polars, and Numba is
+imported only to read.
 """
 
 from collections.abc import Iterator
@@ -15,9 +16,18 @@ from depthstore.ingest.batches import Batch
 from depthstore.ingest.options import Options
 from depthstore.ingest.source_file import SourceFile
 
-NAMES = ("bybit_stream", "binance_stream")
+NAMES = (
+    "bybit_stream",
+    "binance_stream",
+    "tardis_updates",
+    "tardis",
+    "crypto_lake",
+    "binance_trades",
+    "bybit_trades",
+    "tables",
+)
 """In the order in which they are tried."""
-USE_MAPPINGS: frozenset[str] = frozenset()
+USE_MAPPINGS = frozenset({"tardis", "crypto_lake", "tables"})
 """Readers whose files are read again when `[[ingest.mappings]]` changes."""
 
 

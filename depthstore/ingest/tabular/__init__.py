@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from depthstore.ingest.source_file import SourceFile
 from depthstore.ingest.tabular.delimited import Delimited
-from depthstore.ingest.tabular.opening import opening_rows
+from depthstore.ingest.tabular.opening import Row, opening_rows
 from depthstore.ingest.tabular.parquet import Parquet
 from depthstore.ingest.tabular.table import LINE, Table, column_key
 
-__all__ = ["LINE", "Table", "column_key", "find_headless_table", "find_table"]
+__all__ = ["LINE", "Delimited", "Table", "column_key", "find_headless_table", "find_table"]
 
 
 def find_table(file: SourceFile, is_header: Callable[[Sequence[str]], object]) -> Table | None:
@@ -18,7 +18,7 @@ def find_table(file: SourceFile, is_header: Callable[[Sequence[str]], object]) -
         return table if is_header(table.names) else None
     for row in opening_rows(file.head):
         if is_header(row.keys):
-            return Delimited(file, row, row.cells)
+            return _starting(file, row, row.cells, row.line + 1)
     return None
 
 
@@ -28,5 +28,17 @@ def find_headless_table(
     """The table that starts at the first row near the top for whose cells `names_for` knows the columns."""
     for row in opening_rows(file.head):
         if names := names_for(row.cells):
-            return Delimited(file, row._replace(line=row.line - 1), names)
+            return _starting(file, row, names, row.line)
     return None
+
+
+def _starting(file: SourceFile, top: Row, header: Sequence[str], first_line: int) -> Table:
+    """Titles and export details are skipped, but never a row of data."""
+    for row in opening_rows(file.head):
+        numbers = sum(cell.replace(".", "").isdigit() for cell in row.cells)
+        if row.line < top.line and numbers >= 3:
+            raise file.error(
+                "this row is not like the table that follows it. Correct or delete it, or move the header up.",
+                row.line,
+            )
+    return Delimited(file, header, top.separator, first_line)

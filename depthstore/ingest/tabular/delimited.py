@@ -4,25 +4,27 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from depthstore.ingest.ahead import ahead
 from depthstore.ingest.source_file import MAX_LINE_BYTES, Block, SourceFile
-from depthstore.ingest.tabular.opening import Row, head_lines, parse_rows
+from depthstore.ingest.tabular.opening import head_lines, parse_rows
 from depthstore.ingest.tabular.table import LINE, Table, Wanted
 
 
 class Delimited(Table):
     spare_cells = 0
     """How many cells a row may have beyond the header's."""
+    _only: Block | None = None
 
-    def __init__(self, file: SourceFile, above: Row, header: Sequence[str]) -> None:
-        """The rows start on the line after `above`."""
+    def __init__(self, file: SourceFile, header: Sequence[str], separator: str, first_line: int) -> None:
         super().__init__(file, header)
-        self.separator, self._first_line = above.separator, above.line + 1
+        self.separator, self._first_line = separator, first_line
         self._width = max(i for i, name in enumerate(header) if name.strip()) + 1
 
     @cached_property
@@ -57,9 +59,18 @@ class Delimited(Table):
             cells[0].lstrip("\ufeff") == self.header[0] and tuple(cells[1:]) == self.header[1:]
         )
 
+    def within(self, block: Block) -> Self:
+        """The same table, cut down to one of its `blocks`."""
+        part = copy(self)
+        part._only = block
+        return part
+
     def blocks(self) -> Iterator[Block]:
         """The lines below the header."""
-        for block in self.file.blocks():
+        if self._only is not None:
+            yield self._only
+            return
+        for block in ahead(self.file.blocks()):
             skip = self._first_line - block.first_line
             if skip <= 0:
                 yield block

@@ -1,0 +1,56 @@
+"""A table with one row a trade."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from depthstore.ingest.batches import Feed, Trades
+from depthstore.ingest.instruments import size_unit
+from depthstore.ingest.mapped.rows import AVAILABLE_AT, TS, Rows
+
+_SIDES = {"buy": "buy", "sell": "sell", "b": "buy", "s": "sell"}
+_NO_SIDE = {"unknown": None, "": None}
+_BY_MAKER = {"true": "sell", "false": "buy", "1": "sell", "0": "buy"}
+_NAME_THE_SIDES = (
+    'Correct the row, or give the words for a taker\'s buy and sell in a mapping: sides = ["B", "A"].'
+)
+
+
+def trades(rows: Rows) -> Iterator[Trades]:
+    roles, mapping = rows.roles, rows.mapping
+    by_maker = "buyer_is_maker" in roles and not mapping.side
+    # Ids stay text, as they may have leading zeros, unless the vendor is known to count.
+    types: dict[str, Any] = {"price": pl.Float64, "size": pl.Float64}
+    types["trade_id"] = pl.Int64 if rows.vendor.counts_trades else pl.String
+    types["buyer_is_maker" if by_maker else "side"] = pl.String
+    aggregated = mapping.aggregated
+    if aggregated is None:
+        aggregated = "agg" in roles.get("trade_id", "") or "first_trade_id" in rows.table.names
+    words = (
+        dict(zip(map(str.casefold, mapping.sides), ("buy", "sell"), strict=True)) if mapping.sides else _SIDES
+    )
+    for venue, symbol, frame in rows.pieces(types):
+        for name in (roles["price"], roles["size"]):
+            if frame[name].has_nulls() or frame[name].min() < 0:  # type: ignore[operator]
+                rows.table.refuse(frame, frame[name].fill_null(-1) < 0, name, "a number, zero or more")
+        side: pl.Series | pl.Expr = pl.lit(None, pl.String)
+        if by_maker:
+            side = rows.choose(frame, "buyer_is_maker", _BY_MAKER, pl.String)
+        elif "side" in roles:
+            side = rows.choose(frame, "side", words | _NO_SIDE, pl.String, _NAME_THE_SIDES)
+        unit = mapping.size_unit or size_unit(venue, symbol)
+        name = f"{rows.vendor.name}_{'agg_trades' if aggregated else 'trades'}"
+        yield Trades(
+            venue,
+            symbol,
+            Feed(name, aggregated=aggregated, size_unit=unit),
+            frame.select(
+                ts=TS,
+                available_at=AVAILABLE_AT,
+                trade_id=roles.get("trade_id", pl.lit(None, pl.String)),
+                side=side,
+                price=roles["price"],
+                size=roles["size"],
+            ),
+        )

@@ -1,0 +1,43 @@
+"""Any other table of snapshots or trades, by the usual column names or by `[[ingest.mappings]]`."""
+
+from collections.abc import Iterator, Sequence
+
+from depthstore.ingest.batches import Batch
+from depthstore.ingest.mapped import Mapping, Vendor, read_table, users_mapping
+from depthstore.ingest.mapped.columns import fitting, is_header, resolve
+from depthstore.ingest.mapped.mapping import user_mappings
+from depthstore.ingest.near_misses import refuse_near_miss
+from depthstore.ingest.options import Options
+from depthstore.ingest.source_file import SourceFile
+from depthstore.ingest.tabular import Table, find_table
+
+
+def recognises(file: SourceFile, options: Options) -> bool:
+    return _table(file, options) is not None
+
+
+def read(file: SourceFile, options: Options) -> Iterator[Batch]:
+    table = _table(file, options)
+    assert table is not None
+    return read_table(table, options, users_mapping(table, options, Mapping()), Vendor("table"))
+
+
+def _table(file: SourceFile, options: Options) -> Table | None:
+    mappings = user_mappings(options)
+
+    def is_mapped(names: Sequence[str]) -> bool:
+        mapping = fitting(mappings, file.path, names)
+        return mapping is not None and not isinstance(resolve(names, mapping), str)
+
+    table = find_table(file, is_mapped) if mappings else None
+    # A mapping that says what the rows are overrules a resemblance to another format.
+    if table is None or users_mapping(table, options, Mapping()).kind is None:
+        refuse_near_miss(file)
+    if table is None and (meant := fitting(mappings, file.path, ())):
+        # Reading says which of the mapping's columns is missing.
+        table = find_table(file, is_header) or find_table(file, lambda names: bool(meant.columns))
+    return (
+        table
+        or find_table(file, lambda names: is_header(names) and not isinstance(resolve(names, Mapping()), str))
+        or find_table(file, is_header)
+    )
