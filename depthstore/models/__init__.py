@@ -1,0 +1,1 @@
+"""The two studies: folds, models, scores and resampling."""

@@ -1,0 +1,1 @@
+"""One self-contained HTML page on what the lake holds and what the studies found."""

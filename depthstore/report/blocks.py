@@ -1,0 +1,92 @@
+"""What a section is made of. All text is plain text, which the page escapes."""
+
+import base64
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib
+import polars as pl
+from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREEN, RED, GREY = "#1f6fb2", "#d9822b", "#2e8b6b", "#c0392b", "#8a929b"
+WIDTH = 10.0
+"""Inches of a chart as wide as the page."""
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": matplotlib.cycler(color=[BLUE, ORANGE, GREEN, RED, GREY]),
+    "legend.frameon": False,
+    # A symbol with dollar signs is not a formula.
+    "text.parse_math": False,
+    "svg.hashsalt": "depthstore",
+}
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning, or a statement of what is missing."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table. `formats` has format specifications by column, and `folded` hides it behind its caption."""
+
+    frame: pl.DataFrame
+    caption: str = ""
+    formats: Mapping[str, str] = field(default_factory=dict)
+    folded: bool = False
+
+    def cells(self) -> Iterator[list[str]]:
+        for row in self.frame.iter_rows(named=True):
+            yield [_cell(value, self.formats.get(name)) for name, value in row.items()]
+
+
+@dataclass
+class Chart:
+    """A picture with its caption. Draw it inside `with chart.drawing(height) as figure`."""
+
+    caption: str
+    source: str = ""
+
+    @contextmanager
+    def drawing(self, height: float, width: float = WIDTH) -> Iterator[Figure]:
+        with matplotlib.rc_context(_STYLE):
+            figure = Figure((width, height), layout="constrained")
+            yield figure
+            svg = io.BytesIO()
+            figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        self.source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+Block = Heading | Text | Notice | Rows | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+def _cell(value: object, specification: str | None) -> str:
+    if value is None:
+        return "\N{EN DASH}"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return format(value, specification or {float: ".4f", int: ","}.get(type(value), ""))

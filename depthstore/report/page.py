@@ -1,0 +1,30 @@
+"""The frame of the report."""
+
+from importlib import import_module
+
+import jinja2
+
+from depthstore.lake import Lake
+from depthstore.report import sections
+
+FILE_NAME = "report.html"
+
+
+def render(lake: Lake) -> str:
+    """The whole page. It has no script and loads nothing from elsewhere."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("depthstore.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    parts = {name: import_module(f"{sections.__name__}.{name}").section(lake) for name in sections.NAMES}
+    return environment.get_template("page.html").render(sections=parts, synthetic=lake.synthetic)
+
+
+def write_report(lake: Lake) -> str:
+    """Write `report.html` into the lake, and return its address."""
+    lake.storage.put(FILE_NAME, render(lake).encode())
+    return lake.storage.uri(FILE_NAME)
