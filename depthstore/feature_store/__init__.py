@@ -1,0 +1,1 @@
+"""The registry, versions, point-in-time reads, training sets and SQL."""

@@ -1,0 +1,198 @@
+"""The point-in-time row finder: for each time, an instrument's last row that was available and still good."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from depthstore.errors import DepthstoreError
+from depthstore.lake.lake import Lake
+from depthstore.lake.log import Stored
+from depthstore.lake.tables import Day
+from depthstore.times import DAY, MINUTE, SECOND, midnight
+
+SHORTEST_MAX_AGE = 5 * SECOND
+_CADENCE_ROWS = 1_024
+_NO_GAPS = np.empty((0, 2), np.int64)
+
+
+def default_max_age(cadence: int) -> int:
+    return max(2 * cadence, SHORTEST_MAX_AGE)
+
+
+def micros(column: pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(column.to_numpy()).view(np.int64)
+
+
+def in_gap(gaps: np.ndarray, times: np.ndarray, available_at: np.ndarray) -> np.ndarray:
+    """Whether a gap that was known at each time outlasts its row. `gaps` has `detected_at` and `end_at`."""
+    gaps = gaps[np.argsort(gaps[:, 0])]
+    latest_end = np.append(np.iinfo(np.int64).min, np.maximum.accumulate(gaps[:, 1]))
+    return np.asarray(latest_end[np.searchsorted(gaps[:, 0], times, "right")] > available_at)
+
+
+class Found(NamedTuple):
+    """`rows[index[i]]` answers the i-th time, and `index[i]` is -1 where nothing does."""
+
+    rows: pa.Table
+    index: np.ndarray
+
+    def aligned(self) -> pa.Table:
+        """One row for each time, all null where there is no answer."""
+        return self.rows.take(pa.array(self.index, mask=self.index < 0))
+
+
+class Timeline(NamedTuple):
+    """One instrument's partitions of one table, and the rules for reading them.
+
+    `days` are in order. `partition` is called only for the days that a read needs, and may raise.
+    """
+
+    days: Sequence[Day]
+    partition: Callable[[Day], Stored | None]
+    max_age: Callable[[Day], int]
+    schema: pa.Schema
+    void_in_gaps: bool
+
+
+class Lookup:
+    """Files never change, so what it learns of one is kept. It keeps decoded rows too, up to `keep_bytes`."""
+
+    def __init__(self, lake: Lake, keep_bytes: int = 0) -> None:
+        self.lake, self._keep_bytes, self._kept_bytes = lake, keep_bytes, 0
+        self._cadences: dict[str, int] = {}
+        self._gaps: dict[str, np.ndarray] = {}
+        self._starts: dict[str, np.ndarray] = {}
+        self._kept: OrderedDict[tuple[object, ...], pa.Table] = OrderedDict()
+        self._open: tuple[str, pq.ParquetFile] | None = None
+
+    def books(
+        self, venue: str, symbol: str, times: np.ndarray, columns: Sequence[str], max_age: int | None = None
+    ) -> Found:
+        """Rows of `books`, void in a known gap and past `max_age` microseconds."""
+        log = self.lake.log("books")
+        if log is None:
+            raise DepthstoreError(f"The lake at {self.lake.address} has no books. Run `depthstore ingest`.")
+
+        def age(day: Day) -> int:
+            return default_max_age(self.cadence("books", day)) if max_age is None else max_age
+
+        days = [day for day in log.files if day[:2] == (venue, symbol)]
+        return self.find(Timeline(days, log.files.get, age, log.table.schema, True), times, columns)
+
+    def find(self, timeline: Timeline, times: np.ndarray, columns: Sequence[str]) -> Found:
+        """The last row with `available_at <= t`, for microseconds in any order. Rows have `available_at` too."""
+        names = list(dict.fromkeys(["available_at", *columns]))
+        order = np.argsort(times, kind="stable")
+        ordered = np.asarray(times, np.int64)[order]
+        index, parts, count = np.full(len(order), -1), [], 0
+        for day, stored, group, asked in self._row_groups(timeline, ordered):
+            rows, at = self.read(stored, group, names), ordered[asked]
+            available = micros(rows["available_at"])
+            last = np.searchsorted(available, at, "right") - 1
+            good = at - available[last] <= timeline.max_age(day)
+            if timeline.void_in_gaps and len(gaps := self._gaps_since(timeline, day, int(at[-1]))):
+                good &= ~in_gap(gaps, at, available[last])
+            parts.append(rows.take(last[good]))
+            index[order[asked][good]] = np.arange(count, count + parts[-1].num_rows)
+            count += parts[-1].num_rows
+        return Found(pa.concat_tables(parts) if parts else timeline.schema.empty_table().select(names), index)
+
+    def cadence(self, table: str, day: Day) -> int:
+        """The usual microseconds between a day's rows: the median over its first ones. Zero if unknown."""
+        stored = self.lake.files(table).get(day)
+        if stored is None or stored.rows < 2:
+            return 0
+        if stored.path not in self._cadences:
+            steps = np.diff(micros(self.read(stored, 0, ["available_at"])["available_at"])[:_CADENCE_ROWS])
+            steps = np.sort(steps[steps > 0])
+            median = int(steps[(len(steps) - 1) // 2]) if len(steps) else 0
+            # A few rows that are hours apart are what is left of a day, and not an hourly source.
+            self._cadences[stored.path] = median if len(steps) >= 5 else min(median, MINUTE)
+        return self._cadences[stored.path]
+
+    def gap_file(self, day: Day) -> Stored | None:
+        """The `gaps` partition of a day's books, if it has any row."""
+        books, gaps = self.lake.files("books").get(day), self.lake.files("gaps").get(day)
+        if books is None or gaps is None or gaps.fingerprint != books.fingerprint:
+            gaps = self.lake.beside_books("gaps", day)
+        return gaps if gaps is not None and gaps.rows else None
+
+    def read(self, stored: Stored, group: int, columns: Sequence[str]) -> pa.Table:
+        key = (stored.path, group, *columns)
+        if key in self._kept:
+            self._kept.move_to_end(key)
+            return self._kept[key]
+        try:
+            rows = self.file(stored).read_row_group(group, columns, use_threads=stored.rows > 8_192)
+        except (pa.ArrowInvalid, OSError) as error:
+            raise DepthstoreError(
+                f"{self.lake.storage.uri(stored.path)} is damaged ({error}). Run `depthstore check`, then "
+                "`depthstore build`."
+            ) from None
+        if self._keep_bytes:
+            self._kept[key], self._kept_bytes = rows, self._kept_bytes + rows.nbytes
+            while self._kept_bytes > self._keep_bytes:
+                self._kept_bytes -= self._kept.popitem(last=False)[1].nbytes
+        return rows
+
+    def file(self, stored: Stored) -> pq.ParquetFile:
+        if self._open is None or self._open[0] != stored.path:
+            self._open = (stored.path, self.lake.parquet(stored))
+        return self._open[1]
+
+    def starts(self, stored: Stored) -> np.ndarray:
+        """The first `available_at` of each row group."""
+        if stored.path not in self._starts:
+            footer = self.file(stored).metadata
+            column = next(
+                i for i in range(footer.num_columns) if footer.schema.column(i).name == "available_at"
+            )
+            groups = map(footer.row_group, range(footer.num_row_groups))
+            self._starts[stored.path] = np.array([each.column(column).statistics.min_raw for each in groups])
+        return self._starts[stored.path]
+
+    def _row_groups(
+        self, timeline: Timeline, ordered: np.ndarray
+    ) -> Iterator[tuple[Day, Stored, int, slice]]:
+        """Each row group with the times that it answers, going back a day for those before a day's first row."""
+        end = len(ordered)
+        midnights = [midnight(day.date) for day in timeline.days]
+        firsts = np.searchsorted(ordered, midnights).tolist()
+        for day, start, first in reversed(list(zip(timeline.days, midnights, firsts, strict=True))):
+            if first >= end:
+                continue
+            since_close = ordered[first] - start - DAY
+            if since_close >= 0 and since_close >= timeline.max_age(day):
+                end = first
+                continue
+            stored = timeline.partition(day)
+            if stored is None or not stored.rows:
+                continue
+            edges = [*np.searchsorted(ordered[:end], self.starts(stored)).tolist(), end]
+            for group in range(len(edges) - 1):
+                if edges[group] < edges[group + 1]:
+                    yield day, stored, group, slice(edges[group], edges[group + 1])
+            end = edges[0]
+
+    def _gaps_since(self, timeline: Timeline, day: Day, until: int) -> np.ndarray:
+        last = min(until, midnight(day.date) + DAY + timeline.max_age(day))
+        later = range((last - midnight(day.date)) // DAY + 1)
+        days = (day._replace(date=date.fromordinal(day.date.toordinal() + n)) for n in later)
+        return np.concatenate([self._gaps_of(each) for each in days])
+
+    def _gaps_of(self, day: Day) -> np.ndarray:
+        books = self.lake.files("books").get(day)
+        if books is None:
+            return _NO_GAPS
+        if books.path not in self._gaps:
+            stored = self.gap_file(day)
+            rows = self.lake.parquet(stored).read(["detected_at", "end_at"]) if stored else None
+            self._gaps[books.path] = np.column_stack([*map(micros, rows.columns)]) if rows else _NO_GAPS
+        return self._gaps[books.path]
