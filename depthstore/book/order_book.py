@@ -27,10 +27,6 @@ class OrderBook:
         return int(self._book.state[kernel.OUTCOME])
 
     @property
-    def last_id(self) -> int:
-        return int(self._book.state[kernel.LAST_ID])
-
-    @property
     def last_available_at(self) -> int:
         """Zero before any message."""
         return int(self._book.state[kernel.LAST_AT])

@@ -3,6 +3,8 @@
 Commands import what they need when they run, so that `--help` and small queries start at once.
 """
 
+import atexit
+import gc
 import os
 import pkgutil
 import sys
@@ -29,7 +31,23 @@ def make_app() -> typer.Typer:
     return app
 
 
+class _Unneeded:
+    """PyArrow, DuckDB and Numba import pandas and SciPy whenever they find them, which takes half a second."""
+
+    def find_spec(self, fullname: str, path: object, target: object = None) -> None:
+        if fullname in ("pandas", "scipy"):
+            raise ModuleNotFoundError(f"{fullname} is not used by this command", name=fullname)
+
+
+def _start_quickly() -> None:
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    if sys.argv[1:2] in (["ingest"], ["sql"], ["book"], ["catalog"]):
+        sys.meta_path.insert(0, _Unneeded())
+
+
 def main() -> None:
+    _start_quickly()
     try:
         make_app()()
     except BrokenPipeError:

@@ -56,7 +56,8 @@ class Spool:
 
     def parts(self, piece: Piece) -> Iterator[Any]:
         """`Messages` for updates, and frames for the rest, in file order."""
-        return map(self._fetch, self._parts[piece.kind, piece.day, piece.feed])
+        for part in map(self._fetch, self._parts[piece.kind, piece.day, piece.feed]):
+            yield Messages(part[0], part[1].values(), part[2].values()) if piece.kind == UPDATES else part
 
     def times(self, piece: Piece) -> np.ndarray:
         """`available_at` of each snapshot or trade, in file order."""
@@ -69,6 +70,8 @@ class Spool:
             self._file.close()
 
     def _add_updates(self, batch: Updates) -> None:
+        from depthstore.book.dictionary import code
+
         stream, whole = batch[:3], Messages(*batch[3:])
         last_at, last_id = self._last.get(stream, (0, -1))
         times, ids = whole.messages["available_at"], whole.messages["update_id"]
@@ -83,7 +86,9 @@ class Spool:
             first = part.messages[0]
             opening = int(first["update_id"]), bool(first["is_snapshot"]), bool(anchors[start:stop].any())
             key = self._count(UPDATES, batch, times[start:stop], batch.feed.depth, opening)
-            self._parts[key].append(self._keep(part, sum(each.nbytes for each in part)))
+            coded = part.messages, code(part.price), code(part.size)
+            size = part.messages.nbytes + sum(each.nbytes for each in (*coded[1], *coded[2]))
+            self._parts[key].append(self._keep(coded, size))
 
     def _add_rows(self, batch: Snapshots | Trades) -> None:
         frame = batch.frame.with_columns(batch.frame["available_at"] + self._latency)

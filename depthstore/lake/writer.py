@@ -1,6 +1,7 @@
 """Writing a partition's Parquet file. No reader sees it until it is committed."""
 
 import uuid
+from collections.abc import Mapping
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote
@@ -8,6 +9,7 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from depthstore.lake.coded_parquet import Chunk, CodedParquet
 from depthstore.lake.provenance import Provenance
 from depthstore.lake.storage import Storage
 from depthstore.lake.tables import Key, Table
@@ -45,17 +47,31 @@ class PartitionWriter:
     def __init__(self, storage: Storage, table: Table, key: Key, provenance: Provenance) -> None:
         self._storage, self._key, self._rows = storage, key, 0
         self._path = new_path(table, key, provenance)
-        self._schema = table.schema
+        self._table, self._schema, self._footer = table, table.schema, provenance.footer()
         self._sink = storage.create(self._path)
-        self._writer = pq.ParquetWriter(self._sink, table.schema, **_options(table))
-        self._writer.add_key_value_metadata(provenance.footer())
+        self._writer: Any = None
 
     def write(self, rows: Any, row_group_rows: int = ROW_GROUP_ROWS) -> None:
         """Append an Arrow table or a Polars frame that has at least the table's columns."""
         arrow = rows if isinstance(rows, pa.Table) else rows.select(self._schema.names).to_arrow()
         if arrow.num_rows:
-            self._writer.write_table(arrow.select(self._schema.names).cast(self._schema), row_group_rows)
+            self._arrow_writer().write_table(
+                arrow.select(self._schema.names).cast(self._schema), row_group_rows
+            )
             self._rows += arrow.num_rows
+
+    def write_coded(self, rows: int, chunks: Mapping[str, Chunk]) -> None:
+        """Append one row group of coded columns. A partition is written this way or by `write`, not both."""
+        if rows:
+            self._writer = self._writer or CodedParquet(self._sink, self._schema, self._footer)
+            self._writer.write(rows, chunks)
+            self._rows += rows
+
+    def _arrow_writer(self) -> Any:
+        if self._writer is None:
+            self._writer = pq.ParquetWriter(self._sink, self._schema, **_options(self._table))
+            self._writer.add_key_value_metadata(self._footer)
+        return self._writer
 
     def __enter__(self) -> Self:
         return self
@@ -64,7 +80,7 @@ class PartitionWriter:
         finished = False
         try:
             with self._sink:
-                self._writer.close()
+                (self._writer or self._arrow_writer()).close()
                 self.staged = Staged(self._key, self._path, self._sink.tell(), self._rows)
             finished = error is None
         finally:
