@@ -19,6 +19,7 @@ from depthstore.ingest.source_file import SourceFile
 NAMES = (
     "bybit_stream",
     "binance_stream",
+    "calendars",
     "tardis_updates",
     "tardis",
     "crypto_lake",

@@ -1,0 +1,59 @@
+"""A calendar's cells as text, by the role of their column."""
+
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from depthstore.errors import InputError
+from depthstore.ingest.calendar.layout import ROLES, layout_of
+from depthstore.ingest.tabular import LINE, Table
+
+MAX_ROWS = 1_000_000
+MAX_CELL_CHARS = 500
+_MISSING = r"(?i)^(nan|nat|null|n/a|#n/a|<na>|\\n|[-\x{2013}\x{2014}]+)$"
+
+
+class BadCell(ValueError):
+    """Raised by a parser of one cell, with what is wrong and the remedy."""
+
+
+class Cells:
+    def __init__(self, table: Table) -> None:
+        self.table, self.layout = table, layout_of(table.names)
+        if "country" not in self.layout.columns:
+            raise table.error("a calendar needs a column named country or currency. Add one.")
+        keys, frames, rows = self.layout.columns, [], 0
+        for frame in table.frames(dict.fromkeys(keys.values(), pl.String)):
+            if (rows := rows + len(frame)) > MAX_ROWS:
+                raise table.error(
+                    f"a calendar may have {MAX_ROWS:,} rows, and this has more. Split it by year."
+                )
+            for key in keys.values():
+                too_long = pl.col(key).str.len_chars() > MAX_CELL_CHARS
+                table.refuse(frame, too_long, key, f"at most {MAX_CELL_CHARS} characters")
+            frames.append(frame.select(LINE, *(_tidy(keys.get(role)).alias(role) for role in ROLES)))
+        empty = pl.DataFrame(schema={LINE: pl.Int64, **dict.fromkeys(ROLES, pl.String)})
+        self.frame = pl.concat([empty, *frames], how="vertical_relaxed", rechunk=True)
+        """`LINE` and every one of `ROLES`, null where the file has no such column."""
+
+    def error(self, where: pl.Series, problem: str) -> InputError:
+        """An error at the first row where `where` is true."""
+        return self.table.error(problem, self.frame[LINE].filter(where)[0])
+
+    def parse(self, text: pl.Series, parser: Callable[[str], Any], kind: Any) -> pl.Series:
+        """Each row's `parser(text)`, called once for each distinct text. Null stays null."""
+        distinct, parsed = text.drop_nulls().unique(maintain_order=True), []
+        for value in distinct:
+            try:
+                parsed.append(parser(value))
+            except BadCell as error:
+                raise self.error(text == value, f"{value[:80]!r} {error}") from None
+        return text.replace_strict(distinct, pl.Series(parsed, dtype=kind), default=None, return_dtype=kind)
+
+
+def _tidy(key: str | None) -> pl.Expr:
+    if key is None:
+        return pl.lit(None, pl.String)
+    text = pl.col(key).str.replace_all(r"\s{2,}|[^\S ]", " ")
+    return pl.when(~text.str.contains(_MISSING)).then(text)

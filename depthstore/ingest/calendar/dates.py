@@ -1,0 +1,109 @@
+"""Dates, times of day and zones, as calendars write them."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import date
+from functools import cache
+from zoneinfo import available_timezones
+
+from depthstore.ingest.calendar.cells import BadCell
+from depthstore.times import HOUR, MINUTE, SECOND
+
+FIRST_YEAR, LAST_YEAR = 1970, 2099
+YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d\d|(?<=\D)\d)\2(\d\d|(?<=\D)\d)")
+YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_WEEKDAY = re.compile(rf"({'|'.join(_WEEKDAYS)})(?:[a-z]*day|s|rs?)?[ ,.]*")
+_CLOCK = re.compile(r"(\d\d?)(?:[:.h](\d\d)(?::(\d\d)(?:[.,](\d+))?)?)? ?(?:([ap])\.?m\.?)?")
+# All Day, Tentative, Day 2, Q3 Data, Nov 3rd, 9th-14th, and a countdown such as 12 min.
+_NO_CLOCK = re.compile(r"\D*|day \d+|.* data|.*\d(st|nd|rd|th)|\d+ ?min")
+
+
+def proven_orders(texts: Iterable[str]) -> dict[str, str]:
+    """A date for each of `dmy` and `mdy` that some date allows alone, and for `either` if one depends on it."""
+    examples: dict[str, str] = {}
+    for text in texts:
+        match = YEAR_LAST.fullmatch(_without_weekday(text))
+        if match and (first := int(match[1])) != (second := int(match[2])) and min(first, second) <= 12:
+            examples.setdefault("dmy" if first > 12 else "mdy" if second > 12 else "either", text)
+    return examples
+
+
+def parse_date(text: str, order: str | None, near_year: int | None) -> date:
+    """`near_year` settles a date with a weekday and no year, such as Fri Jun 6."""
+    bare, weekday = _without_weekday(text), _WEEKDAY.match(text.casefold())
+    words, numbers = re.findall("[a-z]{3,}", bare), re.findall(r"\d+", bare)
+    months = [
+        number for number, name in enumerate(_MONTHS, 1) if len(words) == 1 and name.startswith(words[0])
+    ]
+    if match := YEAR_FIRST.fullmatch(bare):
+        year, month, day = match.group(1, 3, 4)
+    elif match := YEAR_LAST.fullmatch(bare):
+        year, month, day = match.group(3, 2, 1) if order == "dmy" else match.group(3, 1, 2)
+    elif months and len(numbers) == 2:
+        day, year = reversed(numbers) if len(numbers[0]) == 4 else numbers
+        month = str(months[0])
+    elif months and len(numbers) == 1:
+        return _in_some_year(months[0], int(numbers[0]), weekday[1] if weekday else None, near_year)
+    else:
+        raise BadCell("is not a date. Write it as 2025-01-30, or with its time as 2025-01-30 13:30.")
+    with suppress(ValueError, OverflowError):
+        parsed = date(int(year) + 2000 * (len(year) == 2), int(month), int(day))
+        if FIRST_YEAR <= parsed.year <= LAST_YEAR and (
+            not weekday or weekday[1] == _WEEKDAYS[parsed.weekday()]
+        ):
+            return parsed
+    raise BadCell(f"is not a day of the calendar between {FIRST_YEAR} and {LAST_YEAR}. Correct the row.")
+
+
+def parse_clock(text: str) -> int | None:
+    """Microseconds since midnight, or None for a label such as All Day."""
+    text = {"noon": "12:00", "midnight": "0:00"}.get(text.casefold(), text.casefold())
+    if _NO_CLOCK.fullmatch(text):
+        return None
+    match = _CLOCK.fullmatch(text)
+    if match and (match[2] or match[5]):
+        hour, minute, second = (int(part or 0) for part in match.group(1, 2, 3))
+        if (1 <= hour <= 12 if match[5] else hour < 24) and minute < 60 and second < 60:
+            hour = hour % 12 + 12 * (match[5] == "p") if match[5] else hour
+            return hour * HOUR + minute * MINUTE + second * SECOND + int((match[4] or "").ljust(6, "0")[:6])
+    raise BadCell("is not a time of day. Write it as 13:30 or 1:30pm, or as All Day or Tentative.")
+
+
+def parse_zone(text: str) -> str | int:
+    """An IANA name, or a fixed offset in microseconds. UTC+8 is eight hours ahead of UTC."""
+    name = text.strip(" ()").casefold().replace("\N{MINUS SIGN}", "-")
+    if name in ("z", "utc", "gmt"):
+        return 0
+    match = re.fullmatch(r"(?:utc|gmt)? ?([-+])(\d\d?)(?::?([0-5]\d))?", name)
+    if match and int(match[2]) <= 14:
+        return int(f"{match[1]}1") * (int(match[2]) * HOUR + int(match[3] or 0) * MINUTE)
+    if name in _zone_names():
+        return _zone_names()[name]
+    raise BadCell("is not a time zone. Give a name such as America/New_York, or an offset such as UTC+8.")
+
+
+@cache
+def _zone_names() -> dict[str, str]:
+    """Not abbreviations: people write EST in summer too, and CST is both Chicago and China."""
+    return {name.casefold(): name for name in available_timezones() if "/" in name}
+
+
+def _without_weekday(text: str) -> str:
+    text = text.casefold().strip(" ,")
+    return text[match.end() :] if (match := _WEEKDAY.match(text)) else text
+
+
+def _in_some_year(month: int, day: int, weekday: str | None, near_year: int | None) -> date:
+    if weekday and near_year:
+        # A file of one year may begin in the December before it, or end in the January after.
+        for year in (near_year, near_year + {1: 1, 12: -1}.get(month, 0)):
+            with suppress(ValueError, OverflowError):
+                if _WEEKDAYS[date(year, month, day).weekday()] == weekday:
+                    return date(year, month, day)
+    raise BadCell(
+        "has no year. Add a column named year or, if the dates have weekdays, put the right year in the "
+        "file's name."
+    )

@@ -1,0 +1,73 @@
+"""One calendar file as the rows that the lake keeps for it."""
+
+import logging
+
+import polars as pl
+import pyarrow as pa
+
+from depthstore.ingest.calendar.cells import Cells
+from depthstore.ingest.calendar.countries import country_code
+from depthstore.ingest.calendar.coverage import with_coverage
+from depthstore.ingest.calendar.figures import figures, importance
+from depthstore.ingest.calendar.layout import VALUES
+from depthstore.ingest.calendar.schedule import schedule
+from depthstore.ingest.calendar.zone_check import check_zone
+from depthstore.ingest.options import Options
+from depthstore.ingest.tabular import LINE, Table
+from depthstore.lake import TIME
+
+SCHEMA = pa.schema(
+    [
+        ("release_at", TIME),
+        ("timed", pa.bool_()),
+        ("country", pa.string()),
+        ("name", pa.string()),
+        ("importance", pa.string()),
+        *[(name, pa.float64()) for name in VALUES],
+        *[(f"{name}_text", pa.string()) for name in VALUES],
+        ("vendor", pa.string()),
+        # What tells one of the vendor's releases from another: its id, or else its name's letters and digits.
+        ("identity", pa.string()),
+        ("covered_from", TIME),
+        ("covered_to", TIME),
+    ]
+)
+
+
+def read_releases(tables: list[Table], options: Options) -> pl.DataFrame:
+    """Rows of `SCHEMA`, in order of time. Of a release listed twice, the first row with an actual is kept."""
+    rows = pl.concat(_table_rows(table, options) for table in tables)
+    return (
+        rows.sort(pl.col("actual_text").is_null(), maintain_order=True)
+        .unique(["release_at", "timed", "country", "identity"], keep="first", maintain_order=True)
+        .sort("release_at", "country", "name", "identity", "timed")
+    )
+
+
+def _table_rows(table: Table, options: Options) -> pl.DataFrame:
+    cells = Cells(table)
+    # ForexFactory's page has a row with only the date above each day, and for a day with no release.
+    heading = pl.all_horizontal(pl.col("name", "country", *VALUES).is_null()) & cells.layout.is_page
+    if (nameless := cells.frame.select(pl.col("name").is_null() & ~heading).to_series()).any():
+        raise cells.error(nameless, "the release has no name. Correct or delete the row.")
+    country, rated = cells.parse(cells.frame["country"], country_code, pl.String), importance(cells)
+    times = schedule(cells, options, country, rated.eq_missing("holiday"))
+    for line in cells.frame[LINE].filter(times["release_at"].is_null() & cells.frame["name"].is_not_null())[
+        :1
+    ]:
+        if not cells.layout.weekly or times["release_at"].is_null().all():
+            raise table.error("the release has no date. Correct or delete the row.", line)
+        notice = f"left out for having no date, with {times['release_at'].null_count() - 1} more."
+        logging.getLogger(__name__).warning("%s", table.error(notice, line))
+
+    letters = pl.col("name").str.to_lowercase().str.replace_all(r"\W+", "")
+    identity = pl.coalesce(
+        pl.when(rated.ne_missing("holiday")).then(pl.col("id").str.to_lowercase()), letters
+    )
+    rows = cells.frame.select(
+        LINE, "name", country, rated, identity=identity, vendor=pl.lit(cells.layout.vendor)
+    )
+    rows = rows.hstack(times).hstack(figures(cells)).drop_nulls("name")
+    check_zone(table, rows)
+    rows = with_coverage(rows, cells.layout.weekly).drop_nulls("release_at")
+    return rows.select(SCHEMA.names).cast(pl.DataFrame(SCHEMA.empty_table()).schema)
