@@ -17,13 +17,14 @@ class QualitySettings(Section):
     max_crossed_share: Share = 0.05
     max_malformed_share: Share = 0.0
     max_replay_mismatches: int = Field(0, ge=0)
-    frozen_books: int = Field(100, ge=2)
+    max_frozen_changes: int = Field(30, ge=0)
     # Past one of these, there is a warning.
     min_complete_share: Share = 0.95
     min_coverage: Share = 0.95
     max_gap_seconds: Amount = 60.0
-    max_frozen_seconds: Amount = 600.0
-    max_duplicate_share: Share = 0.001
+    max_still_seconds: Amount = 600.0
+    max_duplicate_share: Share = 0.01
+    max_identical_share: Share = 0.45
     max_clock_skew_seconds: Amount = 5.0
     far_trade_bps: Amount = 100.0
     max_far_trade_share: Share = 0.01

@@ -1,11 +1,14 @@
 """Which instrument-days have been judged and which are held back, from the table logs."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from functools import cached_property
 
 import pyarrow as pa
 
 from depthstore.lake.lake import Lake
+from depthstore.lake.log import Stored
+from depthstore.lake.market import SNAPSHOT_CHECKS
 from depthstore.lake.provenance import Provenance, fingerprint
 from depthstore.lake.tables import Day, Table
 from depthstore.lake.thresholds import QualitySettings
@@ -20,6 +23,13 @@ HELD_BACK = Table(
     pa.schema([("table_name", pa.string()), ("check_name", pa.string()), ("detail", pa.string())]),
 )
 """Every judged day has a partition, with no rows if it is served. So one log entry is the whole verdict."""
+
+
+def next_snapshot_checks(lake: Lake, day: Day) -> Stored | None:
+    """The next day's comparisons of replay and snapshot, if it has any: the first can speak of this day."""
+    files = lake.files(SNAPSHOT_CHECKS.name)
+    stored = files.get(day._replace(date=day.date + timedelta(days=1))) if files else None
+    return stored if stored is not None and stored.rows else None
 
 
 class Verdicts:
@@ -56,6 +66,8 @@ class Verdicts:
     def provenance(self, day: Day) -> Provenance:
         """What a verdict on the day would be made from now."""
         choices = {"thresholds": self._thresholds, "accepted": str(self.is_accepted(day))}
+        if following := next_snapshot_checks(self.lake, day):
+            choices["next snapshot"] = following.fingerprint
         return Provenance(DEFINITION, self._data(day) | choices)
 
     @cached_property

@@ -1,0 +1,199 @@
+"""Reducing one instrument's books and trades to a row a day, with a column for each check.
+
+A column `<check> at` has the time of the first offending row, where a check has such rows.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from depthstore.lake import Day, Lake
+from depthstore.lake.market import TRADES, books_table
+from depthstore.lake.thresholds import QualitySettings
+from depthstore.quality.checks import LEVELS
+from depthstore.times import DAY, SECOND
+
+FIRST_AT = " at"
+_FEW_BOOKS = 100
+"""Crossed books are a share of at least this many, so that an isolated one cannot condemn a short day."""
+_AT, _TS = pl.col("available_at"), pl.col("ts")
+_NEW_DAY = pl.col("date").ne_missing(pl.col("date").shift())
+
+
+class Measures(NamedTuple):
+    books: pl.DataFrame
+    trades: pl.DataFrame
+    hours: pl.DataFrame
+
+
+def measure(lake: Lake, days: Sequence[Day], limits: QualitySettings) -> Measures:
+    """`days` are of one instrument, in order. Those with no rows are left out."""
+    depth = lake.settings.depth
+    books = _book_flags(lake.scan(books_table(depth), days), depth).collect(engine="streaming").lazy()
+    books = _with_gaps(books, limits).collect().lazy()
+    trades = lake.scan(TRADES, days).with_columns(pl.col("ts", "available_at").cast(pl.Int64))
+    by_day = _book_days(books, depth).join(_standstills(books, limits), on="date", how="left")
+    return Measures(*pl.collect_all([by_day, _trade_days(trades, books, limits), _hours(books)]))
+
+
+def _positive(value: pl.Expr) -> pl.Expr:
+    # Polars orders NaN above infinity.
+    return (value > 0) & (value < float("inf"))
+
+
+def _book_flags(books: pl.LazyFrame, depth: int) -> pl.LazyFrame:
+    """The only pass over the level columns."""
+    disordered, malformed, moved = [], [], {}
+    for side in ("bid", "ask"):
+        prices, sizes = (
+            [pl.col(f"{side}_{name}_{k + 1}") for k in range(depth)] for name in ("price", "size")
+        )
+        for better, worse in zip(prices, prices[1:], strict=False):  # noqa: RUF007
+            in_order = worse < better if side == "bid" else worse > better
+            disordered.append(worse.is_not_null() & in_order.ne_missing(True))
+        for price, size in zip(prices, sizes, strict=True):
+            sound = (_positive(price) & _positive(size)).eq_missing(True)
+            malformed.append(~sound & (price.is_not_null() | size.is_not_null()))
+        moved[f"{side}_moved"] = pl.any_horizontal(
+            _NEW_DAY, *(each.ne_missing(each.shift()) for each in prices + sizes)
+        )
+    return books.select(
+        pl.col("ts", "available_at").cast(pl.Int64),
+        pl.col("date", "bid_levels", "ask_levels", "proven_levels", "source_depth", "replayed", "after_gap"),
+        bid=pl.col("bid_price_1"),
+        ask=pl.col("ask_price_1"),
+        disordered=pl.any_horizontal(disordered),
+        malformed=pl.any_horizontal(malformed),
+        **moved,
+    )
+
+
+def _with_gaps(books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:
+    """`missed` is the time before a book that had none: a known gap, or a silence far longer than is usual."""
+    wait, cadence = pl.col("wait"), pl.col("cadence")
+    return (
+        books.with_columns(
+            wait=pl.when(~_NEW_DAY).then(_AT.diff()), levels=pl.min_horizontal("bid_levels", "ask_levels")
+        )
+        .with_columns(cadence=wait.median().fill_null(0).cast(pl.Int64).over("date"))
+        .with_columns(patience=(1.5 * cadence).clip(lower_bound=limits.max_gap_seconds * SECOND))
+        .with_columns(
+            missed=pl.when("after_gap").then(wait).when(wait > pl.col("patience")).then(wait - cadence)
+        )
+    )
+
+
+def _offenders(name: str, offends: pl.Expr, observed: pl.Expr | None = None) -> list[pl.Expr]:
+    observed = offends.mean() if observed is None else observed
+    return [observed.alias(name), pl.when(offends).then(_AT).min().alias(name + FIRST_AT)]
+
+
+def _with_clocks(rows: pl.LazyFrame) -> pl.LazyFrame:
+    return rows.with_columns(delay=_AT - _TS, step_back=pl.when(~_NEW_DAY).then(-_TS.diff()).otherwise(0))
+
+
+def _clocks() -> list[pl.Expr]:
+    return [
+        pl.len().alias("not_empty"),
+        (pl.col("delay").median() / SECOND).alias("clock_skew"),
+        (pl.col("step_back").max() / SECOND).alias("time_order"),
+    ]
+
+
+def _shares() -> dict[str, pl.Expr]:
+    levels = pl.col("levels")
+    shares = {f"levels_{k}": (levels >= k).mean() for k in LEVELS}
+    return shares | {"levels_full": (levels >= pl.col("source_depth")).mean()}
+
+
+def _book_days(books: pl.LazyFrame, depth: int) -> pl.LazyFrame:
+    crossed, missed = pl.col("bid") >= pl.col("ask"), pl.col("missed")
+    patience, cadence = pl.col("patience").first(), pl.col("cadence").first()
+    edges = (_AT.first() % DAY, DAY - _AT.last() % DAY)
+    lost = [pl.when(edge > patience).then(edge).otherwise(0) for edge in edges]
+    covered = DAY - missed.sum() - lost[0] - (lost[1] - cadence).clip(lower_bound=0)
+    days = (
+        _with_clocks(books)
+        .group_by("date")
+        .agg(
+            *_clocks(),
+            *_offenders("level_order", pl.col("disordered")),
+            *_offenders("positive_levels", pl.col("malformed")),
+            *_offenders("crossed_books", crossed, crossed.sum()),
+            *_offenders("crossed_share", crossed, crossed.sum() / pl.len().clip(lower_bound=_FEW_BOOKS)),
+            pl.col("source_depth").max(),
+            coverage=covered / DAY,
+            longest_gap=missed.max().fill_null(0) / SECOND,
+            levels_proven=(pl.col("proven_levels") >= pl.col("levels").clip(upper_bound=depth)).mean(),
+            **_shares(),
+        )
+    )
+    # A source is not faulted for levels that it never carries.
+    carried = pl.col("source_depth").fill_null(max(LEVELS))
+    return days.with_columns(pl.when(carried >= k).then(f"levels_{k}") for k in LEVELS)
+
+
+def _hours(books: pl.LazyFrame) -> pl.LazyFrame:
+    hours = books.group_by("date", hour=_AT % DAY // (DAY // 24))
+    return hours.agg(pl.col("source_depth").max(), books=pl.len(), **_shares()).sort("date", "hour")
+
+
+def _standstills(books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:
+    """Runs of books in which a side that has levels is the same at every one of them."""
+    runs = []
+    for side, other in (("bid", "ask"), ("ask", "bid")):
+        starts = pl.col(f"{side}_moved") | pl.col("missed").is_not_null()
+        still = books.select(
+            "date",
+            "available_at",
+            "replayed",
+            "wait",
+            run=starts.cum_sum(),
+            changed=f"{other}_moved",
+            keep=~starts & (pl.col(f"{side}_levels") > 0),
+        ).filter("keep")
+        runs.append(
+            still.group_by("run").agg(
+                pl.col("date", "replayed", "available_at").first(), pl.col("changed", "wait").sum()
+            )
+        )
+    long = pl.col("wait") > limits.max_still_seconds * SECOND
+    # A replayed side that stands still is the feed's own word. In snapshots it is a recorder that has hung.
+    changes = pl.when(long & ~pl.col("replayed")).then("changed").otherwise(0)
+    days = (
+        pl.concat(runs)
+        .group_by("date")
+        .agg(
+            *_offenders("still_side", long, pl.col("wait").max() / SECOND),
+            *_offenders("frozen_side", changes > limits.max_frozen_changes, changes.max()),
+        )
+    )
+    every_day = books.select(pl.col("date").unique()).join(days, on="date", how="left")
+    return every_day.with_columns(pl.col("still_side", "frozen_side").fill_null(0))
+
+
+def _trade_days(trades: pl.LazyFrame, books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:
+    quotes = books.select("available_at", "bid", "ask", "patience", quoted_at=_AT, quoted_on="date")
+    price, unnamed = pl.col("price"), pl.col("trade_id").is_null()
+    fresh = (pl.col("quoted_on") == pl.col("date")) & (_AT - pl.col("quoted_at") <= pl.col("patience"))
+    outside = pl.max_horizontal(1 - price / pl.col("bid"), price / pl.col("ask") - 1)
+    days = (
+        _with_clocks(trades)
+        .join_asof(quotes, on="available_at", check_sortedness=False)
+        .with_columns(
+            malformed=(_positive(price) & _positive(pl.col("size"))).ne_missing(True),
+            far=pl.when(fresh).then(outside > limits.far_trade_bps / 10_000),
+        )
+        .group_by("date")
+        .agg(
+            *_clocks(),
+            *_offenders("positive_trades", pl.col("malformed")),
+            *_offenders("far_trades", pl.col("far")),
+            coverage=(_AT.max() - _AT.min()) / DAY,
+        )
+    )
+    alike = pl.struct("ts", "side", "price", "size")
+    identical = trades.filter(unnamed).group_by("date").agg(identical=pl.len() - alike.n_unique())
+    joined = days.join(identical, on="date", how="left")
+    return joined.with_columns(identical_trades=pl.col("identical") / pl.col("not_empty"))

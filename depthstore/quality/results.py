@@ -1,0 +1,56 @@
+"""The tables that judging a day writes."""
+
+import pyarrow as pa
+
+from depthstore.lake import TIME, Day, Lake, Table
+from depthstore.lake.verdicts import HELD_BACK, Verdicts
+from depthstore.quality.checks import LEVELS
+
+QUALITY_RESULTS = Table(
+    "quality_results",
+    "One check on one instrument-day. A failure of severity error holds the day back, unless it is accepted.",
+    pa.schema(
+        [
+            ("table_name", pa.string()),
+            ("suite", pa.string()),
+            ("check_name", pa.string()),
+            ("severity", pa.string()),
+            ("passed", pa.bool_()),
+            ("observed", pa.float64()),
+            ("threshold", pa.float64()),
+            # When the first offending row became available, for checks that have such rows.
+            ("first_at", TIME),
+            ("accepted", pa.bool_()),
+            ("detail", pa.string()),
+        ]
+    ),
+)
+
+LEVEL_COMPLETENESS = Table(
+    "level_completeness",
+    "One UTC hour that has books, with the share of them that have so many levels on both sides.",
+    pa.schema(
+        [
+            ("hour", pa.int32()),
+            ("books", pa.int64()),
+            ("source_depth", pa.int32()),
+            *[(f"levels_{k}", pa.float64()) for k in (*LEVELS, "full")],
+        ]
+    ),
+)
+
+TABLES = (LEVEL_COMPLETENESS, QUALITY_RESULTS, HELD_BACK)
+"""In the order of their commits: a day counts as judged once it is in the last."""
+
+
+def pending_days(lake: Lake, among: set[Day] | None = None) -> list[Day]:
+    """The days whose results are missing or stale, or have outlived their books and trades."""
+    verdicts = Verdicts(lake)
+    present = set(verdicts.days())
+    known = present.union(*(lake.files(table.name) for table in TABLES))
+
+    def is_done(day: Day) -> bool:
+        provenance = verdicts.provenance(day)
+        return day in present and all(lake.is_current(table.name, day, provenance) for table in TABLES)
+
+    return sorted(day for day in (known if among is None else known & among) if not is_done(day))
