@@ -1,5 +1,6 @@
 """A calendar's cells as text, by the role of their column."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -40,6 +41,11 @@ class Cells:
     def error(self, where: pl.Series, problem: str) -> InputError:
         """An error at the first row where `where` is true."""
         return self.table.error(problem, self.frame[LINE].filter(where)[0])
+
+    def warn(self, where: pl.Series, outcome: str) -> None:
+        """Tell the user what became of the rows where `where` is true."""
+        others = f" So too for {where.sum() - 1} more." if where.sum() > 1 else ""
+        logging.getLogger(__name__).warning("%s", self.error(where, f"the row is {outcome}.{others}"))
 
     def parse(self, text: pl.Series, parser: Callable[[str], Any], kind: Any) -> pl.Series:
         """Each row's `parser(text)`, called once for each distinct text. Null stays null."""

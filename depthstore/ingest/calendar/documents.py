@@ -148,7 +148,7 @@ def _sheet_table(file: SourceFile, sheet: Any) -> Table | None:
     for _, cells in islice(rows, HEADER_WITHIN_LINES):
         header = [cell or "" for cell in cells]
         if is_calendar([column_key(cell) for cell in header]):
-            below = (row for row in rows if row[1] != cells)  # noqa: B023
+            below = (row for row in rows if row[1] != cells)
             return _Rows(file, header, below, f"sheet {sheet.title!r}, row")
     return None
 

@@ -1,7 +1,5 @@
 """One calendar file as the rows that the lake keeps for it."""
 
-import logging
-
 import polars as pl
 import pyarrow as pa
 
@@ -9,7 +7,7 @@ from depthstore.ingest.calendar.cells import Cells
 from depthstore.ingest.calendar.countries import country_code
 from depthstore.ingest.calendar.coverage import with_coverage
 from depthstore.ingest.calendar.figures import figures, importance
-from depthstore.ingest.calendar.layout import VALUES
+from depthstore.ingest.calendar.layout import FXSTREET, VALUES
 from depthstore.ingest.calendar.schedule import schedule
 from depthstore.ingest.calendar.zone_check import check_zone
 from depthstore.ingest.options import Options
@@ -52,18 +50,15 @@ def _table_rows(table: Table, options: Options) -> pl.DataFrame:
         raise cells.error(nameless, "the release has no name. Correct or delete the row.")
     country, rated = cells.parse(cells.frame["country"], country_code, pl.String), importance(cells)
     times = schedule(cells, options, country, rated.eq_missing("holiday"))
-    for line in cells.frame[LINE].filter(times["release_at"].is_null() & cells.frame["name"].is_not_null())[
-        :1
-    ]:
-        if not cells.layout.weekly or times["release_at"].is_null().all():
-            raise table.error("the release has no date. Correct or delete the row.", line)
-        notice = f"left out for having no date, with {times['release_at'].null_count() - 1} more."
-        logging.getLogger(__name__).warning("%s", table.error(notice, line))
+    if (undated := times["release_at"].is_null() & cells.frame["name"].is_not_null()).any():
+        if not cells.layout.weekly or undated.all():
+            raise cells.error(undated, "the release has no date. Correct or delete the row.")
+        cells.warn(undated, "left out, as the feed gives it no date")
 
     letters = pl.col("name").str.to_lowercase().str.replace_all(r"\W+", "")
-    identity = pl.coalesce(
-        pl.when(rated.ne_missing("holiday")).then(pl.col("id").str.to_lowercase()), letters
-    )
+    # Investing.com gives all of a country's holidays one id.
+    has_own_id = rated.ne_missing("holiday") | (cells.layout.vendor == FXSTREET)
+    identity = pl.when(has_own_id).then(pl.col("id").str.to_lowercase()).fill_null(letters)
     rows = cells.frame.select(
         LINE, "name", country, rated, identity=identity, vendor=pl.lit(cells.layout.vendor)
     )

@@ -8,6 +8,7 @@ import polars as pl
 from depthstore.ingest.calendar import dates
 from depthstore.ingest.calendar.cells import BadCell, Cells
 from depthstore.ingest.calendar.countries import home_zone
+from depthstore.ingest.calendar.new_year import across_new_year
 from depthstore.ingest.options import Options
 from depthstore.times import DAY, HOUR, SECOND
 
@@ -31,9 +32,10 @@ def schedule(cells: Cells, options: Options, country: pl.Series, holiday: pl.Ser
     came from the user.
     """
     parts = _parts(cells)
+    days = across_new_year(cells, _days(cells, parts["day"], options.date_order))
     rows = pl.DataFrame(
         {
-            "day": _days(cells, parts["day"], options.date_order).cast(pl.Int64) * DAY,
+            "day": days.cast(pl.Int64) * DAY,
             "clock": cells.parse(parts["clock"], dates.parse_clock, pl.Int64),
             "country": country,
             "name": cells.frame["name"],

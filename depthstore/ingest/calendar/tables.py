@@ -87,8 +87,7 @@ def _with_availability(rows: pl.DataFrame, settings: CalendarSettings) -> pl.Dat
 
 
 def _coverage(rows: pl.DataFrame) -> pl.DataFrame:
-    rating = pl.col("importance")
-    high_only = (rating == "high").any() & ~rating.is_in(["low", "medium"]).any()
+    high_only = pl.col("importance").eq_missing("high").all()
     spans = rows.filter("timed").select(
         start_at="covered_from",
         end_at="covered_to",
