@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
+
+from depthstore.book.compiled import inlined, kernel
 
 _FIRST_ROOM = 1 << 12
 _SHORT_CODES = 1 << 16
@@ -33,7 +35,7 @@ def code(values: np.ndarray) -> Coded:
     return Coded(distinct.view(values.dtype), codes)
 
 
-@njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+@inlined
 def _slot_of(value: np.uint64, distinct: np.ndarray, slots: np.ndarray) -> np.uint64:
     """Where a value is, or would go, in a table whose entries are one more than a code."""
     mask = uint64(len(slots) - 1)
@@ -43,7 +45,7 @@ def _slot_of(value: np.uint64, distinct: np.ndarray, slots: np.ndarray) -> np.ui
     return slot
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@kernel
 def _code(
     bits: np.ndarray, start: int, distinct: np.ndarray, count: int, slots: np.ndarray, codes: np.ndarray
 ) -> tuple[int, int]:
@@ -63,27 +65,59 @@ def _code(
     return len(bits), count
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@kernel
 def _gather(distinct: np.ndarray, codes: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(codes)):
         out[uint64(i)] = distinct[codes[uint64(i)]]
 
 
-@njit(cache=True, nogil=True, _nrt=False)
-def _runs(codes: np.ndarray, repeats: np.ndarray, width: int, out: np.ndarray) -> int:
-    size = 0
+def run_lengths(codes: np.ndarray, distinct: int, repeats: np.ndarray) -> np.ndarray:
+    """Each code as often as `repeats` says, in Parquet's RLE_DICTIONARY encoding."""
+    out = np.empty(1 + 14 * len(codes), np.uint8)
+    out[0] = _width(distinct)
+    return out[: _runs(codes.astype(np.int64), repeats.astype(np.int64), out)]
+
+
+def bit_packed(codes: np.ndarray, distinct: int) -> np.ndarray:
+    """Each code once, in Parquet's RLE_DICTIONARY encoding."""
+    width, groups = _width(distinct), (len(codes) + 7) // 8
+    out = np.zeros(24 + groups * width, np.uint8)
+    out[0] = width
+    start = _varint(groups << 1 | 1, out, 1) if groups else 1
+    _pack(codes, width, out[start : start + (groups * width // 4 + 2) * 4].view("<u4"))
+    return out[: start + groups * width]
+
+
+def _width(distinct: int) -> int:
+    return max(distinct - 1, 1).bit_length()
+
+
+@kernel
+def _varint(value: int, out: np.ndarray, at: int) -> int:
+    while value:
+        out[at] = value & 127 | (128 if value > 127 else 0)
+        value, at = value >> 7, at + 1
+    return at
+
+
+@kernel
+def _runs(codes: np.ndarray, repeats: np.ndarray, out: np.ndarray) -> int:
+    at = 1
     for i in range(len(codes)):
-        header = repeats[i] << 1
-        while header:
-            out[size] = header & 127 | (128 if header > 127 else 0)
-            header, size = header >> 7, size + 1
-        for byte in range(width if repeats[i] else 0):
-            out[size] = codes[i] >> 8 * byte & 255
-            size += 1
-    return size
+        at = _varint(repeats[i] << 1, out, at)
+        for byte in range((out[0] + 7) // 8 if repeats[i] else 0):
+            out[at] = codes[i] >> 8 * byte & 255
+            at += 1
+    return at
 
 
-def run_lengths(codes: np.ndarray, repeats: np.ndarray) -> np.ndarray:
-    """Each code with its count, as runs of Parquet's RLE encoding."""
-    out = np.empty(len(codes) * (10 + codes.itemsize), np.uint8)
-    return out[: _runs(codes.astype(np.int64), repeats.astype(np.int64), codes.itemsize, out)]
+@kernel
+def _pack(codes: np.ndarray, width: int, words: np.ndarray) -> None:
+    held, bits, word = uint64(0), uint64(0), uint64(0)
+    for i in range(len(codes)):
+        held |= uint64(codes[uint64(i)]) << bits
+        bits += uint64(width)
+        words[word] = held
+        full = bits & uint64(32)
+        held, bits, word = held >> full, bits - full, word + (full >> uint64(5))
+    words[word] = held

@@ -1,37 +1,53 @@
 """Replaying messages into a book, with each venue's sequence rule.
 
-A side is kept in rising order of key, the best level last, so that changes near the touch move little.
-A bid's key is its price and an ask's is minus its price, which lets one piece of code serve both.
+All prices that a stretch of messages can touch are known before it is replayed, and are laid out as the rungs
+of a ladder. A level change is then one store and one bit, with no search, whatever its order or the book's
+size. Each side has its own ladder with its best price highest: a bid's key is its price, and an ask's is minus
+its price. Indexes are unsigned where it is hot, as Numba checks a signed index for being negative.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
+from numba.cpython.unsafe.numbers import leading_zeros
 
-from depthstore.book.messages import Messages, Rule
+from depthstore.book.compiled import inlined, kernel
+from depthstore.book.messages import Rule
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+LAST_ID, LAST_TS, LAST_AT, AT_SNAPSHOT, OUTCOME, STATE_SIZE = range(6)
+"""Places in `Ladder.state`."""
+LEVELS, COVERED, FLOOR, TOP_WORD, SUSPECTS, TALLIES = range(6)
+"""Places in a side's `Ladder.tally`. COVERED counts the levels from the rung FLOOR up."""
 
-BIDS, ASKS, SUSPECTS, LAST_ID, LAST_TS, LAST_AT, AT_SNAPSHOT, OUTCOME, STATE_SIZE = range(9)
-"""Places in `Book.state`. The first two count the levels, and are also the rows of the sides."""
-_MERGED, _BEFORE, ROWS = 2, 3, 4
-MAX_SUSPECTS = 64
-
-REPEAT, BOOK, BOOK_AFTER_LOSS, NO_SNAPSHOT, SEQUENCE_BREAK, CROSSED, BADLY_CROSSED = range(7)
+REPEAT, BOOK, BOOK_AFTER_LOSS, NO_SNAPSHOT, SEQUENCE_BREAK, CROSSED = range(6)
 """What came of a message. From NO_SNAPSHOT on there is no book; only CROSSED can end without a snapshot."""
 NOT_COMPARED = -1
-_CLOCK_SLACK = 60_000_000
 RECONNECT_PAUSE = 5_000_000
-"""In a feed with no ids, a snapshot after this many silent microseconds means that messages were lost."""
+"""A snapshot after this many silent microseconds means that messages were lost, unless ids show otherwise."""
+_CLOCK_SLACK = 60_000_000
+_ONE, _SIX, _LOW_BITS = np.uint64(1), np.uint64(6), np.uint64(63)
 
 
-class Book(NamedTuple):
-    keys: np.ndarray  # (ROWS, capacity)
+class Ladder(NamedTuple):
+    """All but `state` and the last two have a row for bids and one for asks."""
+
+    keys: np.ndarray
     sizes: np.ndarray
+    present: np.ndarray  # a bit a rung
+    suspect: np.ndarray  # levels that were crossed, and that the feed has not spoken of since
+    tally: np.ndarray
+    bounds: np.ndarray  # the least key that the last snapshot covered
     state: np.ndarray
-    bounds: np.ndarray  # the least key on each side that the last snapshot covered
-    suspects: np.ndarray  # keys of levels that were crossed, and that the feed has not spoken of since
+    old_rungs: np.ndarray  # room for one side as it was before a snapshot
+    old_sizes: np.ndarray
+
+
+class Changes(NamedTuple):
+    messages: np.ndarray
+    codes: np.ndarray  # a level's price, as an index into `rungs`
+    rungs: np.ndarray  # a row a side
+    size: np.ndarray
 
 
 class Replayed(NamedTuple):
@@ -41,105 +57,68 @@ class Replayed(NamedTuple):
     top: np.ndarray  # (4 * depth, books): bid price, bid size, ask price, ask size by level; NaN if missing
 
 
-@kernel
-def _search(keys: np.ndarray, count: int, key: float) -> int:
-    """The first place whose key is not below `key`."""
-    low = 0
-    while count > 1:
-        half = count >> 1
-        low += half if keys[uint64(low + half - 1)] < key else 0
-        count -= half
-    return low + (1 if count == 1 and keys[uint64(low)] < key else 0)
+@inlined
+def _apply(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> None:
+    sizes, present, tally, rungs = (
+        ladder.sizes[side],
+        ladder.present[side],
+        ladder.tally[side],
+        new.rungs[side],
+    )
+    levels, covered, floor, top = tally[LEVELS], tally[COVERED], uint64(tally[FLOOR]), uint64(tally[TOP_WORD])
+    for j in range(start, end):
+        rung, size = uint64(rungs[new.codes[uint64(j)]]), new.size[uint64(j)]
+        change = np.int64(size != 0) - np.int64(sizes[rung] != 0)
+        sizes[rung] = size
+        present[rung >> _SIX] ^= uint64(change & 1) << (rung & _LOW_BITS)
+        levels, covered, top = levels + change, covered + change * (rung >= floor), max(top, rung >> _SIX)
+    while top and not present[top]:
+        top -= _ONE
+    tally[LEVELS], tally[COVERED], tally[TOP_WORD] = levels, covered, top
+    if tally[SUSPECTS]:
+        _vouch(ladder, side, new, start, end)
 
 
 @kernel
-def _set_each(book: Book, side: int, price: np.ndarray, size: np.ndarray) -> None:
-    keys, sizes, count, sign = book.keys[side], book.sizes[side], book.state[side], 1.0 - 2 * side
-    for j in range(len(price)):
-        key = sign * price[j]
-        at = _search(keys, count, key)
-        if at < count and keys[at] == key:
-            sizes[at] = size[j]
-            if size[j] == 0:
-                count -= 1
-                for k in range(at, count):
-                    keys[uint64(k)], sizes[uint64(k)] = keys[uint64(k + 1)], sizes[uint64(k + 1)]
-        elif size[j] != 0:
-            for k in range(count, at, -1):
-                keys[uint64(k)], sizes[uint64(k)] = keys[uint64(k - 1)], sizes[uint64(k - 1)]
-            keys[at], sizes[at] = key, size[j]
-            count += 1
-    book.state[side] = count
+def _vouch(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> None:
+    for j in range(start, end):
+        rung = new.rungs[side, new.codes[j]]
+        ladder.tally[side, SUSPECTS] -= ladder.suspect[side, rung]
+        ladder.suspect[side, rung] = False
+
+
+@inlined
+def _next(present: np.ndarray, word: int, bits: np.uint64) -> tuple[int, int, np.uint64]:
+    """The best rung among `bits` of this word and the words below it, and where to go on. There must be one."""
+    while not bits:
+        word -= 1
+        bits = present[uint64(word)]
+    bit = _LOW_BITS - leading_zeros(bits)
+    return word * 64 + np.int64(bit), word, bits ^ (_ONE << bit)
+
+
+@inlined
+def _touch(ladder: Ladder, side: int) -> tuple[int, np.uint64]:
+    word = ladder.tally[side, TOP_WORD]
+    return word, ladder.present[side, word]
 
 
 @kernel
-def _merge(book: Book, side: int, price: np.ndarray, size: np.ndarray) -> None:
-    """Apply changes that are listed best first, in one pass from the deepest of them to the touch."""
-    keys, sizes, count, sign = book.keys[side], book.sizes[side], book.state[side], 1.0 - 2 * side
-    new_keys, new_sizes = book.keys[_MERGED], book.sizes[_MERGED]
-    start = _search(keys, count, sign * price[len(price) - 1])
-    keys[count] = np.inf
-    old, new, one = uint64(start), uint64(0), uint64(1)
-    previous = np.nan
-    for j in range(len(price) - 1, -1, -1):
-        key = sign * price[uint64(j)]
-        if key == previous:  # of two changes to one price the later stands
-            continue
-        previous = key
-        while keys[old] < key:
-            new_keys[new], new_sizes[new] = keys[old], sizes[old]
-            old, new = old + one, new + one
-        old += uint64(keys[old] == key)
-        new_keys[new], new_sizes[new] = key, size[uint64(j)]
-        new += uint64(size[uint64(j)] != 0)
-    for k in range(np.int64(old), count):
-        new_keys[new], new_sizes[new] = keys[uint64(k)], sizes[uint64(k)]
-        new += one
-    for k in range(np.int64(new)):
-        keys[uint64(start + k)] = new_keys[uint64(k)]
-    for k in range(np.int64(new)):
-        sizes[uint64(start + k)] = new_sizes[uint64(k)]
-    book.state[side] = start + np.int64(new)
-
-
-@kernel
-def _apply(book: Book, side: int, price: np.ndarray, size: np.ndarray) -> None:
-    sign, disorder = 1.0 - 2 * side, 0
-    for j in range(1, len(price)):
-        disorder += sign * price[uint64(j)] > sign * price[uint64(j - 1)]
-    if disorder == 0 and len(price) > 0 and book.state[side] < min(32 * len(price), len(price) ** 2):
-        _merge(book, side, price, size)
-    else:
-        _set_each(book, side, price, size)
-    for k in range(book.state[SUSPECTS] - 1, -1, -1):
-        if _mentions(price, sign * book.suspects[k]):
-            book.state[SUSPECTS] -= 1
-            book.suspects[k] = book.suspects[book.state[SUSPECTS]]
-
-
-@kernel
-def _mentions(prices: np.ndarray, price: float) -> bool:
-    for each in prices:  # noqa: SIM110
-        if each == price:
-            return True
-    return False
-
-
-@kernel
-def _replace(book: Book, side: int, price: np.ndarray, size: np.ndarray) -> int:
+def _replace(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> int:
     """Load one side of a snapshot. Gives the number of prices at which it differs from what was there."""
-    before = book.state[side]
+    before, (word, bits) = ladder.tally[side, LEVELS], _touch(ladder, side)
     for k in range(before):
-        book.keys[_BEFORE, k], book.sizes[_BEFORE, k] = book.keys[side, k], book.sizes[side, k]
-    book.state[side] = 0
-    _apply(book, side, price, size)
-    differing = before
-    for k in range(book.state[side]):
-        at = _search(book.keys[_BEFORE], before, book.keys[side, k])
-        if at == before or book.keys[_BEFORE, at] != book.keys[side, k]:
-            differing += 1
-        elif book.sizes[_BEFORE, at] == book.sizes[side, k]:
-            differing -= 1
+        rung, word, bits = _next(ladder.present[side], word, bits)
+        ladder.old_rungs[k], ladder.old_sizes[k] = rung, ladder.sizes[side, rung]
+        ladder.sizes[side, rung], ladder.present[side, word], ladder.suspect[side, rung] = 0, 0, False
+    for place in range(TALLIES):
+        ladder.tally[side, place] = 0
+    ladder.tally[side, FLOOR] = np.searchsorted(ladder.keys[side], ladder.bounds[side])
+    _apply(ladder, side, new, start, end)
+    differing = ladder.tally[side, LEVELS]
+    for k in range(before):
+        size = ladder.sizes[side, ladder.old_rungs[k]]
+        differing += np.int64(size == 0) - np.int64(size == ladder.old_sizes[k])
     return differing
 
 
@@ -180,70 +159,81 @@ def _shows_loss(state: np.ndarray, message: np.void, rule: int) -> bool:
     return skipped and state[AT_SNAPSHOT] == 0 and message["available_at"] - state[LAST_AT] >= RECONNECT_PAUSE
 
 
-@kernel
-def _judge(book: Book, bids: np.ndarray, asks: np.ndarray) -> int:
+@inlined
+def _best_key(ladder: Ladder, side: int) -> float:
+    if not ladder.tally[side, LEVELS]:
+        return -np.inf
+    word, bits = _touch(ladder, side)
+    return ladder.keys[side, _next(ladder.present[side], word, bits)[0]]
+
+
+@inlined
+def _judge(ladder: Ladder, new: Changes, start: int, middle: int, end: int) -> int:
     """A crossed book has missed a delete. It is unproven until the feed speaks of each level that was crossed."""
-    state = book.state
-    if state[SUSPECTS]:
+    if ladder.tally[0, SUSPECTS] or ladder.tally[1, SUSPECTS]:
         return CROSSED
-    if not state[BIDS] or not state[ASKS] or book.keys[0, state[BIDS] - 1] < -book.keys[1, state[ASKS] - 1]:
+    if _best_key(ladder, 0) < -_best_key(ladder, 1):
         return BOOK
-    for side in range(2):
-        other_best = -book.keys[1 - side, state[1 - side] - 1]
-        for k in range(_search(book.keys[side], state[side], other_best), state[side]):
-            if not _mentions(asks if side else bids, abs(book.keys[side, k])):
-                if state[SUSPECTS] == MAX_SUSPECTS:
-                    return BADLY_CROSSED
-                book.suspects[state[SUSPECTS]] = book.keys[side, k]
-                state[SUSPECTS] += 1
+    _suspect(ladder, 0, new, start, middle)
+    _suspect(ladder, 1, new, middle, end)
     return CROSSED
 
 
 @kernel
-def _emit(book: Book, out: Replayed, row: int) -> None:
-    proven = 1 << 30
+def _suspect(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> None:
+    other_best, (word, bits) = -_best_key(ladder, 1 - side), _touch(ladder, side)
+    for _ in range(ladder.tally[side, LEVELS]):
+        rung, word, bits = _next(ladder.present[side], word, bits)
+        if ladder.keys[side, rung] < other_best:
+            break
+        ladder.suspect[side, rung] = True
+        ladder.tally[side, SUSPECTS] += 1
+    _vouch(ladder, side, new, start, end)
+
+
+@inlined
+def _emit(ladder: Ladder, out: Replayed, row: int) -> None:
     for side in range(2):
-        keys, sizes, count, sign = book.keys[side], book.sizes[side], book.state[side], 1.0 - 2 * side
+        keys, sizes, present = ladder.keys[side], ladder.sizes[side], ladder.present[side]
+        count, (word, bits) = ladder.tally[side, LEVELS], _touch(ladder, side)
         out.counts[side, row] = count
-        covered = count == 0 or keys[0] >= book.bounds[side]
-        proven = min(proven, count if covered else count - _search(keys, count, book.bounds[side]))
         for k in range(len(out.top) // 4):
+            price = size = np.nan
+            if k < count:
+                rung, word, bits = _next(present, word, bits)
+                price, size = abs(keys[uint64(rung)]), sizes[uint64(rung)]
             column = uint64(4 * k + 2 * side)
-            out.top[column, uint64(row)] = sign * keys[uint64(count - 1 - k)] if k < count else np.nan
-            out.top[column + uint64(1), uint64(row)] = sizes[uint64(count - 1 - k)] if k < count else np.nan
-    out.counts[2, row] = proven
+            out.top[column, uint64(row)], out.top[column + _ONE, uint64(row)] = price, size
+    out.counts[2, row] = min(ladder.tally[0, COVERED], ladder.tally[1, COVERED])
 
 
 @kernel
-def replay(book: Book, new: Messages, rule: int, wanted: np.ndarray, out: Replayed) -> int:
+def replay(ladder: Ladder, new: Changes, rule: int, wanted: np.ndarray, out: Replayed) -> int:
     """Apply messages in order, and emit the book after each wanted one that leaves a book. Gives their number.
 
-    `book` must have room for all the levels. `available_at` is raised where it would decrease.
+    A message's `available_at` is raised where it would decrease.
     """
-    state, books, end = book.state, 0, 0
+    state, books, end = ladder.state, 0, 0
     for i in range(len(new.messages)):
         message = new.messages[i]
         start, middle, end = end, end + message["bids"], end + message["bids"] + message["asks"]
-        bids, asks = new.price[start:middle], new.price[middle:end]
         out.outcome[i], out.differing[i] = REPEAT, NOT_COMPARED
         if _is_repeat(state, message, rule):
             continue
         outcome = state[OUTCOME]
         live = outcome <= BOOK_AFTER_LOSS or outcome == CROSSED
         if message["is_snapshot"]:
-            state[SUSPECTS] = 0
-            differing = _replace(book, BIDS, bids, new.size[start:middle])
-            differing += _replace(book, ASKS, asks, new.size[middle:end])
-            book.bounds[BIDS], book.bounds[ASKS] = message["bid_floor"], -message["ask_ceiling"]
+            ladder.bounds[0], ladder.bounds[1] = message["bid_floor"], -message["ask_ceiling"]
+            differing = _replace(ladder, 0, new, start, middle) + _replace(ladder, 1, new, middle, end)
             if outcome <= BOOK_AFTER_LOSS and rule == Rule.BYBIT:
                 out.differing[i] = differing
-            outcome = _judge(book, bids, asks)
+            outcome = _judge(ladder, new, start, middle, end)
             if outcome == BOOK and live and _shows_loss(state, message, rule):
                 outcome = BOOK_AFTER_LOSS
         elif live and _follows(state, message, rule):
-            _apply(book, BIDS, bids, new.size[start:middle])
-            _apply(book, ASKS, asks, new.size[middle:end])
-            outcome = _judge(book, bids, asks)
+            _apply(ladder, 0, new, start, middle)
+            _apply(ladder, 1, new, middle, end)
+            outcome = _judge(ladder, new, start, middle, end)
         elif live:
             outcome = SEQUENCE_BREAK
         state[LAST_ID], state[LAST_TS] = message["update_id"], message["ts"]
@@ -251,6 +241,6 @@ def replay(book: Book, new: Messages, rule: int, wanted: np.ndarray, out: Replay
         state[AT_SNAPSHOT] = message["is_snapshot"]
         state[OUTCOME] = out.outcome[i] = outcome
         if outcome <= BOOK_AFTER_LOSS and wanted[i]:
-            _emit(book, out, books)
+            _emit(ladder, out, books)
             books += 1
     return books

@@ -2,49 +2,65 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
 from depthstore.book import kernel
-from depthstore.book.kernel import ASKS, BIDS, Book, Replayed
-from depthstore.book.messages import NO_ID, Messages, Rule, level_offsets
+from depthstore.book.dictionary import Coded
+from depthstore.book.kernel import Changes, Ladder, Replayed
+from depthstore.book.messages import NO_ID, Rule
 
-_SORT_FROM = 4_096
-_SIDES = (("bid", BIDS, 1.0), ("ask", ASKS, -1.0))
+_SIDES = (("bid", 1.0), ("ask", -1.0))
 
 
 class OrderBook:
-    def __init__(self) -> None:
-        empty = np.empty((kernel.ROWS, 0))
-        state = np.zeros(kernel.STATE_SIZE, np.int64)
-        state[kernel.LAST_ID], state[kernel.OUTCOME] = NO_ID, kernel.NO_SNAPSHOT
-        self._book = Book(empty, empty, state, np.full(2, -np.inf), np.zeros(kernel.MAX_SUSPECTS))
+    def __init__(self, saved: Mapping[str, np.ndarray] | None = None) -> None:
+        if saved is None:
+            state = np.zeros(kernel.STATE_SIZE, np.int64)
+            state[kernel.LAST_ID], state[kernel.OUTCOME] = NO_ID, kernel.NO_SNAPSHOT
+            names = ("suspects", "bid_price", "bid_size", "ask_price", "ask_size")
+            saved = {"state": state, "bounds": np.full(2, -np.inf)} | dict.fromkeys(names, np.empty(0))
+        self.checkpoint = saved
+        """The list columns of a `book_checkpoints` row, with levels best first. It is replaced, never changed."""
 
     @property
     def outcome(self) -> int:
         """What came of the last message that was no repeat."""
-        return int(self._book.state[kernel.OUTCOME])
+        return int(self.checkpoint["state"][kernel.OUTCOME])
 
     @property
     def last_available_at(self) -> int:
         """Zero before any message."""
-        return int(self._book.state[kernel.LAST_AT])
+        return int(self.checkpoint["state"][kernel.LAST_AT])
 
     def forget(self) -> None:
         """Have no book until the next snapshot."""
-        self._book.state[kernel.OUTCOME] = kernel.NO_SNAPSHOT
+        state = self.checkpoint["state"].copy()
+        state[kernel.OUTCOME] = kernel.NO_SNAPSHOT
+        self.checkpoint = {**self.checkpoint, "state": state}
 
-    def replay(self, new: Messages, rule: Rule, depth: int, wanted: np.ndarray | None = None) -> Replayed:
+    def replay(
+        self,
+        messages: np.ndarray,
+        price: Coded,
+        size: np.ndarray,
+        rule: Rule,
+        depth: int,
+        wanted: np.ndarray | None = None,
+    ) -> Replayed:
         """Apply messages, and give the top `depth` levels after each (wanted) one that leaves a book."""
-        count = len(new.messages)
+        count, levels = len(messages), int((messages["bids"] + messages["asks"]).sum())
         wanted = np.ones(count, np.bool_) if wanted is None else wanted
-        offsets = level_offsets(new.messages)
-        if not offsets[-1] == len(new.price) == len(new.size) or len(wanted) != count:
-            raise ValueError(
-                f"the messages own {offsets[-1]} levels; got {len(new.price)} and {len(new.size)}"
-            )
-        self._reserve(len(new.price))
+        if not levels == len(price.codes) == len(size) or len(wanted) != count:
+            raise ValueError(f"the messages own {levels} levels; got {len(price.codes)} and {len(size)}")
+        ladder = self._ladder(price.distinct)
+        rungs = np.stack(
+            [
+                np.searchsorted(ladder.keys[side], sign * price.distinct)
+                for side, (_, sign) in enumerate(_SIDES)
+            ]
+        )
         # Rows of a length that is a power of two would all fall in one cache set.
         room = int(wanted.sum()) // 16 * 16 + 24
         out = Replayed(
@@ -53,47 +69,42 @@ class OrderBook:
             np.empty((3, room), np.int32),
             np.empty((4 * depth, room)),
         )
-        books = kernel.replay(self._book, _sorted_if_long(new, offsets), int(rule), wanted, out)
+        changes = Changes(messages, price.codes, rungs, np.require(size, np.float64, "CW"))
+        books = kernel.replay(ladder, changes, int(rule), wanted, out)
+        self.checkpoint = _saved(ladder)
         return out._replace(counts=out.counts[:, :books], top=out.top[:, :books])
 
-    def checkpoint(self) -> dict[str, np.ndarray]:
-        """The list columns of a `book_checkpoints` row. Levels are best first."""
-        book = self._book
-        saved = {"state": book.state.copy(), "bounds": book.bounds.copy()}
-        saved["suspects"] = book.suspects[: book.state[kernel.SUSPECTS]].copy()
-        for name, side, sign in _SIDES:
-            saved[f"{name}_price"] = sign * book.keys[side, : book.state[side]][::-1]
-            saved[f"{name}_size"] = book.sizes[side, : book.state[side]][::-1].copy()
-        return saved
-
-    @classmethod
-    def restore(cls, saved: dict[str, Any]) -> OrderBook:
-        restored = cls()
-        restored._reserve(max(len(saved["bid_price"]), len(saved["ask_price"])))
-        book = restored._book
-        book.state[:], book.bounds[:] = saved["state"], saved["bounds"]
-        book.suspects[: book.state[kernel.SUSPECTS]] = saved["suspects"]
-        for name, side, sign in _SIDES:
-            book.keys[side, : book.state[side]] = sign * np.asarray(saved[f"{name}_price"])[::-1]
-            book.sizes[side, : book.state[side]] = saved[f"{name}_size"][::-1]
-        return restored
-
-    def _reserve(self, more: int) -> None:
-        book = self._book
-        used = int(max(book.state[BIDS], book.state[ASKS]))
-        if book.keys.shape[1] <= used + more:
-            keys, sizes = np.empty((2, kernel.ROWS, (used + more) * 5 // 4 + 1))
-            keys[:, :used], sizes[:, :used] = book.keys[:, :used], book.sizes[:, :used]
-            self._book = book._replace(keys=keys, sizes=sizes)
+    def _ladder(self, prices: np.ndarray) -> Ladder:
+        saved = self.checkpoint
+        prices = np.unique(np.concatenate([prices, saved["bid_price"], saved["ask_price"]]))
+        keys, sizes = np.stack([prices, -prices[::-1]]), np.zeros((2, len(prices)))
+        flags = np.zeros((2, len(prices) // 64 * 64 + 64), np.bool_)
+        tally = np.zeros((2, kernel.TALLIES), np.int64)
+        suspect = np.isin(keys, saved["suspects"])
+        for side, (name, sign) in enumerate(_SIDES):
+            rungs = np.searchsorted(keys[side], sign * saved[f"{name}_price"])
+            sizes[side, rungs], flags[side, rungs] = saved[f"{name}_size"], True
+            floor = np.searchsorted(keys[side], saved["bounds"][side])
+            tally[side] = (
+                len(rungs),
+                (rungs >= floor).sum(),
+                floor,
+                rungs.max(initial=0) // 64,
+                suspect[side].sum(),
+            )
+        present = np.packbits(flags, axis=1, bitorder="little").view("<u8")
+        room = np.empty(len(prices), np.int64), np.empty(len(prices))
+        return Ladder(
+            keys, sizes, present, suspect, tally, saved["bounds"].copy(), saved["state"].copy(), *room
+        )
 
 
-def _sorted_if_long(new: Messages, offsets: np.ndarray) -> Messages:
-    """Levels in no order cost the square of their number, so those of a long message are put best first."""
-    long = np.flatnonzero(np.diff(offsets) >= _SORT_FROM)
-    price, size = (np.require(values.copy() if len(long) else values, np.float64, "CW") for values in new[1:])
-    for i in long:
-        middle = offsets[i] + new.messages["bids"][i]
-        for levels, sign in ((slice(offsets[i], middle), -1), (slice(middle, offsets[i + 1]), 1)):
-            order = np.argsort(sign * price[levels], kind="stable")
-            price[levels], size[levels] = price[levels][order], size[levels][order]
-    return Messages(new.messages, price, size)
+def _saved(ladder: Ladder) -> dict[str, np.ndarray]:
+    saved = {"state": ladder.state, "bounds": ladder.bounds, "suspects": ladder.keys[ladder.suspect]}
+    for side, (name, sign) in enumerate(_SIDES):
+        rungs = np.flatnonzero(ladder.sizes[side])[::-1]
+        saved[f"{name}_price"], saved[f"{name}_size"] = (
+            sign * ladder.keys[side, rungs],
+            ladder.sizes[side, rungs],
+        )
+    return saved

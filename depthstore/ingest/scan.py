@@ -7,10 +7,9 @@ Positions are unsigned where it is hot, as Numba checks a signed index for being
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-inlined = njit(cache=True, nogil=True, error_model="numpy", _nrt=False, forceinline=True)
+from depthstore.book.compiled import inlined, kernel
 
 MISSING = -1
 KEYS = {

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 MEMORY_BYTES = 128 << 20
+# Having freed a block this large, glibc keeps later ones for reuse and does not fault each in afresh.
+np.empty(31 << 20, np.uint8)
 _Key = tuple[str, Day, Feed]
 
 

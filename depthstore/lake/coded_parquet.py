@@ -26,18 +26,18 @@ class Chunk(NamedTuple):
     """One column of a row group, less its nulls."""
 
     distinct: np.ndarray | Sequence[str]
-    """The dictionary. For a boolean column, every value."""
+    """The dictionary or, without `codes`, every value."""
     codes: np.ndarray | None = None
-    """Unsigned indexes into it, or their runs in RLE encoding."""
-    run_width: int = 0
-    """If `codes` are runs, the bytes of a code."""
+    """Indexes into it, as the bytes of the RLE_DICTIONARY encoding."""
     valid: np.ndarray | None = None
     """Which rows are not null, if any is."""
 
 
 class CodedParquet:
-    def __init__(self, sink: pa.NativeFile, schema: pa.Schema, footer: Mapping[bytes, bytes]) -> None:
-        self._sink, self._footer, self._codec = sink, footer, pa.Codec("zstd", 1)
+    def __init__(
+        self, sink: pa.NativeFile, schema: pa.Schema, footer: Mapping[bytes, bytes], level: int
+    ) -> None:
+        self._sink, self._footer, self._codec = sink, footer, pa.Codec("zstd", level)
         self._columns = [(field.name, field.type, _PHYSICAL[field.type]) for field in schema]
         self._groups: list[bytes] = []
         self._rows, self._offset = 0, sink.write(_MAGIC)
@@ -45,9 +45,9 @@ class CodedParquet:
     def write(self, rows: int, chunks: Mapping[str, Chunk]) -> None:
         """Append one row group."""
         described, pieces, inflated = [], [], 0
-        for name, kind, physical in self._columns:
+        for name, _, physical in self._columns:
             chunk, start, extra = chunks[name], self._offset, []
-            pages = [(_DATA_PAGE, 5, _data_header(rows, chunk), _data(rows, chunk))]
+            pages = [(_DATA_PAGE, 5, _data_header(rows, chunk), _data(rows, chunk, physical))]
             if chunk.codes is not None:
                 header = _struct((1, _I32, len(chunk.distinct)), (2, _I32, _PLAIN))
                 pages.insert(0, (_DICTIONARY_PAGE, 7, header, _plain(chunk.distinct, physical)))
@@ -64,7 +64,7 @@ class CodedParquet:
                 extra.append((12, _STRUCT, _statistics(rows, chunk)))
             metadata = _struct(
                 (1, _I32, physical),
-                (2, _LIST, _PLAIN_ENCODINGS if pa.types.is_boolean(kind) else _CODED_ENCODINGS),
+                (2, _LIST, _PLAIN_ENCODINGS if chunk.codes is None else _CODED_ENCODINGS),
                 (3, _LIST, _list(_BINARY, [_binary(name.encode())])),
                 (4, _I32, _ZSTD),
                 (5, _I64, rows),
@@ -103,22 +103,13 @@ def _data_header(rows: int, chunk: Chunk) -> bytes:
     return _struct((1, _I32, rows), (2, _I32, encoding), (3, _I32, _RLE), (4, _I32, _RLE))
 
 
-def _data(rows: int, chunk: Chunk) -> bytes:
+def _data(rows: int, chunk: Chunk, physical: int) -> bytes:
     if chunk.valid is None:
         defined = _varint(rows << 1) + b"\x01"
     else:
         defined = _varint((rows + 7) // 8 << 1 | 1) + _bits(chunk.valid)
-    parts: list[Any] = [struct.pack("<I", len(defined)), defined]
-    codes = chunk.codes
-    if codes is None:
-        parts.append(_bits(chunk.distinct))
-    elif chunk.run_width or not len(codes):
-        parts += bytes([8 * (chunk.run_width or codes.itemsize)]), codes
-    else:
-        # Packed at the full width of their type, the codes are their own bytes, in groups of eight.
-        header = bytes([8 * codes.itemsize]) + _varint((len(codes) + 7) // 8 << 1 | 1)
-        parts += header, codes, bytes(-len(codes) % 8 * codes.itemsize)
-    return b"".join(parts)
+    values = _plain(chunk.distinct, physical) if chunk.codes is None else chunk.codes.data
+    return b"".join([struct.pack("<I", len(defined)), defined, values])
 
 
 def _bits(flags: Any) -> bytes:
@@ -126,6 +117,8 @@ def _bits(flags: Any) -> bytes:
 
 
 def _plain(values: np.ndarray | Sequence[str], physical: int) -> bytes:
+    if physical == 0:
+        return _bits(values)
     if isinstance(values, np.ndarray):
         return values.astype({1: "<i4", 2: "<i8", 5: "<f8"}[physical], copy=False).tobytes()
     return b"".join(struct.pack("<I", len(text)) + text for text in map(str.encode, values))

@@ -44,7 +44,7 @@ class TableLog:
         if not storage.exists(f"{folder_of(name)}/_delta_log"):
             return None
         try:
-            delta = DeltaTable(storage.uri(folder_of(name)))
+            delta = _delta(storage, name)
         except TableNotFoundError:
             return None
         if as_of is not None:
@@ -68,6 +68,7 @@ class TableLog:
                     mode="ignore",
                     partition_by=list(table.partition_by),
                     description=table.description,
+                    storage_options=storage.options,
                     configuration={
                         "delta.enableExpiredLogCleanup": "false",
                         "delta.checkpointInterval": "20",
@@ -78,7 +79,7 @@ class TableLog:
                 # Another writer may have created it at the same moment.
                 if cls.open(storage, table.name) is None:
                     raise
-            log = cls(storage, table.name, DeltaTable(storage.uri(folder_of(table.name))))
+            log = cls(storage, table.name, _delta(storage, table.name))
         if log.table.schema.names != table.schema.names:
             raise DepthstoreError(
                 f"{storage.uri(folder_of(table.name))}: the table has other columns than those being written. "
@@ -112,7 +113,11 @@ class TableLog:
     def earlier(self) -> Iterator["TableLog"]:
         """The versions before this one, newest first."""
         for version in reversed(range(self.delta.version())):
-            yield TableLog(self.storage, self.name, DeltaTable(self.delta.table_uri, version=version))
+            yield TableLog(self.storage, self.name, _delta(self.storage, self.name, version))
+
+
+def _delta(storage: Storage, name: str, version: int | None = None) -> DeltaTable:
+    return DeltaTable(storage.uri(folder_of(name)), version, storage.options)
 
 
 def commit(storage: Storage, table: Table, staged: Sequence[Staged], remove: Iterable[Key] = ()) -> None:
@@ -121,6 +126,8 @@ def commit(storage: Storage, table: Table, staged: Sequence[Staged], remove: Ite
     for key in remove:
         groups[key[:-1]][key] = None
     for file in staged:
+        if not storage.exists(file.path):
+            raise DepthstoreError(f"{storage.uri(file.path)} was deleted before its commit. Run this again.")
         groups[file.key[:-1]][file.key] = file
     for group in groups.values():
         for attempt in range(1, _COMMIT_ATTEMPTS + 1):

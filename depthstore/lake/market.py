@@ -39,6 +39,8 @@ def books_table(depth: int) -> Table:
                 ("source_id", pa.string()),
             ]
         ),
+        # Most of a book repeats the row before, which the faster level finds as well.
+        parquet={"compression_level": -3},
     )
 
 

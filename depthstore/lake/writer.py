@@ -63,7 +63,10 @@ class PartitionWriter:
     def write_coded(self, rows: int, chunks: Mapping[str, Chunk]) -> None:
         """Append one row group of coded columns. A partition is written this way or by `write`, not both."""
         if rows:
-            self._writer = self._writer or CodedParquet(self._sink, self._schema, self._footer)
+            if self._writer is None:
+                self._writer = CodedParquet(
+                    self._sink, self._schema, self._footer, _options(self._table)["compression_level"]
+                )
             self._writer.write(rows, chunks)
             self._rows += rows
 

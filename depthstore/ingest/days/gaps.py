@@ -16,7 +16,6 @@ _CAUSES = {
     kernel.NO_SNAPSHOT: "no_snapshot",
     kernel.SEQUENCE_BREAK: "sequence_break",
     kernel.CROSSED: "crossed_book",
-    kernel.BADLY_CROSSED: "crossed_book",
 }
 
 

@@ -1,14 +1,14 @@
 """The rows that a replayed stretch adds to each table, as coded columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from depthstore.book import kernel
-from depthstore.book.dictionary import code, run_lengths
+from depthstore.book.dictionary import Coded, bit_packed, code, run_lengths
 from depthstore.book.kernel import Replayed
-from depthstore.book.messages import NO_ID, Messages
+from depthstore.book.messages import NO_ID
 from depthstore.lake.coded_parquet import Chunk
 from depthstore.lake.market import level_columns
 
@@ -19,16 +19,18 @@ class Stretch(NamedTuple):
     """Replayed messages of one source, less the repeats."""
 
     source_id: str
-    new: Messages
+    messages: np.ndarray
+    price: Coded
+    size: np.ndarray
     replayed: Replayed
-    before: dict[str, np.ndarray]
+    before: Mapping[str, np.ndarray]
     """The checkpoint before them."""
     sequence: int
     """That of the first."""
 
 
 def message_rows(stretch: Stretch) -> Rows:
-    messages = stretch.new.messages
+    messages = stretch.messages
     columns = {name: _numbers(messages[name]) for name in ("bids", "asks", "bid_floor", "ask_ceiling")}
     columns |= {
         name: _numbers(messages[name], messages[name] != NO_ID) for name in ("first_id", "previous_id")
@@ -38,17 +40,15 @@ def message_rows(stretch: Stretch) -> Rows:
 
 
 def update_rows(stretch: Stretch) -> Rows:
-    messages, price, size = stretch.new
+    messages, rows = stretch.messages, len(stretch.size)
     sides = np.column_stack([messages["bids"], messages["asks"]])
     counts, snapshots = messages["bids"] + messages["asks"], messages["is_snapshot"]
     chosen = np.flatnonzero(counts)
-    return len(price), _stamps(stretch, chosen, counts[chosen]) | {
-        "is_snapshot": Chunk(
-            np.repeat(snapshots, counts) if snapshots.any() else np.zeros(len(price), np.bool_)
-        ),
+    return rows, _stamps(stretch, chosen, counts[chosen]) | {
+        "is_snapshot": Chunk(np.repeat(snapshots, counts) if snapshots.any() else np.zeros(rows, np.bool_)),
         "side": _text(("bid", "ask"), np.tile([0, 1], len(messages)), sides.ravel()),
-        "price": _numbers(price),
-        "size": _numbers(size),
+        "price": _packed(stretch.price),
+        "size": _numbers(stretch.size),
     }
 
 
@@ -67,7 +67,7 @@ def book_rows(stretch: Stretch, after_gap: np.ndarray, source_depth: int | None)
 
 
 def check_rows(stretch: Stretch) -> Rows:
-    differing, ids = stretch.replayed.differing, stretch.new.messages["update_id"]
+    differing, ids = stretch.replayed.differing, stretch.messages["update_id"]
     compared = np.flatnonzero(differing != kernel.NOT_COMPARED)
     same = np.diff(ids, prepend=stretch.before["state"][kernel.LAST_ID])[compared] == 0
     columns = {"same_update_id": Chunk(same), "differing_levels": _numbers(differing[compared])}
@@ -75,7 +75,7 @@ def check_rows(stretch: Stretch) -> Rows:
 
 
 def _stamps(stretch: Stretch, chosen: np.ndarray, repeats: np.ndarray | None = None) -> dict[str, Chunk]:
-    messages = stretch.new.messages
+    messages = stretch.messages
     ids = messages["update_id"][chosen]
     return {
         "ts": _numbers(messages["ts"][chosen], None, repeats),
@@ -94,15 +94,20 @@ def _numbers(values: np.ndarray, valid: np.ndarray | None = None, repeats: np.nd
         values = values[valid]
         if repeats is not None:
             valid, repeats = np.repeat(valid, repeats), repeats[valid]
-    distinct, codes = code(values if values.itemsize == 8 else values.astype(np.int64))
-    if len(distinct) <= 256:
-        codes = codes.astype(np.uint8)
+    if repeats is None and len(values) and values.dtype == np.int64:
+        # Times and ids hardly repeat, so a dictionary would only add to them.
+        return Chunk(values, None, valid)
+    coded = code(values if values.itemsize == 8 else values.astype(np.int64))
     if repeats is None:
-        return Chunk(distinct, codes, 0, valid)
-    return Chunk(distinct, run_lengths(codes, repeats), codes.itemsize, valid)
+        return _packed(coded, valid)
+    return Chunk(coded.distinct, run_lengths(coded.codes, len(coded.distinct), repeats), valid)
+
+
+def _packed(coded: Coded, valid: np.ndarray | None = None) -> Chunk:
+    return Chunk(coded.distinct, bit_packed(coded.codes, len(coded.distinct)), valid)
 
 
 def _text(
     names: Sequence[str], codes: Sequence[int] | np.ndarray, repeats: Sequence[int] | np.ndarray
 ) -> Chunk:
-    return Chunk(names, run_lengths(np.asarray(codes, np.uint8), np.asarray(repeats)), 1)
+    return Chunk(names, run_lengths(np.asarray(codes), len(names), np.asarray(repeats)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from depthstore.book import kernel
+from depthstore.book.dictionary import code
 from depthstore.book.messages import NO_ID, Messages
 from depthstore.book.order_book import OrderBook
 from depthstore.book.stretches import stretches
@@ -43,17 +44,17 @@ def write_day(lake: Lake, plan: DayPlan, supply: Supply, book: OrderBook) -> dic
             out["book_messages"].write_coded(*message_rows(stretch))
 
         def write_books(stretch: Stretch) -> None:
-            after_gap = gaps.add(stretch.replayed.outcome, stretch.new.messages["available_at"])
+            after_gap = gaps.add(stretch.replayed.outcome, stretch.messages["available_at"])
             out["books"].write_coded(*book_rows(stretch, after_gap, plan.feed.depth))
             out["snapshot_checks"].write_coded(*check_rows(stretch))
 
-        def save(saved: dict[str, np.ndarray]) -> None:
+        def save(saved: Mapping[str, np.ndarray]) -> None:
             place = {
                 "available_at": saved["state"][kernel.LAST_AT],
                 "sequence": sequence,
                 "level_offset": levels,
             }
-            row = place | saved | {"rule": int(plan.feed.rule)}
+            row = {**place, **saved, "rule": int(plan.feed.rule)}
             out["book_checkpoints"].write(pa.table({name: [value] for name, value in row.items()}))
 
         for stretch in _replay(plan.parts, supply, book, depth):
@@ -62,12 +63,12 @@ def write_day(lake: Lake, plan: DayPlan, supply: Supply, book: OrderBook) -> dic
                 books_thread.submit(write_books, stretch),
             )
             save(stretch.before)
-            sequence, levels = sequence + len(stretch.new.messages), levels + len(stretch.new.price)
+            sequence, levels = sequence + len(stretch.messages), levels + len(stretch.size)
             while len(writing) > 2 * _WRITTEN_BEHIND:
                 writing.popleft().result()
         for each in writing:
             each.result()
-        save(book.checkpoint())
+        save(book.checkpoint)
         out["gaps"].write(gaps.table())
     return {name: writer.staged for name, writer in out.items()}
 
@@ -78,7 +79,7 @@ def opening_book(lake: Lake, plan: DayPlan, supply: Supply) -> OrderBook:
     while earlier is not None:
         if lake.is_current("books", earlier.day, earlier.provenance):
             stream = StoredStream(lake, earlier.day)
-            book = OrderBook.restore(stream.checkpoint(len(stream)))
+            book = OrderBook(stream.checkpoint(len(stream)))
             break
         unbuilt.append(since_anchor(earlier.parts))
         earlier = None if unbuilt[-1][0].piece.anchored else earlier.previous
@@ -95,16 +96,19 @@ def _replay(parts: tuple[Part, ...], supply: Supply, book: OrderBook, depth: int
             book.forget()
         rows = supply.spool(part).parts(part.piece)
         for new in stretches(_until(rows, parts[i + 1].piece) if i + 1 < len(parts) else rows):
-            before = book.checkpoint()
-            replayed = book.replay(new, part.piece.feed.rule, depth)
+            before, price = book.checkpoint, code(new.price)
+            replayed = book.replay(new.messages, price, new.size, part.piece.feed.rule, depth)
             kept = np.flatnonzero(replayed.outcome != kernel.REPEAT)
             if len(kept) < len(new.messages):
                 new = new.take(kept)
+                price = code(new.price)
                 replayed = replayed._replace(
                     outcome=replayed.outcome[kept], differing=replayed.differing[kept]
                 )
             if len(kept):
-                yield Stretch(part.source.source_id, new, replayed, before, sequence)
+                yield Stretch(
+                    part.source.source_id, new.messages, price, new.size, replayed, before, sequence
+                )
                 sequence += len(kept)
 
 
