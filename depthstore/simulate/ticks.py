@@ -17,7 +17,7 @@ from depthstore.simulate.kernels import STEP
 from depthstore.simulate.parameters import check_range, check_symbol
 from depthstore.times import DAY, day_of, duration, instant, midnight, to_micros
 
-STEPS_A_RUN = 4096
+CHANGES_A_RUN = 250_000
 MESSAGE_COLUMNS = ["ts", "published_at", "update_id", "seq", "bids", "asks"]
 
 
@@ -94,13 +94,14 @@ class TickMarket:
         rng = np.random.default_rng(self.seed)
         rules, book = self._rules(rng), self._book(start)
         scale = np.array([_units(self.tick), _units(self.lot)])
+        longest = max(1, int(CHANGES_A_RUN / max(self.changes, 60)))
         day, opening, trade_id = day_of(start), start, 1
         while (now := int(book.clock[0])) < end:
             turn = midnight(day) + DAY + tail * STEP
             if now == turn:
                 day, opening = day + timedelta(days=1), now
                 continue
-            steps = 1 if now == opening else min((min(turn, end) - now) // STEP, STEPS_A_RUN)
+            steps = 1 if now == opening else min((min(turn, end) - now) // STEP, longest)
             out = kernels.Output(
                 np.empty((steps, len(MESSAGE_COLUMNS)), np.int64),
                 np.empty((steps * 4 * self.depth + 1, 2), np.int64),

@@ -151,7 +151,7 @@ def test_the_market_depends_on_its_seed_and_not_on_how_it_is_cut(monkeypatch, tm
     books = market.true_books()
     paths = [simulate.write_bybit(market, tmp_path / name)[0] for name in "ab"]
     assert paths[0].read_bytes() == paths[1].read_bytes()
-    monkeypatch.setattr(ticks, "STEPS_A_RUN", 7)
+    monkeypatch.setattr(ticks, "CHANGES_A_RUN", 420)
     assert market.true_books().equals(books)
     assert not replace(market, seed=9).true_books().equals(books)
 

@@ -10,7 +10,7 @@ from depthstore.errors import InputError
 from depthstore.ingest.calendar.layout import ROLES, layout_of
 from depthstore.ingest.tabular import LINE, Table
 
-MAX_ROWS = 1_000_000
+MAX_ROWS = 500_000
 MAX_CELL_CHARS = 500
 _MISSING = r"(?i)^(nan|nat|null|n/a|#n/a|<na>|\\n|[-\x{2013}\x{2014}]+)$"
 
@@ -22,8 +22,9 @@ class BadCell(ValueError):
 class Cells:
     def __init__(self, table: Table) -> None:
         self.table, self.layout = table, layout_of(table.names)
-        if "country" not in self.layout.columns:
-            raise table.error("a calendar needs a column named country or currency. Add one.")
+        for role, names in (("country", "country or currency"), ("name", "name, event or title")):
+            if role not in self.layout.columns:
+                raise table.error(f"a calendar needs a column named {names}. Add one.")
         keys, frames, rows = self.layout.columns, [], 0
         for frame in table.frames(dict.fromkeys(keys.values(), pl.String)):
             if (rows := rows + len(frame)) > MAX_ROWS:
@@ -61,5 +62,5 @@ class Cells:
 def _tidy(key: str | None) -> pl.Expr:
     if key is None:
         return pl.lit(None, pl.String)
-    text = pl.col(key).str.replace_all(r"\s{2,}|[^\S ]", " ")
+    text = pl.col(key).str.normalize("NFKC").str.replace_all(r"\s{2,}|[^\S ]", " ")
     return pl.when(~text.str.contains(_MISSING)).then(text)

@@ -21,7 +21,7 @@ from depthstore.ingest.tabular import LINE, Table, column_key, find_table
 from depthstore.ingest.tabular.opening import HEADER_WITHIN_LINES
 from depthstore.ingest.tabular.table import Wanted
 
-MAX_DOCUMENT_BYTES = 128 << 20
+MAX_DOCUMENT_BYTES = 64 << 20
 _BATCH_ROWS = 20_000
 _MAX_COLUMNS = 64
 Row = tuple[int, Sequence[str | None]]

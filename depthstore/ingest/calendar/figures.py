@@ -42,9 +42,11 @@ def figures(cells: Cells) -> pl.DataFrame:
     """Each of `VALUES` as a number and, as `<name>_text`, as written. 250K is 250,000 and 3.2% is 3.2."""
     potency = pl.col("potency").str.extract("^([KMBT])$").fill_null("")
     texts = cells.frame.select(pl.col(VALUES) + potency)
-    matches = map(_FIGURE.fullmatch, pl.concat(texts.get_columns()).drop_nulls().unique())
+    # The minus sign of typography, and those of accountants: (1.5) and 1.5-.
+    signed = texts.select(pl.all().str.replace(r"^\((.+)\)$|^([^-]+)-$|^[\x{2212}\x{2013}](.+)", "-$1$2$3"))
+    matches = map(_FIGURE.fullmatch, pl.concat(signed.get_columns()).drop_nulls().unique())
     marks = {_decimal_mark(match[3]) for match in matches if match} - {None}
-    numbers = [cells.parse(text, partial(_number, marks=marks), pl.Float64) for text in texts]
+    numbers = [cells.parse(text, partial(_number, marks=marks), pl.Float64) for text in signed]
     return pl.DataFrame([*numbers, *texts.select(pl.all().name.suffix("_text"))])
 
 
@@ -67,7 +69,7 @@ def _decimal_mark(digits: str) -> str | None:
 
 def _number(text: str, marks: set[str | None]) -> float | None:
     """None for what is not one number, such as `<0.1%`, a vote of `2-0-7` or an auction's `4.10|2.5`."""
-    match = _FIGURE.fullmatch(text.replace("\N{MINUS SIGN}", "-"))
+    match = _FIGURE.fullmatch(text)
     if match is None:
         return None
     before, after, digits, exponent, unit = match.groups()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 FOREX_FACTORY, FXSTREET, INVESTING, PLAIN = "forexfactory", "fxstreet", "investing", "plain"
 VALUES = ("actual", "forecast", "previous")
-_ZONE = r"(_(utc|gmt|local|[ce]t|[ce][sd]t|cest|bst|jst))?"
+_ZONE = r"(_?(utc|gmt|local|[ce]t|[ce][sd]t|cest|bst|jst))?"
 _SPELLINGS = {
     "date": [f"(release_|event_)?date{_ZONE}"],
     "time": [
@@ -30,6 +30,8 @@ _SPELLINGS = {
     "tentative": ["(is_?)?tentative|date_?span"],
 }
 ROLES = tuple(_SPELLINGS)
+_CHOICES = [(role, pattern) for role, patterns in _SPELLINGS.items() for pattern in patterns]
+_ANY = re.compile("|".join(f"(?P<_{number}>{pattern})" for number, (_, pattern) in enumerate(_CHOICES)))
 
 
 class Layout(NamedTuple):
@@ -57,10 +59,10 @@ class Layout(NamedTuple):
 
 
 def is_calendar(keys: Sequence[str]) -> bool:
+    if re.search("price|bid|ask", " ".join(keys)):
+        return False
     roles = _columns(keys).keys()
-    market_data = any(re.search("price|bid|ask", key) for key in keys)
-    placed = roles & {"date", "time"} and roles & {"country", "importance"}
-    return bool("name" in roles and placed and not market_data)
+    return bool(roles & {"date", "time"}) and len(roles & {"name", "country", "importance"}) >= 2
 
 
 def layout_of(keys: Sequence[str]) -> Layout:
@@ -80,15 +82,10 @@ def layout_of(keys: Sequence[str]) -> Layout:
 
 
 def _columns(keys: Sequence[str]) -> dict[str, str]:
-    columns = {}
-    for role, patterns in _SPELLINGS.items():
-        # The FXStreet API runs its words together, as in `dateUtc`.
-        found = (
-            key
-            for each in patterns
-            for key in keys
-            if re.fullmatch(each, re.sub("(?<=[a-z])utc$", "_utc", key))
-        )
-        if key := next(found, None):
-            columns[role] = key
-    return columns
+    """For each role, the column with the earliest of its spellings."""
+    found = sorted(
+        (int(match.lastgroup[1:]), place)
+        for place, key in enumerate(keys)
+        if (match := _ANY.fullmatch(key)) and match.lastgroup
+    )
+    return {_CHOICES[choice][0]: keys[place] for choice, place in reversed(found)}

@@ -31,7 +31,7 @@ def schedule(cells: Cells, options: Options, country: pl.Series, holiday: pl.Ser
     An untimed row is at 00:00 UTC of its date. A row with no date has nulls. `asked` is true where the zone
     came from the user.
     """
-    parts = _parts(cells)
+    parts = _parts(cells, options.date_order)
     days = across_new_year(cells, _days(cells, parts["day"], options.date_order))
     rows = pl.DataFrame(
         {
@@ -59,7 +59,7 @@ def schedule(cells: Cells, options: Options, country: pl.Series, holiday: pl.Ser
     return rows.select("wall", "asked", release_at=release_at, timed=timed)
 
 
-def _parts(cells: Cells) -> pl.DataFrame:
+def _parts(cells: Cells, order: str | None) -> pl.DataFrame:
     """The text of each row's `day`, `clock` and `zone`."""
     rows, columns = cells.frame.select("date", "time", "tz", "year"), cells.layout.columns
     date, time = pl.col("date"), pl.col("time")
@@ -71,9 +71,20 @@ def _parts(cells: Cells) -> pl.DataFrame:
     else:
         # A time with a date of its own is whole, unless that date is a spreadsheet's day zero.
         whole = timed["day"].str.contains(r"\b(19[7-9]\d|20\d\d)\b") & timed["clock"].is_not_null()
+        if (twice := whole & (timed["day"] != dated["day"])).any():
+            first, second = (
+                _days(cells, each["day"].set(~twice.fill_null(False), None), order) for each in (dated, timed)
+            )
+            if (apart := (first - second).dt.total_days().abs() > 1).any():
+                raise cells.error(
+                    apart,
+                    f"the columns {columns['date']} and {columns['time']} give different days. Delete the one that "
+                    "is not the release's.",
+                )
+        own_clock = dated["clock"].str.replace(r"^0?0:00[:.0]*$", "").replace("", None)
         parts = rows.select(
             day=pl.when(whole).then(timed["day"]).otherwise(dated["day"]),
-            clock=pl.coalesce(timed["clock"], time),
+            clock=pl.coalesce(timed["clock"], time, own_clock),
             zone=pl.coalesce(timed["zone"], dated["zone"]),
         )
     day, has_year = pl.col("day"), pl.col("day").str.contains(r"\d{4}|\d+\D+\d+\D+\d+")

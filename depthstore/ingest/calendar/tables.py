@@ -32,7 +32,12 @@ class CalendarSettings(Section):
 
 
 def calendar_is_current(lake: Lake, source_ids: Mapping[str, str]) -> bool:
-    """Whether the tables were made from these sources, by fingerprint, and the present settings."""
+    """Whether the tables hold all these sources, by fingerprint, under the present settings."""
+    kept = lake.files(CALENDAR_SOURCES.name)
+    return all((source,) in kept for source in source_ids) and _is_merged(lake, source_ids)
+
+
+def _is_merged(lake: Lake, source_ids: Mapping[str, str]) -> bool:
     if not source_ids and not lake.files(CALENDAR.name):
         return True
     provenance = _provenance(lake, source_ids)
@@ -52,7 +57,7 @@ def update_calendar(
     superseded = [key for key in lake.files(CALENDAR_SOURCES.name) if key[0] not in source_ids]
     if staged or superseded:
         lake.commit(CALENDAR_SOURCES, staged, superseded)
-    if calendar_is_current(lake, source_ids):
+    if _is_merged(lake, source_ids):
         return
 
     source_id = pl.col("fingerprint").replace(dict(source_ids))

@@ -81,6 +81,13 @@ def test_date_order_is_settled_by_the_whole_file(calendar):
         calendar(PLAIN, "2025-03-04 10:00Z,US,A", "13/04/2025 10:00Z,US,B")
 
 
+def test_a_date_beside_a_whole_time_must_agree_with_it(calendar):
+    header = "date,timestamp,country,name"
+    assert calendar(header, "2025-01-31,2025-01-30T23:50Z,JP,GDP")["release_at"][0] == utc("2025-01-30 23:50")
+    with pytest.raises(InputError, match="line 2: the columns date and timestamp give different days"):
+        calendar(header, "2025-01-31,2025-06-01T09:12Z,JP,GDP")
+
+
 def test_a_page_fills_dates_and_times_down_but_not_across_days(calendar):
     frame = calendar(
         "date,time,currency,impact,event",
@@ -145,6 +152,7 @@ def test_figures(calendar):
         "-$1.1M": -1.1e6,
         "9k": 9000,
     }
+    expected |= {"(1.5)": -1.5, "2.5-": -2.5, "\N{MINUS SIGN}0.4%": -0.4}
     expected |= dict.fromkeys(["<0.1%", "2-0-7", "4.10|2.5", "Pass"])
     rows = [f'2025-01-30 10:00Z,US,{number},"{text}"' for number, text in enumerate(expected)]
     assert dict(calendar(f"{PLAIN},actual", *rows)["actual_text", "actual"].rows()) == expected

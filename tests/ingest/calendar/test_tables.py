@@ -105,7 +105,7 @@ def test_settings_and_sources_make_the_tables_stale_and_gone_files_keep_their_ro
     lake, sources = Lake(lake.address), {"a": "a.csv", "never_read": "b.csv"}
     assert not calendar_is_current(lake, {"a": "a.csv"})
     update_calendar(lake, sources, gone)
-    assert calendar_is_current(lake, sources)
+    assert not calendar_is_current(lake, sources)
     assert lake.scan(CALENDAR).collect()["known_at", "available_at"].rows() == [
         (utc("2025-01-30 07:00"), utc("2025-01-30 09:00:00.005"))
     ]
