@@ -1,9 +1,11 @@
 """Source files, and the market tables that are read from them."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock
+from pydantic import Field
 
 from depthstore.assets.step import MONTHS, LakeResource, Stage, Step, month_of, row_counts, schema_metadata
 from depthstore.ingest import builder, pipeline
@@ -14,16 +16,20 @@ from depthstore.times import Month
 READABLE = "every_file_is_readable"
 
 
+class Files(dg.Config):
+    only: list[str] | None = Field(None, description="The files to read. By default, all that have changed.")
+
+
 @dg.asset(
     group_name="sources",
     metadata=schema_metadata(SOURCES),
     check_specs=[dg.AssetCheckSpec(READABLE, asset="sources")],
 )
-def sources(context: dg.AssetExecutionContext, lake: LakeResource) -> dg.MaterializeResult:
+def sources(context: dg.AssetExecutionContext, config: Files, lake: LakeResource) -> dg.MaterializeResult:
     """Each vendor file in the source folders, with its format, its hash and the days that it covers."""
-    opened = lake.open()
+    opened, only = lake.open(), None if config.only is None else map(Path, config.only)
     with FileLock(opened.storage.workspace / "sources.lock"):
-        outcome = pipeline.register_changes(opened, context.log.info)
+        outcome = pipeline.register_changes(opened, context.log.info, only)
     refused = dg.MetadataValue.json([str(error) for error in outcome.failed])
     return dg.MaterializeResult(
         metadata={"dagster/row_count": len(registered(opened)), "files_read": len(outcome.read)},

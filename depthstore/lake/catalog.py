@@ -1,29 +1,114 @@
 """`catalog.duckdb`: views only, so that any DuckDB client can query the lake with no extension."""
 
+import json
 from pathlib import Path
 
-import duckdb
+import xxhash
 from filelock import FileLock
 
-from depthstore.lake.lake import Lake
-from depthstore.lake.sql import OFFLINE, create_views, view_names
+from depthstore.errors import DepthstoreError
+from depthstore.lake.lake import SQL_SCHEMAS, Lake
+from depthstore.lake.market import market_tables
+from depthstore.lake.provenance import fingerprint
+from depthstore.lake.writer import folder_of
 
 FILE_NAME = "catalog.duckdb"
+_Stamps = dict[str, str]
+"""Each view, with a fingerprint of the lake's address and of its table's version."""
 
 
 def write_catalog(lake: Lake) -> str:
-    """Make the catalog anew and rename it into place, so that clients with the old one open are undisturbed."""
-    # Under the lock, a catalog of older files cannot replace one of newer files.
-    with FileLock(lake.storage.workspace / "catalog.lock"), lake.storage.scratch() as scratch:
-        lake.refresh()
-        draft = Path(scratch) / FILE_NAME
-        with duckdb.connect(draft, config={**OFFLINE}) as connection:
-            if lake.storage.remote:
-                from fsspec.implementations.arrow import ArrowFSWrapper
+    """Bring the catalog up to date and rename it into place, so that clients with the old one are undisturbed.
 
-                connection.register_filesystem(ArrowFSWrapper(lake.storage.filesystem))
-            connection.begin()
-            create_views(connection, lake, view_names(lake))
-            connection.commit()
-        lake.storage.put(FILE_NAME, draft.read_bytes())
-    return lake.storage.uri(FILE_NAME)
+    Only the views whose tables have changed are bound again.
+    """
+    storage = lake.storage
+    record = storage.workspace / "catalog.json"
+    with FileLock(storage.workspace / "catalog.lock"):
+        content = storage.get(FILE_NAME) or b""
+        written = _recorded(record, content)
+        # The lock does not reach other machines, so look again after writing: ours may have replaced a newer one.
+        while (stamps := _stamps(lake)) != written:
+            content = _updated(lake, content if written else b"", written, stamps)
+            storage.put(FILE_NAME, content)
+            record.write_text(json.dumps({xxhash.xxh3_64_hexdigest(content): stamps}))
+            written = stamps
+    return storage.uri(FILE_NAME)
+
+
+def _recorded(record: Path, content: bytes) -> _Stamps:
+    """What this catalog was made from, if this machine made it."""
+    try:
+        return dict(json.loads(record.read_text()).get(xxhash.xxh3_64_hexdigest(content), {}))
+    except (FileNotFoundError, json.JSONDecodeError):
+        return {}
+
+
+def _stamps(lake: Lake) -> _Stamps:
+    from depthstore.lake.sql import view_names
+
+    stamps = {}
+    for view, table in view_names(lake).items():
+        entries = lake.storage.list(f"{folder_of(table)}/_delta_log")
+        commits = ((each.base_name, each.mtime_ns) for each in entries if each.base_name.endswith(".json"))
+        stamps[view] = fingerprint(lake.address, lake.settings.depth, table, max(commits, default=None))
+    return stamps
+
+
+def _updated(lake: Lake, content: bytes, written: _Stamps, stamps: _Stamps) -> bytes:
+    import duckdb
+
+    from depthstore.lake.sql import OFFLINE, _select, qualified, view_names
+
+    lake.refresh()
+    tables, always = view_names(lake), {table.name: table for table in market_tables(lake.settings.depth)}
+    changed = [view for view in {**written, **stamps} if written.get(view) != stamps.get(view)]
+    with lake.storage.scratch() as scratch:
+        draft = Path(scratch) / FILE_NAME
+        if content and len(changed) < len(stamps):
+            draft.write_bytes(content)
+        try:
+            # DuckDB 1 cannot open the default format of later versions.
+            with duckdb.connect(draft, config={**OFFLINE, "storage_compatibility_version": "v1.0.0"}) as db:
+                if lake.storage.remote:
+                    from fsspec.implementations.arrow import ArrowFSWrapper
+
+                    db.register_filesystem(ArrowFSWrapper(lake.storage.filesystem))
+                db.begin()
+                for schema in (*SQL_SCHEMAS, _marker(lake)):
+                    db.execute(f"create schema if not exists {schema}")
+                for view in changed:
+                    db.execute(f"drop view if exists {qualified(view)}")
+                    log = lake.log(tables[view]) if view in tables else None
+                    if table := log.table if log else always.get(view):
+                        rows = _select(db, lake, table)
+                        db.execute(f"create view {qualified(view)} as from ({rows}) where {_at_home(lake)}")
+                db.commit()
+                db.checkpoint()
+        except duckdb.Error as error:
+            raise DepthstoreError(
+                f"{lake.storage.uri(FILE_NAME)} was left as it was: {error}\nFree space if the disk is full, or "
+                "run `depthstore check` if a file is damaged. Then run `depthstore catalog`."
+            ) from None
+        return draft.read_bytes()
+
+
+def _marker(lake: Lake) -> str:
+    """An empty schema, by which a view finds its own database under whatever name that was attached."""
+    return f"lake_{fingerprint(lake.address)}"
+
+
+def _at_home(lake: Lake) -> str:
+    """Views hold absolute paths, so those of a copied lake would read the original. This makes them fail."""
+    from depthstore.lake.sql import literal
+
+    home = lake.storage.uri(FILE_NAME)
+    problem = (
+        f"This catalog works only when opened as {home}. If the lake was copied or moved, run "
+        "`depthstore catalog --lake DIR` on it."
+    )
+    return (
+        f"(select case when bool_or(path <> {literal(home)}) then error({literal(problem)}) else true end "
+        f"from duckdb_databases() join duckdb_schemas() using (database_name) "
+        f"where schema_name = '{_marker(lake)}')"
+    )

@@ -2,13 +2,15 @@
 
 import contextlib
 import os
-import tempfile
+import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.fs as pafs
 
+from depthstore.errors import DepthstoreError
 from depthstore.lake.provenance import fingerprint
 
 
@@ -18,8 +20,12 @@ class Storage:
     def __init__(self, address: str | os.PathLike[str]) -> None:
         text = os.fspath(address)
         self.remote = text.startswith("s3://")
+        if "://" in text and not self.remote:
+            raise DepthstoreError(f"A lake is a folder or an s3:// address; got {text!r}.")
         self.address = text.rstrip("/") if self.remote else str(Path(text).expanduser().resolve())
-        self.filesystem = _s3() if self.remote else pafs.LocalFileSystem()
+        self.options = _s3_options() if self.remote else {}
+        """The `storage_options` of deltalake and Polars."""
+        self.filesystem = _s3(self.options) if self.remote else pafs.LocalFileSystem()
 
     def uri(self, relative: str) -> str:
         """As DuckDB, Polars and deltalake take it."""
@@ -34,14 +40,24 @@ class Storage:
         """A local folder for what is not data: scratch files, locks and Dagster's own records."""
         if self.remote:
             cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-            folder = cache / "depthstore" / fingerprint(self.address)
+            folder = cache / "depthstore" / fingerprint(self.address, self.options.get("aws_endpoint_url"))
         else:
             folder = Path(self.address) / ".work"
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
-    def scratch(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix=f"scratch-{os.getpid()}-", dir=self.workspace)
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[str]:
+        """A temporary folder. The lock beside it tells `gc` that its process is alive."""
+        from filelock import FileLock
+
+        folder = self.workspace / f"scratch-{uuid.uuid4().hex}"
+        with FileLock(folder.with_suffix(".lock")):
+            try:
+                folder.mkdir()
+                yield str(folder)
+            finally:
+                remove_scratch(folder)
 
     def exists(self, relative: str) -> bool:
         return bool(self.filesystem.get_file_info(self.path(relative)).type != pafs.FileType.NotFound)
@@ -68,18 +84,43 @@ class Storage:
 
     def put(self, relative: str, content: bytes) -> None:
         """Write a small file whole or not at all."""
-        target = relative if self.remote else f"{relative}.{uuid.uuid4().hex}.tmp"
-        with self.create(target) as file:
-            file.write(content)
-        if not self.remote:
-            self.filesystem.move(self.path(target), self.path(relative))
+        if self.remote:
+            with self.create(relative) as file:
+                file.write(content)
+            return
+        draft = Path(self.path(f"{relative}.{uuid.uuid4().hex}.tmp"))
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(content)
+            draft.replace(self.path(relative))
+        finally:
+            draft.unlink(missing_ok=True)
 
     def delete(self, relative: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(relative))
 
 
-def _s3() -> pafs.FileSystem:
+def remove_scratch(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def _s3_options() -> dict[str, str]:
+    """Read once for all clients, which would each pick other variables. Keys are left to their own chains."""
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    options = {
+        "aws_endpoint_url": endpoint,
+        "aws_region": os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
+        "aws_allow_http": endpoint and str(endpoint.startswith("http://")).lower(),
+    }
+    return {name: value for name, value in options.items() if value}
+
+
+def _s3(options: dict[str, str]) -> pafs.FileSystem:
     return pafs.S3FileSystem(
-        endpoint_override=os.environ.get("AWS_ENDPOINT_URL"), region=os.environ.get("AWS_REGION")
+        endpoint_override=options.get("aws_endpoint_url"),
+        region=options.get("aws_region"),
+        # One request for a small file in place of three, and nothing left behind by a killed writer.
+        allow_delayed_open=True,
     )

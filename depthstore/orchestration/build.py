@@ -1,29 +1,30 @@
 """Running whatever is missing or stale: stage by stage, a process a month, as many at once as there are cores."""
 
 import multiprocessing
+import os
+import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import dagster as dg
 
 from depthstore.assets.market import READABLE
-from depthstore.assets.step import MONTHS, Stage, Step
+from depthstore.assets.step import Stage, Step
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Lake
 from depthstore.orchestration.graph import JOB, definitions, load_steps
-from depthstore.orchestration.instance import dagster_home, workers
+from depthstore.orchestration.instance import build_instance, dagster_home, history_errors, workers
+from depthstore.orchestration.pending import Run, pending_runs
 from depthstore.times import Month
 
-
-class Run(NamedTuple):
-    month: str | None
-    assets: tuple[str, ...]
+_Result = tuple[Run, list[str], float]
+"""A run, its failures and its seconds."""
 
 
 class Built(NamedTuple):
@@ -40,35 +41,64 @@ def build(
 ) -> Built:
     """`select` names assets, which are built with all that they depend on. A failure stops nothing else."""
     steps = _selected(load_steps(lake), select)
-    months = [Month.parse(key) for key in MONTHS.get_partition_keys()]
-    wanted = {month for month in months if (first or month) <= month <= (last or month)}
-    count, problems, home = 0, [], None
-    with ExitStack() as stack:
-        pool = None
+    count, problems = 0, list[str]()
+
+    def wanted(step: Step, month: Month | None) -> bool:
+        return month is None or (first or month) <= month <= (last or month)
+
+    with _Workers(lake) as pool:
         for stage in Stage:
-            runs = _runs(lake, [step for step in steps if step.stage == stage], wanted, months, problems)
-            if not runs:
-                continue
-            home = home or dagster_home(lake)
-            results: Iterable[tuple[Run, list[str], float]]
-            if len(runs) > 1 and workers(lake) > 1:
-                spawn = multiprocessing.get_context("spawn")
-                pool = pool or stack.enter_context(ProcessPoolExecutor(workers(lake), spawn))
-                stack.callback(pool.shutdown, cancel_futures=True)
-                futures = [pool.submit(_execute, lake.address, home, run) for run in runs]
-                results = (future.result() for future in as_completed(futures))
-            else:
-                results = (_execute(lake.address, home, run) for run in runs)
-            for number, (run, failures, seconds) in enumerate(results, 1):
+            runs = pending_runs(lake, [step for step in steps if step.stage == stage], wanted, problems)
+            for number, (run, failures, seconds) in enumerate(pool.execute(runs), 1):
                 name = f"{stage.name.lower()} {run.month or ', '.join(run.assets)}"
                 progress(
                     f"[{number}/{len(runs)}] {name}: {'failed' if failures else 'done'} in {seconds:.1f} s"
                 )
                 problems += failures
-            count += len(runs)
-            lake.refresh()
-    _worker.cache_clear()
+            if runs:
+                count += len(runs)
+                lake.refresh()
     return Built(count, list(dict.fromkeys(problems)))
+
+
+class _Workers(ExitStack):
+    """This process while there is one run at a time, and then a pool whose processes serve all later stages."""
+
+    def __init__(self, lake: Lake) -> None:
+        super().__init__()
+        self._lake, self._pool = lake, cast(ProcessPoolExecutor | None, None)
+        self.callback(_worker.cache_clear)
+
+    def execute(self, runs: list[Run]) -> Iterator[_Result]:
+        if not runs:
+            return
+        address, home = self._lake.address, dagster_home(self._lake)
+        if self._pool is None and min(len(runs), workers(self._lake)) > 1:
+            spawn = multiprocessing.get_context("spawn")
+            self._pool = ProcessPoolExecutor(workers(self._lake), spawn, _end_with_parent)
+            self.callback(self._pool.shutdown, cancel_futures=True)
+        if self._pool is None:
+            yield from (_execute(address, home, run) for run in runs)
+            return
+        try:
+            futures = [self._pool.submit(_execute, address, home, run) for run in runs]
+            yield from (future.result() for future in as_completed(futures))
+        except BrokenProcessPool:
+            raise DepthstoreError(
+                "A worker process was killed, perhaps for want of memory. What it had committed is kept. Run "
+                "this again, if need be with fewer `workers` under [build] in depthstore.toml."
+            ) from None
+
+
+def _end_with_parent() -> None:
+    """Or the workers of a killed `build` would wait for their next run for ever."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _selected(steps: list[Step], select: Sequence[str]) -> list[Step]:
@@ -87,33 +117,11 @@ def _selected(steps: list[Step], select: Sequence[str]) -> list[Step]:
     return [step for step in steps if not select or any(by_name[name] is step for name in names)]
 
 
-def _runs(
-    lake: Lake, steps: list[Step], wanted: set[Month], months: list[Month], problems: list[str]
-) -> list[Run]:
-    assets: dict[str | None, list[str]] = defaultdict(list)
-    for step in steps:
-        try:
-            pending = set(step.pending(lake))
-        except DepthstoreError as error:
-            problems.append(str(error))
-            continue
-        keys = [key.to_user_string() for key in step.asset.keys]
-        if step.asset.partitions_def is None:
-            assets[None] += keys if pending else []
-            continue
-        for month in sorted(pending & wanted):
-            assets[str(month)] += keys
-        if step.stage <= Stage.FEATURES and len(wanted) == len(months) and (outside := pending - wanted):
-            problems.append(
-                f"{min(outside)} has market data, but assets have the months {months[0]} to {months[-1]}."
-            )
-    return [Run(month, tuple(sorted(assets[month]))) for month in sorted(assets, key=str) if assets[month]]
-
-
 @lru_cache(maxsize=1)
 def _worker(address: str, home: Path) -> tuple[dg.JobDefinition, dg.DagsterInstance]:
     lake = Lake(address)
-    return definitions(lake, load_steps(lake)).resolve_job_def(JOB), dg.DagsterInstance.from_config(str(home))
+    job = definitions(lake, load_steps(lake), update_catalog=False).resolve_job_def(JOB)
+    return job, build_instance(home)
 
 
 @lru_cache(maxsize=32)
@@ -121,16 +129,22 @@ def _subset(job: dg.JobDefinition, assets: tuple[str, ...]) -> dg.JobDefinition:
     return job.get_subset(asset_selection={dg.AssetKey.from_user_string(name) for name in assets})
 
 
-def _execute(address: str, home: Path, run: Run) -> tuple[Run, list[str], float]:
+def _execute(address: str, home: Path, run: Run) -> _Result:
     started = time.monotonic()
-    job, instance = _worker(address, home)
-    result = _subset(job, run.assets).execute_in_process(
-        run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
-        instance=instance,
-        partition_key=run.month,
-        raise_on_error=False,
-    )
+    with history_errors(home):
+        job, instance = _worker(address, home)
+        result = _subset(job, run.assets).execute_in_process(
+            run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+            instance=instance,
+            partition_key=run.month,
+            raise_on_error=False,
+            tags={"dagster/max_retries": "0"},
+        )
+    if any(event.is_job_failure and "interrupted" in (event.message or "") for event in result.all_events):
+        raise KeyboardInterrupt
     problems = [_failure(run, event) for event in result.all_events if event.is_step_failure]
+    if not result.success and not problems:
+        problems.append(f"{run.month or run.assets[0]}: {result.all_events[-1].message}")
     for check in result.get_asset_check_evaluations():
         if check.check_name == READABLE:
             problems += map(str, check.metadata["refused"].value)  # type: ignore[arg-type]
@@ -140,6 +154,6 @@ def _execute(address: str, home: Path, run: Run) -> tuple[Run, list[str], float]
 def _failure(run: Run, event: dg.DagsterEvent) -> str:
     error = event.step_failure_data.error
     cause = (error.cause or error) if error else None
-    expected = cause is not None and cause.message.startswith("depthstore.")
+    expected = cause is not None and cause.message.startswith(("depthstore.", "OSError", "PermissionError"))
     text = "failed" if cause is None else cause.message.partition(": ")[2] if expected else cause.to_string()
     return f"{event.step_key} {run.month or ''}".rstrip() + f": {text.strip()}"
