@@ -59,11 +59,10 @@ class _Recording:
         self.symbols = {symbol for (symbol,), _ in lines.groups("s") if symbol}
         self.has_nameless_snapshot = False
         self.streams: dict[str, LateSnapshots] = {}
-        published = lines.times(np.arange(len(lines)), "E")
-        self.first_published = int(published[published > 0][0]) if (published > 0).any() else -1
-        self.clock = np.array(
-            [-1, 0]
-        )  # the last publish time, and how far the recorder's clock was behind it
+        # Lines before the first stamped one go by its clock, or by its time if none has a receive time.
+        received, _, clocks = _clocks(lines)
+        first_published, behind = clocks[0] if len(clocks) else (-1, 0)
+        self.clock = np.array([-1 if (received > 0).any() else first_published, behind])
 
     def batches(self, lines: Lines) -> Iterator[Batch]:
         seen_at = self._seen_at(lines)
@@ -135,17 +134,10 @@ class _Recording:
 
     def _seen_at(self, lines: Lines) -> np.ndarray:
         """A line with no exchange time gets its receive time on the exchange's clock, as last seen."""
-        rows = np.arange(len(lines))
-        received, published = (
-            lines.times(rows, None),
-            np.maximum(lines.times(rows, "E"), lines.times(rows, "T")),
-        )
-        stamped = published > 0
-        behind = np.where(received > 0, np.maximum(published - received, 0), 0)
-        clocks = np.vstack([self.clock, np.column_stack([published, behind])[stamped]])
+        received, stamped, clocks = _clocks(lines)
+        clocks = np.vstack([self.clock, clocks])
         self.clock = clocks[-1]
         last_published, behind = clocks[np.cumsum(stamped)].T
-        last_published = np.where(last_published < 0, self.first_published, last_published)
         return np.asarray(np.maximum(np.where(received > 0, received + behind, -1), last_published))
 
     def _ts(self, lines: Lines, rows: np.ndarray, seen_at: np.ndarray) -> np.ndarray:
@@ -211,6 +203,14 @@ class _Recording:
         feed = Feed("binance-trade-stream", aggregated=merged, size_unit=unit)
         # Binance voids a trade by sending it with price and quantity zero.
         return Trades(venue, symbol, feed, frame.filter((price > 0) | (size > 0)))
+
+
+def _clocks(lines: Lines) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Receive times, which lines the exchange stamped, and for those its time and the recorder's lag behind it."""
+    rows = np.arange(len(lines))
+    received, published = lines.times(rows, None), np.maximum(lines.times(rows, "E"), lines.times(rows, "T"))
+    behind = np.where(received > 0, np.maximum(published - received, 0), 0)
+    return received, published > 0, np.column_stack([published, behind])[published > 0]
 
 
 def _is_futures(file: SourceFile, lines: Lines, options: Options) -> bool:

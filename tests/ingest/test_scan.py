@@ -1,0 +1,114 @@
+import json
+import random
+
+import numpy as np
+import pytest
+
+from depthstore.errors import InputError
+from depthstore.ingest import scan
+from depthstore.ingest.json_lines import scan_blocks
+from depthstore.ingest.options import Options
+from depthstore.ingest.readers import bybit_stream
+from depthstore.ingest.source_file import Block, SourceFile
+from tests.streams import random_bybit, write
+
+
+def scanned(line):
+    return list(scan_blocks(SourceFile("file.jsonl"), [Block(memoryview(bytearray(line + b"\n")), 1)]))[-1]
+
+
+def random_decimal(rng):
+    digits = lambda most: "".join(rng.choices("0123456789", k=rng.randint(1, most)))  # noqa: E731
+    text = str(int(digits(rng.choice([3, 12, 22]))) + 1)
+    if rng.random() < 0.8:
+        text = (
+            rng.choice([text, "0"]) + "." + digits(rng.choice([3, 10, 28])) + "1" + "0" * rng.choice([0, 8])
+        )
+    return text + rng.choice(["", "", "", "e-7", "E+3"])
+
+
+def test_decimals_equal_float_of_their_text():
+    rng = random.Random(0)
+    levels = [[random_decimal(rng), random_decimal(rng)] for _ in range(20_000)]
+    levels += [["9007199254740993", "0.3"], ["0.00000000000000000000001", "9007199254740.992"]]
+    for separators in ((",", ":"), (" , ", " : ")):
+        _, price, size = scanned(json.dumps({"a": [], "b": levels}, separators=separators).encode()).messages(
+            np.arange(1)
+        )
+        assert list(zip(price, size, strict=True)) == [(float(p), float(s)) for p, s in levels]
+
+
+def test_key_order_and_unknown_values_do_not_matter():
+    line = rb'{"x":[{"u":1,"b":2},null,-1.5e3,"\u00e9\"]"],"data":{"a":[[3,4.5]],"u":9,"b":[["1","2"]]},"ok":true}'
+    lines = scanned(line)
+    messages, price, size = lines.messages(np.arange(1))
+    assert (messages["bids"][0], list(price), list(size)) == (1, [1, 3], [2, 4.5])
+    assert lines.numbers(np.arange(1), "u") == [9]
+
+
+def test_a_garbled_line_is_refused_or_read_as_json_reads_it():
+    rng = random.Random(1)
+    lines = [json.dumps(each, separators=(",", ":")).encode() for each in random_bybit(1, 60)]
+    lines = [line[:-1] + b',"z":[true,null,{"k":-1.0e2},"\\n"]}' for line in lines if len(line) < 400]
+    accepted = 0
+    for _ in range(12_000):
+        line = bytearray(rng.choice(lines))
+        at = rng.randrange(1, len(line))
+        line[at : rng.choice([at, at + 1, at + 1, at + 5, len(line)])] = bytes(
+            rng.choices(b'0123456789.,:"[]{}-eE \\ut\x00x', k=rng.choice([0, 1, 1, 2]))
+        )
+        try:
+            found = scanned(bytes(line))
+        except InputError as error:
+            assert str(error).startswith("file.jsonl, line 1: ")
+            continue
+        expected = json.loads(line)
+        data = expected.get("data", {})
+        if isinstance(data.get("b"), list) and isinstance(data.get("a"), list):
+            _, price, size = found.messages(np.arange(1))
+            assert list(zip(price, size, strict=True)) == [
+                (float(p), float(s)) for p, s in data["b"] + data["a"]
+            ]
+            assert found.fields[0, scan.KEYS["u"]] in (data.get("u"), scan.MISSING)
+            accepted += 1
+    assert accepted > 1_000
+
+
+@pytest.mark.parametrize("block_bytes", [1, 97, 4096, 1 << 22])
+def test_any_block_boundary_gives_what_json_gives(tmp_path, block_bytes):
+    messages = random_bybit(2, 120)
+    file = SourceFile(write(tmp_path / "day.data", messages), block_bytes)
+    batches = list(bybit_stream.read(file, Options(venue="bybit-spot")))
+    levels = [(float(p), float(s)) for each in messages for p, s in each["data"]["b"] + each["data"]["a"]]
+    assert [level for batch in batches for level in zip(batch.price, batch.size, strict=True)] == levels
+    read = np.concatenate([batch.messages for batch in batches])
+    assert read[["ts", "available_at", "update_id", "bids"]].tolist() == [
+        (each["cts"] * 1000, each["ts"] * 1000, each["data"]["u"], len(each["data"]["b"]))
+        for each in messages
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problem"),
+    [
+        ('"u":', '"v":', 'no valid "u"'),
+        ('"b":[', '"b":[["-1","2"],', "a level is not"),
+        ('"b":[', '"b":[["1","2","3"],', "a level is not"),
+        ('"b":[', '"b":[["1","nan"],', "a level is not"),
+        ('"b":[', '"b":[["0.0","1"]],"x":[', "positive price"),
+        ('"b":[', '"b":[["1","1e999"]],"x":[', "out of range"),
+        ('"a":', '"b":', "appears twice"),
+        ('"ts":17', '"ts":', "not a time"),
+        ('"delta"', '"dxlta"', "snapshot or delta"),
+        ("orderbook.", "orderbxok.", "has levels"),
+        ('"s":"ABC', '"s":"XBC', "XBCUSDT"),
+        ("}", "", "cut short"),
+    ],
+)
+def test_errors_name_the_file_and_line(tmp_path, old, new, problem):
+    path = write(tmp_path / "day.data", random_bybit(3, 30))
+    lines = path.read_text().splitlines()
+    lines[16] = lines[16].replace(old, new, 1)
+    path.write_text("\n".join(lines))
+    with pytest.raises(InputError, match=f"day.data, line 17: .*{problem}"):
+        list(bybit_stream.read(SourceFile(path, 2000), Options(venue="bybit-spot")))
