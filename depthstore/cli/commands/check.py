@@ -1,0 +1,33 @@
+from depthstore.cli.options import DEFAULT_LAKE, Format, FormatOption, FromOption, LakeOption, ToOption
+from depthstore.cli.output import progress, write_rows
+from depthstore.errors import DepthstoreError
+from depthstore.times import Month
+
+
+def check(
+    first: FromOption = None,
+    last: ToOption = None,
+    form: FormatOption = Format.TABLE,
+    lake: LakeOption = DEFAULT_LAKE,
+) -> None:
+    """Verify every file, run the quality suites and audit the views. Warnings alone do not fail it."""
+    from depthstore.lake import Lake
+    from depthstore.lake.catalog import write_catalog
+    from depthstore.quality.inspection import inspect
+
+    start, end = (None if month is None else Month.parse(month) for month in (first, last))
+    opened = Lake(lake)
+    found = inspect(opened, lambda month: (start or month) <= month <= (end or month), progress)
+    if found.changed:
+        write_catalog(opened)
+    if form != Format.TABLE:
+        write_rows(found.failed, form)
+    else:
+        if found.failed.height:
+            write_rows(found.failed.drop("observed"), form)
+        label, warnings = " synthetic" * opened.synthetic, found.failed.filter(severity="warning").height
+        print(
+            f"Checked {found.files:,} files and {found.days:,}{label} instrument-days: {warnings:,} warnings."
+        )
+    if found.problems:
+        raise DepthstoreError("\n  ".join(["the lake fails its checks:", *found.problems]))

@@ -1,0 +1,51 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from depthstore.cli.options import DEFAULT_LAKE, Format, FormatOption, LakeOption
+from depthstore.cli.output import printable, write_rows
+
+_SOURCES_SHOWN = 20
+
+
+class Part(StrEnum):
+    MONTHS = "months"
+    SOURCES = "sources"
+    CALENDAR = "calendar"
+
+
+def status(
+    show: Annotated[
+        Part | None, typer.Option(help="One part alone. For csv and json the default is months.")
+    ] = None,
+    form: FormatOption = Format.TABLE,
+    lake: LakeOption = DEFAULT_LAKE,
+) -> None:
+    """Show by instrument and month what is there, missing, stale or held back, and why."""
+    from depthstore.lake import Lake
+    from depthstore.quality.status import Status
+
+    found = Status(Lake(lake))
+    if show is not None or form != Format.TABLE:
+        write_rows(getattr(found, show or Part.MONTHS)(), form)
+        return
+    print(
+        printable(f"Lake {found.lake.address}") + (" (synthetic data)" if found.lake.synthetic else ""),
+        end="\n\n",
+    )
+    months, sources, calendar = found.months(), found.sources().to_pylist(), found.calendar().to_pylist()
+    if months.num_rows:
+        write_rows(months.drop_columns("synthetic"), form)
+    else:
+        print("No books or trades yet. Add some with `depthstore ingest`.")
+    print("\nCalendar:" + ("" if calendar else " none"))
+    for span in calendar:
+        print(f"  {span['start_at']:%F %R} to {span['end_at']:%F %R} UTC, releases: {span['releases']}")
+    print("Source files:" + ("" if sources else " none is new, changed or gone"))
+    for source in sources[:_SOURCES_SHOWN]:
+        print(printable(f"  {source['state']:8}{source['path']}"))
+    if len(sources) > _SOURCES_SHOWN:
+        print(f"  and {len(sources) - _SOURCES_SHOWN:,} more; --show sources lists them")
+    if any(months["stale"].to_pylist()) or any(source["state"] != "gone" for source in sources):
+        print("\n`depthstore build` brings the lake up to date.")

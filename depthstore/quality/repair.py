@@ -1,0 +1,113 @@
+"""Making damaged files anew from their sources. One that cannot be made is left as it is, and reported."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from depthstore.errors import DepthstoreError
+from depthstore.ingest import builder, pipeline
+from depthstore.ingest.plan import BESIDE_BOOKS, BOOKS, plan
+from depthstore.ingest.sources import SOURCES, TRADES, Source, registered
+from depthstore.ingest.survey import Surveyor
+from depthstore.lake import Day, Lake, market
+from depthstore.lake.damage import Damage, LakeWithout, find_damage, record
+from depthstore.lake.verdicts import HELD_BACK
+
+_MAIN = {TRADES: TRADES, BOOKS: BOOKS} | {table.name: BOOKS for table in BESIDE_BOOKS}
+_CALENDAR_SOURCES = "calendar_sources"
+_CALENDAR = (_CALENDAR_SOURCES, market.CALENDAR.name, market.CALENDAR_COVERAGE.name)
+
+
+def repair(lake: Lake, progress: Callable[[str], None] = lambda line: None) -> list[str]:
+    """Rebuild damaged market and calendar files, and take derived ones out so that they count as unbuilt.
+
+    Gives a message for each file that is unrecoverable. Raises if the registry of sources is one of them, as
+    nothing can then be built safely.
+    """
+    lake.refresh()
+    damaged = find_damage(lake)
+    for each in damaged:
+        if each.table == SOURCES.name:
+            raise DepthstoreError(
+                f"{each.describe(lake)}. It is unrecoverable: it said which files the lake was read from. "
+                "Restore it from a backup, or ingest those files into a new lake."
+            )
+        progress(f"damaged: {each.describe(lake)}")
+    reasons: dict[Damage, str] = {}
+    if read := [each for each in damaged if each.table in _MAIN or each.table in _CALENDAR]:
+        # A source may have been moved or corrected since it was read.
+        pipeline.register_changes(lake, progress)
+        reasons |= _rebuild_days(lake, [each for each in read if each.table in _MAIN])
+        reasons |= _rebuild_calendar(lake, [each for each in read if each.table in _CALENDAR])
+        lake.refresh()
+    left = [each for each in reasons if _is_committed(lake, each)]
+    _take_out(lake, [each for each in damaged if each not in reasons and _is_committed(lake, each)])
+    # A verdict may have been reached on the damaged rows.
+    lake.commit(HELD_BACK, [], {each.key for each in read if each.table in _MAIN and each not in left})
+    record(lake, (each.stored.path for each in left))
+    return [f"{each.describe(lake)}, and is unrecoverable: {reasons[each]}" for each in left]
+
+
+def _is_committed(lake: Lake, damage: Damage) -> bool:
+    return lake.files(damage.table).get(damage.key) == damage.stored
+
+
+def _take_out(lake: Lake, damaged: Sequence[Damage]) -> None:
+    for name in {each.table for each in damaged}:
+        log = lake.log(name)
+        assert log is not None
+        lake.commit(log.table, [], [each.key for each in damaged if each.table == name])
+
+
+def _rebuild_days(lake: Lake, damaged: Sequence[Damage]) -> dict[Damage, str]:
+    surveyor = Surveyor(lake, registered(lake))
+    plans = plan(surveyor.known.values(), lake.settings.depth)
+    reasons, days = {}, defaultdict(list)
+    for each in damaged:
+        key = (_MAIN[each.table], Day(*each.key))
+        if key not in plans:
+            continue
+        if reason := _why_gone(surveyor, [part.source.fingerprint for part in plans[key].parts]):
+            reasons[each] = reason
+        else:
+            days[key].append(each)
+    # With the whole day hidden, none of its stored rows can stand in for a source.
+    hidden = [
+        Damage(name, day, stored, "")
+        for name, main in _MAIN.items()
+        for day, stored in lake.files(name).items()
+        if (main, day) in days
+    ]
+    without = LakeWithout(lake, hidden)
+    with suppress(DepthstoreError):
+        builder.update(without, lambda *key: key in days)
+        return reasons
+    for key, files in days.items():
+        try:
+            builder.update(without, lambda *other, key=key: other == key)  # type: ignore[misc]
+        except DepthstoreError as error:
+            reasons |= dict.fromkeys(files, str(error))
+    return reasons
+
+
+def _rebuild_calendar(lake: Lake, damaged: Sequence[Damage]) -> dict[Damage, str]:
+    surveyor = Surveyor(lake, registered(lake))
+    kept = [each for each in damaged if each.table == _CALENDAR_SOURCES]
+    reasons = {each: reason for each in kept if (reason := _why_gone(surveyor, each.key))}
+    if reasons:
+        # Merging the rest would drop that file's releases from the calendar.
+        return dict.fromkeys(damaged, next(iter(reasons.values())))
+    if damaged:
+        pipeline.update_calendar(LakeWithout(lake, damaged))
+    return {}
+
+
+def _why_gone(surveyor: Surveyor, fingerprints: Sequence[str]) -> str | None:
+    for fingerprint in fingerprints:
+        copies: list[Source] = [each for each in surveyor.known.values() if each.fingerprint == fingerprint]
+        if copies and not any(map(surveyor.has_same_bytes, copies)):
+            return (
+                f"its source {copies[0].path} is gone or has changed. Put either file back, or give up those "
+                "rows with `depthstore forget`."
+            )
+    return None
