@@ -20,7 +20,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory(prefix=f"depthstore-{name}-") as work:
             for figure in import_module(f"benchmarks.{name}").run(Path(work), arguments.quick):
                 peak = "" if figure.peak_mb is None else f"{figure.peak_mb:.0f}"
-                print(f"| {figure.work} | {figure.seconds:.3g} | {peak} | {figure.note} |", flush=True)
+                seconds = f"{figure.seconds:.3g}" if figure.seconds else ""
+                print(f"| {figure.work} | {seconds} | {peak} | {figure.note} |", flush=True)
 
 
 if __name__ == "__main__":

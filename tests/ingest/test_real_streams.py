@@ -25,7 +25,11 @@ def test_binance_recordings_match_the_exchanges_own_ticker(lake, real, name, dif
     paths = sorted((real / "binance").glob(f"{name}_*"))
     load(lake, *paths)
     books = query(lake, "from books order by date, sequence")
-    messages = [json.loads(line.partition(b" ")[2]) for path in paths for line in gzip.open(path)]
+    messages = [
+        json.loads(line.partition(b" ")[2])
+        for path in paths
+        for line in gzip.decompress(path.read_bytes()).splitlines()
+    ]
     snapshot = next(each for each in messages if "lastUpdateId" in each)
     tickers = {
         each["data"]["u"]: tuple(float(each["data"][key]) for key in "bBaA")

@@ -37,7 +37,7 @@ def test_a_whole_file_is_read_and_a_cut_one_refused(tmp_path, how):
     whole = path.read_bytes()
     for size in (10, len(whole) // 2, len(whole) - 3):
         path.write_bytes(whole[:size])
-        with pytest.raises(InputError, match="cut short or damaged.*again"):
+        with pytest.raises(InputError, match=r"cut short or damaged.*again"):
             text_of(path)
 
 
@@ -60,5 +60,5 @@ def test_limits(tmp_path):
     with pytest.raises(InputError, match="inflates past the limit"):
         list(SourceFile(path).blocks())
     write(path, [bybit("snapshot", 1, NOON, [(1, 1)] * 500_001)])
-    with pytest.raises(InputError, match="line 1: .* limit of 500,000 levels"):
+    with pytest.raises(InputError, match=r"line 1: .* limit of 500,000 levels"):
         list(bybit_stream.read(SourceFile(path), Options(venue="bybit-spot")))

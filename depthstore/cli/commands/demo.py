@@ -1,0 +1,44 @@
+from typing import Annotated
+
+import typer
+
+from depthstore.cli.options import LakeOption
+from depthstore.cli.output import fail_for, progress
+from depthstore.errors import DepthstoreError
+
+_SAMPLE = """
+select venue, symbol, count(*) as books, count(distinct date) as days, round(avg(rel_spread) * 1e4, 3) as spread_bps
+from features.book_state group by all order by all
+"""
+
+
+def demo(
+    small: Annotated[bool, typer.Option("--small", help="Just enough data for both studies.")] = False,
+    lake: LakeOption = "demo-lake",
+) -> None:
+    """Simulate vendor files, build everything from them, and write the report."""
+    from pathlib import Path
+
+    from depthstore.cli.commands.build import build
+    from depthstore.cli.commands.sql import sql
+    from depthstore.ingest import pipeline
+    from depthstore.ingest.sources import FOLDER, registered
+    from depthstore.lake import Lake
+    from depthstore.report.page import write_report
+    from depthstore.simulate import write_demo
+
+    opened = Lake.create(lake)
+    if any(not source.synthetic and source.format != FOLDER for source in registered(opened).values()):
+        raise DepthstoreError(
+            f"{opened.address} holds real data, and the demo is synthetic. Pass another --lake."
+        )
+    folder = (opened.storage.workspace if opened.storage.remote else Path(opened.address)) / "synthetic-files"
+    progress(f"Simulating vendor files in {folder}")
+    files = write_demo(folder, small)
+    progress(f"Ingesting {len(files)} synthetic files (the first run also compiles the kernels)")
+    for venue in dict.fromkeys(options.venue for _, options in files):
+        paths = [path for path, options in files if options.venue == venue]
+        fail_for(pipeline.ingest(opened, paths, venue=venue).failed)
+    build(lake=lake)
+    sql(_SAMPLE, lake=lake)
+    print(f"Report on synthetic data: {write_report(Lake(lake))}")

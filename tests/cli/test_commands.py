@@ -1,0 +1,70 @@
+import csv
+import json
+import subprocess
+import sys
+
+import duckdb
+import pytest
+
+from tests.streams import NOON, bybit, write
+
+
+def depthstore(*arguments):
+    return subprocess.run(
+        [sys.executable, "-m", "depthstore", *map(str, arguments)], capture_output=True, text=True
+    )
+
+
+@pytest.fixture(scope="module")
+def ingested(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli")
+    write(folder / "in" / "good.data", [bybit("snapshot", 5, NOON, [(99.5, 1), (98, 2)], [(101, 3)])])
+    (folder / "in" / "notes.txt").write_text("\x1b[2Jnot market data")
+    return folder / "lake", depthstore(
+        "ingest", folder / "in", "--venue", "bybit-spot", "--lake", folder / "lake"
+    )
+
+
+def test_ingest_lists_bad_files_and_keeps_the_good(ingested):
+    lake, done = ingested
+    assert done.returncode == 1 and "1 read, 0 unchanged, 1 refused" in done.stdout
+    assert "notes.txt" in done.stderr and "Traceback" not in done.stderr and "\x1b" not in done.stderr
+    with duckdb.connect(lake / "catalog.duckdb", read_only=True) as client:
+        assert client.sql("select symbol, bid_price_1 from books").fetchall() == [("ABCUSDT", 99.5)]
+
+
+def test_sql_formats(ingested, tmp_path):
+    sql = "select available_at, bid_price_2, ask_price_2, '=1+1' as formula, '-0.4%' as figure from books"
+    (row,) = json.loads(depthstore("sql", sql, "--format", "json", "--lake", ingested[0]).stdout)
+    assert list(row.values()) == ["2025-01-31T12:00:00.001000Z", 98, None, "=1+1", "-0.4%"]
+    depthstore("sql", sql, "--output", tmp_path / "out.csv", "--lake", ingested[0])
+    rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
+    assert rows == [list(row), ["2025-01-31T12:00:00.001000Z", "98.0", "", "'=1+1", "-0.4%"]]
+
+
+def test_failures_exit_non_zero_with_a_message(ingested, tmp_path):
+    for arguments, message in [
+        (("sql", "select nothing from books", "--lake", ingested[0]), "nothing"),
+        (("sql", "select 1", "--lake", tmp_path), "There is no lake"),
+        (
+            ("book", "bybit-spot", "ABCUSDT", "--at", "2025-01-31T12:00", "--lake", ingested[0]),
+            "no trustworthy book",
+        ),
+        (("demo", "--lake", ingested[0]), "holds real data"),
+    ]:
+        done = depthstore(*arguments)
+        assert (
+            (done.returncode, done.stdout) == (1, "")
+            and message in done.stderr
+            and "Traceback" not in done.stderr
+        )
+
+
+def test_book(ingested):
+    done = depthstore(
+        "book", "bybit-spot", "ABCUSDT", "--at", "2025-01-31 13:00:01+01:00", "--lake", ingested[0]
+    )
+    assert [line.split() for line in done.stdout.splitlines()[2:]] == [
+        ["1", "99.5", "1.0", "101.0", "3.0"],
+        ["2", "98.0", "2.0", "NULL", "NULL"],
+    ]

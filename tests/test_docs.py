@@ -1,0 +1,76 @@
+"""Runs the examples of the README and the docs, each page in order, on a copy of the small demo lake."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from depthstore import FeatureStore
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(<!-- not run -->\n)?```(\w*)\n(.*?)```", re.DOTALL)
+ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+ENVIRONMENT.pop("DEPTHSTORE_LAKE", None)
+
+
+def run(command, folder):
+    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True, timeout=500)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return done.stdout
+
+
+def script_of(page):
+    """One Python program, so that later blocks see the names of earlier ones."""
+    steps = []
+    for skipped, language, code in BLOCK.findall(page.read_text()):
+        if skipped:
+            continue
+        if language == "python":
+            steps.append(code)
+        elif language == "sql":
+            steps.append(f"__import__('depthstore').FeatureStore('lake').sql({code!r})\n")
+        elif language == "sh":
+            commands = re.findall(r"^depthstore (?:\"[^\"]*\"|\\\n|[^\n])*", code, re.MULTILINE)
+            steps += [
+                f"__import__('subprocess').run({each!r}, shell=True, check=True)\n" for each in commands
+            ]
+    return "".join(steps)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    return folder / "demo-lake", run(["depthstore", "demo", "--small"], folder)
+
+
+def test_the_demo_builds_both_studies_and_says_that_it_is_synthetic(demo):
+    lake, output = demo
+    store = FeatureStore(lake)
+    assert all(store.sql(f"from {name}_scores").height for name in ("liquidity", "direction"))
+    assert "synthetic" in output and "synthetic" in (lake / "report.html").read_text().lower()
+    assert run(["depthstore", "build", "--lake", lake], lake) == "Everything is up to date.\n"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)], ids=lambda page: page.name)
+def test_examples(demo, page, tmp_path):
+    shutil.copytree(demo[0], tmp_path / "lake")
+    (tmp_path / "demo-lake").symlink_to("lake")
+    (tmp_path / "page.py").write_text(script_of(page))
+    run([sys.executable, "page.py"], tmp_path)
+
+
+def test_the_example_training_job(demo, tmp_path):
+    lake = shutil.copytree(demo[0], tmp_path / "lake")
+    for example in sorted((ROOT / "examples").glob("train*.py")):
+        assert run([sys.executable, example, lake], tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
