@@ -18,7 +18,7 @@ _IMPORTANCE: dict[str, str | None] = {
 }
 _HOLIDAY_NAME = r"(?i)\bholiday$|^daylight saving"
 _FIGURE = re.compile(
-    r"([-+]?)(?:[A-Z]{0,3}[$€£¥₹] ?)?([-+]?)([\d.,' ]*\d)([eE][-+]?\d{1,2})? ?([%KMBTkmbt€$£]?)"
+    r"([-+]?)(?:[A-Z]{0,3}[$€£¥₹] ?)?([-+]?)([\d.,' ]{0,30}\d)([eE][-+]?\d{1,2})? ?([%KMBTkmbt€$£]?)"
 )
 _POWERS = {"K": 3, "M": 6, "B": 9, "T": 12}
 _EITHER = r"[1-9]\d{0,2}[.,]\d{3}"

@@ -2,7 +2,9 @@ from datetime import timedelta
 from itertools import permutations
 
 import polars as pl
+from typer.testing import CliRunner
 
+from depthstore.cli import make_app
 from depthstore.errors import InputError
 from depthstore.ingest.calendar.tables import calendar_is_current, update_calendar
 from depthstore.lake import Lake
@@ -114,3 +116,12 @@ def test_settings_and_sources_make_the_tables_stale_and_gone_files_keep_their_ro
     assert merged(lake, c=corrected)["release_at"].to_list() == [utc("2025-01-31 09:00")]
     assert merged(lake).is_empty()
     assert lake.scan(CALENDAR_COVERAGE).collect().is_empty()
+
+
+def test_the_command_fills_the_calendar_and_a_corrected_file_replaces_its_rows(lake, tmp_path):
+    path = tmp_path / "calendar.csv"
+    for clock, expected in (("09:00", "2025-01-30 08:00"), ("10:00", "2025-01-30 09:00")):
+        path.write_text(f"time,country,name\n2025-01-30 {clock},DE,GDP\n")
+        arguments = ["ingest", str(path), "--tz", "Europe/Berlin", "--lake", lake.address]
+        assert CliRunner().invoke(make_app(), arguments).exit_code == 0
+        assert Lake(lake.address).scan(CALENDAR).collect()["release_at"].to_list() == [utc(expected)]
