@@ -3,6 +3,7 @@
 It gives up on a block with anything else in it, which the general table reader then takes or explains.
 """
 
+import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +21,7 @@ _TRUE, _FALSE, _BID, _ASK = (
 )
 _SHORTEST_ROW = len("a,b,1000000000000000,1000000000000000,true,bid,1,1\n")
 _STAMP_DIGITS = 16
+_CELL = re.compile(rb"[^,\r\n]+")
 TS, RECEIVED, IS_SNAPSHOT, ROW = range(4)
 
 
@@ -42,8 +44,12 @@ def scan_updates(block: memoryview, instrument: bytes) -> Scanned | None:
         return None
     scanned = Scanned(out.runs[:runs], out.is_ask[:rows], out.price[:rows], out.size[:rows])
     for values in (scanned.price, scanned.size):
-        if values.min(initial=0) < 0:
-            return None
+        if values.min() < 0:
+            # `decimal` leaves the position of a number that one division cannot give exactly.
+            hard = np.flatnonzero(values < 0)
+            values[hard] = [float(_CELL.match(block, int(-1 - each))[0]) for each in values[hard]]  # type: ignore[index]
+            if not 0 < values[hard].min() <= values[hard].max() < np.inf:
+                return None
     return scanned
 
 

@@ -1,11 +1,15 @@
 """An instrument-day of vendor snapshots: put in time order, each book once, at the lake's depth."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from depthstore.ingest.ahead import ahead
+from depthstore.ingest.days.order import grouped, reordered, selected
 from depthstore.ingest.plan import DayPlan
 from depthstore.ingest.sources import Piece
 from depthstore.ingest.spool import Spool, level_counts
@@ -18,50 +22,55 @@ _GROUP_ROWS = 16_384
 
 
 def write_day(lake: Lake, plan: DayPlan, supply: Supply) -> dict[str, Staged]:
-    depth, sequence = lake.settings.depth, 0
-    ends = [part.piece.first_at for part in plan.parts[1:]]
     with ExitStack() as stack:
-        tables = (books_table(depth), *plan.beside)
+        tables = (books_table(lake.settings.depth), *plan.beside)
         out = {
             each.name: stack.enter_context(lake.writer(each, plan.day, plan.provenance)) for each in tables
         }
-        for part, end in zip(plan.parts, [*ends, None], strict=True):
-            for frame in _grouped(_ordered(supply.spool(part), part.piece)):
-                # Where two files overlap, the later one takes over at its first row.
-                frame = frame if end is None else frame.filter(pl.col("available_at") < end)
-                rows = _at_depth(frame, depth, bool(plan.beside)).with_columns(
-                    sequence=pl.int_range(sequence, sequence + frame.height),
-                    proven_levels=pl.min_horizontal("bid_levels", "ask_levels"),
-                    source_depth=pl.lit(part.piece.depth, pl.Int32),
-                    replayed=False,
-                    after_gap=False,
-                    source_id=pl.lit(part.source.source_id),
-                )
-                for writer in out.values():
-                    writer.write(rows, _GROUP_ROWS)
-                sequence += frame.height
+        beside = stack.enter_context(ThreadPoolExecutor(1))
+        main, *others = out.values()
+        for rows in ahead(_books(lake, plan, supply)):
+            writing = [beside.submit(writer.write, rows, _GROUP_ROWS) for writer in others]
+            main.write(rows, _GROUP_ROWS)
+            for each in writing:
+                each.result()
     return {name: writer.staged for name, writer in out.items()}
 
 
-def _ordered(spool: Spool, piece: Piece) -> Iterator[pl.DataFrame]:
+def _books(lake: Lake, plan: DayPlan, supply: Supply) -> Iterator[pl.DataFrame]:
+    sequence, ends = 0, [part.piece.first_at for part in plan.parts[1:]]
+    for part, end in zip(plan.parts, [*ends, None], strict=True):
+        for frame in grouped(_ordered(supply.spool(part), part.piece, lake.storage.workspace), _GROUP_ROWS):
+            # Where two files overlap, the later one takes over at its first row.
+            frame = frame if end is None else frame.filter(pl.col("available_at") < end)
+            yield _at_depth(frame, lake.settings.depth, bool(plan.beside)).with_columns(
+                sequence=pl.int_range(sequence, sequence + frame.height),
+                proven_levels=pl.min_horizontal("bid_levels", "ask_levels"),
+                source_depth=pl.lit(part.piece.depth, pl.Int32),
+                replayed=False,
+                after_gap=False,
+                source_id=pl.lit(part.source.source_id),
+            )
+            sequence += frame.height
+
+
+def _ordered(spool: Spool, piece: Piece, folder: Path) -> Iterator[pl.DataFrame]:
     times = spool.times(piece)
-    if (np.diff(times) > 0).all():
+    if (times[1:] > times[:-1]).all():
         yield from spool.parts(piece)
         return
     keep = _not_repeated(spool, piece, times)
-    kept, raised = times[keep], np.maximum.accumulate(times[keep])
-    steps = np.diff(kept)
+    frames, kept = selected(spool.parts(piece), keep), times[keep]
+    raised, steps = np.maximum.accumulate(kept), np.diff(kept)
     # A few small steps back are two clocks in one column, and the file's order is that of arrival.
     if (raised - kept).max() > SECOND or (steps < 0).sum() > len(steps) // 4:
-        frame = pl.concat(spool.parts(piece)).filter(keep)
-        newest_first = (steps < 0).sum() > (steps > 0).sum()
-        yield (frame.reverse() if newest_first else frame).sort("available_at", maintain_order=True)
+        order = np.arange(len(kept))[:: -1 if (steps < 0).sum() > (steps > 0).sum() else 1]
+        yield from reordered(frames, order[np.argsort(kept[order], kind="stable")], folder)
         return
-    read = given = 0
-    for frame in spool.parts(piece):
-        rows = frame.filter(keep[read : read + frame.height])
-        yield rows.with_columns(available_at=raised[given : given + rows.height])
-        read, given = read + frame.height, given + rows.height
+    given = 0
+    for frame in frames:
+        yield frame.with_columns(available_at=raised[given : given + frame.height])
+        given += frame.height
 
 
 def _not_repeated(spool: Spool, piece: Piece, times: np.ndarray) -> np.ndarray:
@@ -74,19 +83,6 @@ def _not_repeated(spool: Spool, piece: Piece, times: np.ndarray) -> np.ndarray:
             read += frame.height
         keep[shares_time] = pl.concat(hashes).is_last_distinct().to_numpy()
     return keep
-
-
-def _grouped(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Frames of whole row groups, unless that would hold too many deep books at once."""
-    held: pl.DataFrame | None = None
-    for frame in frames:
-        held = frame if held is None else pl.concat([held, frame])
-        whole = held.height if held.estimated_size("mb") > 64 else held.height // _GROUP_ROWS * _GROUP_ROWS
-        if whole:
-            yield held.head(whole)
-            held = held.slice(whole)
-    if held is not None and held.height:
-        yield held
 
 
 def _at_depth(frame: pl.DataFrame, depth: int, deep: bool) -> pl.DataFrame:
@@ -103,7 +99,15 @@ def _at_depth(frame: pl.DataFrame, depth: int, deep: bool) -> pl.DataFrame:
             missing = [f"{name}_{k}" for k in range(1, depth + 1) if f"{name}_{k}" not in present]
             columns += [pl.lit(None, pl.Float64).alias(each) for each in missing]
             rest = [each for k in range(depth + 1, len(present)) if (each := f"{name}_{k}") in present]
-            beyond = pl.concat_list(rest).list.drop_nulls() if rest else pl.lit([], pl.List(pl.Float64))
+            beyond = pl.lit(_as_lists(frame, rest)) if rest else pl.lit([], pl.List(pl.Float64))
         if deep:
             columns.append(beyond.alias(name))
     return frame.with_columns(columns)
+
+
+def _as_lists(frame: pl.DataFrame, names: list[str]) -> pl.Series:
+    """Each row's values that are not null."""
+    values = frame[names].to_numpy(order="c")
+    if any(frame[name].has_nulls() for name in names):
+        return pl.Series(values).arr.to_list().list.filter(pl.element().is_not_nan())
+    return pl.Series(values).arr.to_list()

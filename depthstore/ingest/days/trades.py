@@ -1,59 +1,160 @@
-"""An instrument-day of trades: in time order, and each trade once."""
+"""An instrument-day of trades: in time order, and each trade once.
+
+Only a few numbers for each trade are in memory at once; the rows stream through.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from depthstore.ingest.ahead import ahead
+from depthstore.ingest.days.order import grouped, reordered
 from depthstore.ingest.plan import DayPlan, Part
+from depthstore.ingest.spool import Spool
 from depthstore.ingest.supply import Supply
 from depthstore.lake import Lake, Staged
 from depthstore.lake.market import TRADES
 
+_GROUP_ROWS = 262_144
+_CODED = ("side", "size_unit", "source_id")
+# The same file, from columns that Arrow need not search for their few values.
+_AS_WRITTEN = replace(
+    TRADES,
+    schema=pa.schema(
+        each.with_type(pa.dictionary(pa.int32(), each.type)) if each.name in _CODED else each
+        for each in TRADES.schema
+    ),
+    parquet={"use_dictionary": [*_CODED, "price", "size"]},
+)
+_Parts = list[tuple[Part, Spool]]
+
 
 def write_day(lake: Lake, plan: DayPlan, supply: Supply) -> dict[str, Staged]:
-    frames = [_rows(part, supply) for part in plan.parts]
-    for i, later in enumerate(plan.parts[1:]):
-        # Trades with no id cannot be matched, so the later file takes over at its first row.
-        before = pl.col("available_at") < later.piece.first_at
-        frames[i] = frames[i].filter(before | pl.col("trade_id").is_not_null())
-    trades = _once(pl.concat(frames, how="vertical_relaxed"))
-    if not trades["available_at"].is_sorted():
-        trades = trades.sort("available_at", maintain_order=True)
-    with lake.writer(TRADES, plan.day, plan.provenance) as writer:
-        for start in range(0, trades.height, 262_144):
-            rows = trades.slice(start, 262_144).with_columns(
-                sequence=pl.int_range(pl.len()) + start,
-                size_unit=pl.lit(plan.feed.size_unit),
-                aggregated=plan.feed.aggregated,
-            )
-            writer.write(rows, 262_144)
+    parts = [(part, supply.spool(part)) for part in plan.parts]
+    frames = _frames(parts)
+    if not _is_in_order(parts):
+        frames = reordered(frames, _order(parts), lake.storage.workspace)
+    with lake.writer(_AS_WRITTEN, plan.day, plan.provenance) as writer:
+        for rows in ahead(_tables(grouped(_once(frames, parts), _GROUP_ROWS), plan)):
+            writer.write(rows, _GROUP_ROWS)
     return {TRADES.name: writer.staged}
 
 
-def _rows(part: Part, supply: Supply) -> pl.DataFrame:
-    spool = supply.spool(part)
-    frames = list(spool.parts(part.piece))
-    if not frames:
-        return pl.DataFrame(
-            schema=dict.fromkeys(
-                ["ts", "available_at", "trade_id", "side", "price", "size", "source_id"], pl.Null
-            )
+def _tables(frames: Iterator[pl.DataFrame], plan: DayPlan) -> Iterator[pa.Table]:
+    sequence = 0
+    for frame in frames:
+        rows = frame.with_columns(
+            sequence=pl.int_range(sequence, sequence + frame.height),
+            trade_id=pl.col("trade_id").cast(pl.String),
+            size_unit=pl.lit(plan.feed.size_unit, pl.Enum([plan.feed.size_unit])),
+            aggregated=plan.feed.aggregated,
         )
-    frame = pl.concat(frames, how="vertical_relaxed").select(
-        "ts", "available_at", "trade_id", "side", "price", "size"
-    )
-    steps = np.diff(spool.times(part.piece))
-    if (steps < 0).sum() > (steps > 0).sum():
-        frame = frame.reverse()
-    elif (steps < 0).any() and frame["trade_id"].dtype.is_integer():
-        frame = frame.sort("available_at", "trade_id", maintain_order=True)
-    return frame.with_columns(source_id=pl.lit(part.source.source_id))
+        yield rows.select(TRADES.schema.names).rechunk().to_arrow().cast(_AS_WRITTEN.schema)
+        sequence += frame.height
 
 
-def _once(trades: pl.DataFrame) -> pl.DataFrame:
+def _frames(parts: _Parts) -> Iterator[pl.DataFrame]:
+    """In file order. Trades with no id cannot be matched, so a later file takes over at its first row."""
+    ends = [part.piece.first_at for part, _ in parts[1:]]
+    sources = pl.Enum(sorted({part.source.source_id for part, _ in parts}))
+    for (part, spool), end in zip(parts, [*ends, None], strict=True):
+        overtaken = (
+            pl.lit(False) if end is None else pl.col("trade_id").is_null() & (pl.col("available_at") >= end)
+        )
+        for frame in spool.parts(part.piece):
+            yield frame.select(
+                *("ts", "available_at", "trade_id", "price", "size"),
+                side=pl.col("side").cast(pl.Enum(["buy", "sell"])),
+                source_id=pl.lit(part.source.source_id, sources),
+                overtaken=overtaken,
+            )
+
+
+def _is_in_order(parts: _Parts) -> bool:
+    reached = 0
+    for part, spool in parts:
+        times = spool.times(part.piece)
+        if part.piece.first_at < reached or (times[1:] < times[:-1]).any():
+            return False
+        reached = part.piece.last_at
+    return True
+
+
+def _order(parts: _Parts) -> np.ndarray:
+    """By time. Ties keep their file's order, turned round if it runs newest first; in a jumbled one, by id."""
+    orders, times, read = [], [], 0
+    for part, spool in parts:
+        stamps = spool.times(part.piece)
+        back, forth = np.count_nonzero(stamps[1:] < stamps[:-1]), np.count_nonzero(stamps[1:] > stamps[:-1])
+        order = np.arange(len(stamps))[:: -1 if back > forth else 1]
+        if 0 < back <= forth and (ids := _whole_ids(part, spool)) is not None:
+            order = np.argsort(ids, kind="stable")
+        orders.append(order + read)
+        times.append(stamps[order])
+        read += len(stamps)
+    return np.concatenate(orders)[np.argsort(np.concatenate(times), kind="stable")]
+
+
+def _whole_ids(part: Part, spool: Spool) -> np.ndarray | None:
+    ids = []
+    for frame in spool.parts(part.piece):
+        if not frame["trade_id"].dtype.is_integer() or frame["trade_id"].has_nulls():
+            return None
+        ids.append(frame["trade_id"].to_numpy(writable=True))
+    return np.concatenate(ids)
+
+
+def _once(frames: Iterator[pl.DataFrame], parts: _Parts) -> Iterator[pl.DataFrame]:
+    """Less each trade that came before. Two hashes must agree, so that chance drops none."""
+    repeated = _repeated_hashes(parts)
+    seen, second_hashes = np.zeros(len(repeated), np.bool_), np.zeros(len(repeated), np.uint64)
+    for frame in frames:
+        if frame["overtaken"].any():
+            frame = frame.filter(~pl.col("overtaken"))
+        if len(repeated):
+            hashes = _hashes(frame)
+            slots = np.searchsorted(repeated, hashes).clip(max=len(repeated) - 1)
+            rows = np.flatnonzero((repeated[slots] == hashes) & frame["trade_id"].is_not_null().to_numpy())
+            slots, seconds = slots[rows], _hashes(frame[rows], seed=1)
+            first = ~seen[slots] & pl.Series(slots).is_first_distinct().to_numpy()
+            seen[slots[first]], second_hashes[slots[first]] = True, seconds[first]
+            keep = np.ones(frame.height, np.bool_)
+            keep[rows] = first | (second_hashes[slots] != seconds)
+            frame = frame.filter(keep)
+        yield frame
+
+
+def _repeated_hashes(parts: _Parts) -> np.ndarray:
+    if _ids_rise(parts):
+        return np.empty(0, np.uint64)
+    hashes, count = np.empty(sum(part.piece.rows for part, _ in parts), np.uint64), 0
+    for frame in _frames(parts):
+        own = _hashes(frame.drop_nulls("trade_id"))
+        hashes[count : count + len(own)] = own
+        count += len(own)
+    hashes = hashes[:count]
+    hashes.sort()
+    return np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
+
+
+def _ids_rise(parts: _Parts) -> bool:
+    last = -1
+    for part, spool in parts:
+        for frame in ahead(spool.parts(part.piece)):
+            ids = frame["trade_id"].cast(pl.Int64, strict=False)
+            if ids.has_nulls():
+                return False
+            values = ids.to_numpy()
+            if values[0] <= last or (values[1:] <= values[:-1]).any():
+                return False
+            last = values[-1]
+    return True
+
+
+def _hashes(frame: pl.DataFrame, seed: int = 0) -> np.ndarray:
     """An id alone is no key: Bybit's spot ids start again each day, and a day's last trade can land in the next."""
-    ids = trades["trade_id"]
-    rising = ids.dtype.is_integer() and not ids.null_count() and bool((ids.diff().drop_nulls() > 0).all())
-    if rising or ids.null_count() == len(ids) or ids.hash().n_unique() == len(ids):
-        return trades
-    first = pl.struct("trade_id", "ts", "side", "price", "size").is_first_distinct()
-    return trades.filter(first | pl.col("trade_id").is_null())
+    key = frame.select(pl.col("trade_id").cast(pl.String), "side", "ts", "price", "size")
+    return key.hash_rows(seed).to_numpy()

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 
 from depthstore.ingest.batches import Batch
 from depthstore.ingest.mapped.columns import Shape, fitting
-from depthstore.ingest.mapped.list_books import list_books
-from depthstore.ingest.mapped.long_books import long_books
+from depthstore.ingest.mapped.list_books import read_list_books
+from depthstore.ingest.mapped.long_books import read_long_books
 from depthstore.ingest.mapped.mapping import Mapping, user_mappings
 from depthstore.ingest.mapped.rows import Rows, Vendor
 from depthstore.ingest.mapped.shapes import shape_of_rows
-from depthstore.ingest.mapped.trades import trades
-from depthstore.ingest.mapped.wide_books import wide_books
+from depthstore.ingest.mapped.trades import read_trades
+from depthstore.ingest.mapped.wide_books import read_wide_books
+from depthstore.ingest.near_misses import QUOTES
 from depthstore.ingest.options import Options
 from depthstore.ingest.tabular import Table
+from depthstore.lake.market import LEVEL_FIELDS
 
 __all__ = ["Mapping", "Vendor", "read_table", "users_mapping"]
 
@@ -20,10 +22,24 @@ __all__ = ["Mapping", "Vendor", "read_table", "users_mapping"]
 def read_table(table: Table, options: Options, mapping: Mapping, vendor: Vendor) -> Iterator[Batch]:
     rows = Rows(table, options, mapping, vendor)
     if rows.columns.shape is Shape.WIDE:
-        return wide_books(rows)
+        return read_wide_books(rows)
+    if rows.columns.shape is Shape.LISTS and _holds_best_quotes(rows):
+        if mapping.kind is None:
+            raise table.error(f"this is {QUOTES}")
+        rows.roles |= {f"{field}_1": rows.roles[field] for field in LEVEL_FIELDS}
+        rows.columns = rows.columns._replace(shape=Shape.WIDE, depth=1)
+        return read_wide_books(rows)
     if rows.columns.shape is Shape.LISTS:
-        return list_books(rows)
-    return long_books(rows) if shape_of_rows(rows) == "books" else trades(rows)
+        return read_list_books(rows)
+    return read_long_books(rows) if shape_of_rows(rows) == "books" else read_trades(rows)
+
+
+def _holds_best_quotes(rows: Rows) -> bool:
+    """Columns such as `bid_price` hold either a list or one number."""
+    if "bids" in rows.roles or rows.roles.get("bid_price") not in rows.table.sample.columns:
+        return False
+    cells = rows.table.sample[rows.roles["bid_price"]]
+    return not cells.dtype.is_nested() and not cells.cast(str).str.contains(r"[\[(]").any()
 
 
 def users_mapping(table: Table, options: Options, defaults: Mapping) -> Mapping:

@@ -29,6 +29,11 @@ class Clock:
     def micros(self, frame: pl.DataFrame) -> pl.Series:
         """Null where the cell is empty, or holds a placeholder at the epoch."""
         cells = frame[self.name]
+        if self._unit and cells.dtype == pl.Int64 and not cells.has_nulls():
+            # The usual case, without the cost of the general one.
+            values, nanos = cells.to_numpy(), _NANOS[self._unit]
+            if int(values.min()) * nanos >= EARLIEST * 1000 and int(values.max()) * nanos < LATEST * 1000:
+                return pl.Series(values // 1000 if nanos == 1 else values * (nanos // 1000))
         if cells.null_count() == len(cells):
             return cells.cast(pl.Int64)
         if cells.dtype == pl.String:

@@ -20,7 +20,7 @@ _PAIR = rf"\[{_ITEM}(,{_ITEM})+\]"
 _PAIRS = rf"^\[({_PAIR}(,{_PAIR})*)?\]$"
 
 
-def list_books(rows: Rows) -> Iterator[Snapshots]:
+def read_list_books(rows: Rows) -> Iterator[Snapshots]:
     table, roles = rows.table, rows.roles
     paired = bool(rows.mapping.bids) or not all(field in roles for field in LEVEL_FIELDS)
     feed = Feed(f"{rows.vendor.name}_snapshots")
@@ -82,8 +82,7 @@ def _text(table: Table, frame: pl.DataFrame, name: str, pattern: str, rule: str)
         return pl.Series([None] * len(cells), dtype=pl.String)
     text = cells.cast(pl.String).str.replace_many(['"', "'", "(", ")"], ["", "", "[", "]"])
     text = text.str.replace_all(r"\s*([\[\],])\s*", "$1")
-    remedy = "A table of best quotes needs a level number in its column names, such as bid_price_1."
-    table.refuse(frame, ~text.str.contains(pattern), name, rule, remedy if cells.dtype.is_numeric() else "")
+    table.refuse(frame, ~text.str.contains(pattern), name, rule)
     return text
 
 

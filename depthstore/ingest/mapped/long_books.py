@@ -18,7 +18,7 @@ _SAME_SIDE = (pl.col("book") == pl.col("book").shift()) & (pl.col("is_ask") == p
 _TOGETHER = "Restore the missing rows, or sort the file by time so that each book's rows are together."
 
 
-def long_books(rows: Rows) -> Iterator[Snapshots]:
+def read_long_books(rows: Rows) -> Iterator[Snapshots]:
     table, roles, sides = rows.table, rows.roles, rows.mapping.sides
     if "side" not in roles:
         raise table.error(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+import numpy as np
 import polars as pl
 
 from depthstore.ingest.instruments import instrument
@@ -93,12 +94,20 @@ class Rows:
     ) -> pl.Series:
         """What each cell's word stands for, in any letter case. An empty cell is the word ''."""
         name = self.roles[role]
-        cells = frame[name].fill_null("")
-        found = {each: each.casefold() for each in cells.unique()}
-        if unknown := [each for each, word in found.items() if word not in words]:
-            rule = "one of " + ", ".join(filter(None, words))
-            self.table.refuse(frame, cells.is_in(unknown), name, rule, remedy)
-        return cells.replace_strict({each: words[word] for each, word in found.items()}, return_dtype=kind)
+        cells = frame[name].fill_null("") if frame[name].has_nulls() else frame[name]
+        # Comparing with each of a few spellings is several times as fast as hashing every cell.
+        meanings, codes, left = [], np.zeros(len(cells), np.uint16), np.ones(len(cells), np.bool_)
+        while left.any():
+            cell = cells[int(left.argmax())]
+            same = (cells == cell).to_numpy()
+            if cell.casefold() not in words:
+                self.table.refuse(
+                    frame, pl.Series(same), name, "one of " + ", ".join(filter(None, words)), remedy
+                )
+            codes += same * np.uint16(len(meanings))
+            meanings.append(words[cell.casefold()])
+            left &= ~same
+        return pl.Series(meanings, dtype=kind).gather(codes)
 
     def instrument(self, venue: str | None, symbol: str | None, market: str | None = None) -> tuple[str, str]:
         """The lake's names for what a row says, helped by folders such as `symbol=BTC-USDT`."""
@@ -137,5 +146,7 @@ class Rows:
             self.table.refuse(frame, ts.is_null(), self.clocks[0].name, "a time")
         if self.mapping.bucket:
             ts += self.mapping.bucket_micros
-        latest = pl.DataFrame({str(i): each for i, each in enumerate([ts, *times[1:]])}).max_horizontal()
-        return frame.hstack([ts.alias(TS), latest.alias(AVAILABLE_AT)])
+        latest = ts.to_numpy()
+        for other in times[1:]:
+            latest = np.maximum(latest, (other.fill_null(0) if other.has_nulls() else other).to_numpy())
+        return frame.hstack([ts.alias(TS), pl.Series(AVAILABLE_AT, latest)])

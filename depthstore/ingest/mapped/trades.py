@@ -9,6 +9,7 @@ from depthstore.ingest.batches import Feed, Trades
 from depthstore.ingest.instruments import size_unit
 from depthstore.ingest.mapped.rows import AVAILABLE_AT, TS, Rows
 
+SIDE = pl.Enum(["buy", "sell"])
 _SIDES = {"buy": "buy", "sell": "sell", "b": "buy", "s": "sell"}
 _NO_SIDE = {"unknown": None, "": None}
 _BY_MAKER = {"true": "sell", "false": "buy", "1": "sell", "0": "buy"}
@@ -17,7 +18,7 @@ _NAME_THE_SIDES = (
 )
 
 
-def trades(rows: Rows) -> Iterator[Trades]:
+def read_trades(rows: Rows) -> Iterator[Trades]:
     roles, mapping = rows.roles, rows.mapping
     by_maker = "buyer_is_maker" in roles and not mapping.side
     # Ids stay text, as they may have leading zeros, unless the vendor is known to count.
@@ -34,11 +35,11 @@ def trades(rows: Rows) -> Iterator[Trades]:
         for name in (roles["price"], roles["size"]):
             if frame[name].has_nulls() or frame[name].min() < 0:  # type: ignore[operator]
                 rows.table.refuse(frame, frame[name].fill_null(-1) < 0, name, "a number, zero or more")
-        side: pl.Series | pl.Expr = pl.lit(None, pl.String)
+        side: pl.Series | pl.Expr = pl.lit(None, SIDE)
         if by_maker:
-            side = rows.choose(frame, "buyer_is_maker", _BY_MAKER, pl.String)
+            side = rows.choose(frame, "buyer_is_maker", _BY_MAKER, SIDE)
         elif "side" in roles:
-            side = rows.choose(frame, "side", words | _NO_SIDE, pl.String, _NAME_THE_SIDES)
+            side = rows.choose(frame, "side", words | _NO_SIDE, SIDE, _NAME_THE_SIDES)
         unit = mapping.size_unit or size_unit(venue, symbol)
         name = f"{rows.vendor.name}_{'agg_trades' if aggregated else 'trades'}"
         yield Trades(

@@ -10,7 +10,7 @@ from depthstore.ingest.mapped.rows import Rows
 from depthstore.lake.market import level_columns
 
 
-def wide_books(rows: Rows) -> Iterator[Snapshots]:
+def read_wide_books(rows: Rows) -> Iterator[Snapshots]:
     depth = rows.columns.depth
     levels = level_columns(depth)
     feed = Feed(f"{rows.vendor.name}_snapshots_{depth}", depth)
@@ -24,7 +24,8 @@ def wide_books(rows: Rows) -> Iterator[Snapshots]:
                 frame = _without_padding(frame, side)
             if any(frame[name].has_nulls() for level in side for name in level):
                 _refuse_holes(rows, frame, side)
-        named = [frame[rows.roles[name]].alias(name) for name in levels]
+        named = frame[[rows.roles[name] for name in levels]]
+        named.columns = levels
         yield Snapshots(venue, symbol, feed, frame.select(rows.stamps()).hstack(named))
 
 

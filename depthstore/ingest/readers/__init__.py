@@ -19,12 +19,12 @@ from depthstore.ingest.source_file import SourceFile
 NAMES = (
     "bybit_stream",
     "binance_stream",
-    "calendars",
     "tardis_updates",
     "tardis",
     "crypto_lake",
     "binance_trades",
     "bybit_trades",
+    "calendars",
     "tables",
 )
 """In the order in which they are tried."""

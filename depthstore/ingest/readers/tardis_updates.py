@@ -71,10 +71,10 @@ def _parsed(rows: Rows, table: Table) -> Iterator[_Run]:
     for venue, symbol, frame in rows.pieces(types, table):
         table.refuse(frame, frame["price"].fill_null(0) <= 0, "price", "a number above zero")
         table.refuse(frame, frame["amount"].fill_null(-1) < 0, "amount", "a number, zero or more")
-        table.refuse(frame, frame["local_timestamp"].is_null(), "local_timestamp", "a time")
         is_snapshot = rows.choose(frame, "is_snapshot", {"true": 1, "false": 0, "1": 1, "0": 0}, pl.Int64)
         is_ask = rows.choose(frame, "side", {"bid": False, "ask": True}, pl.Boolean)
         received = rows.clocks[-1].micros(frame)
+        table.refuse(frame, received.is_null(), "local_timestamp", "a time")
         runs = np.column_stack([frame[TS], received, is_snapshot, np.arange(frame.height)])
         levels = (column.to_numpy(writable=True) for column in (is_ask, frame["price"], frame["amount"]))
         yield (venue, symbol), Scanned(runs, *levels), frame[LINE].to_numpy()

@@ -65,12 +65,12 @@ class Delimited(Table):
         part._only = block
         return part
 
-    def blocks(self) -> Iterator[Block]:
-        """The lines below the header."""
+    def blocks(self, scale: int = 1) -> Iterator[Block]:
+        """The lines below the header, in blocks of `scale` times the file's own size."""
         if self._only is not None:
             yield self._only
             return
-        for block in ahead(self.file.blocks()):
+        for block in ahead(SourceFile(self.file.path, scale * self.file.block_bytes).blocks(), 1):
             skip = self._first_line - block.first_line
             if skip <= 0:
                 yield block
@@ -81,7 +81,8 @@ class Delimited(Table):
         types = {name: self._parsed_as(name, kind, decimal_comma) for name, kind in wanted.items()}
         texts = dict.fromkeys(wanted, pl.String)
         rest, line = b"", 0
-        for block in self.blocks():
+        # Each Polars call has a fixed cost for every column, which larger blocks spread thin.
+        for block in self.blocks(scale=4):
             data, line = (rest + block.data, line) if rest else (bytes(block.data), block.first_line)
             frame, rest = self._regular(data, line, [types, texts]), b""
             if frame is None:

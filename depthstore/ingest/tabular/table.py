@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from depthstore.errors import InputError
+from depthstore.ingest.ahead import ahead
 from depthstore.ingest.source_file import SourceFile
 
 LINE = "#line"
@@ -57,7 +58,7 @@ class Table(ABC):
                 )
         decimal_comma = self._has_decimal_commas(wanted)
         floats = [name for name, kind in wanted.items() if kind == pl.Float64]
-        for frame in self._pieces(wanted, decimal_comma):
+        for frame in ahead(self._pieces(wanted, decimal_comma), 1):
             if all(frame[name].has_nulls() for name in wanted):
                 frame = frame.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
             if frame.is_empty():

@@ -1,0 +1,61 @@
+"""Putting a day's frames in another order, with only a part of the day in memory."""
+
+import io
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+CHUNK_BYTES = 64 << 20
+_PLACE = "#place"
+
+
+def selected(frames: Iterable[pl.DataFrame], keep: np.ndarray) -> Iterator[pl.DataFrame]:
+    """`keep` has a flag for each row of all the frames."""
+    read = 0
+    for frame in frames:
+        flags = keep[read : read + frame.height]
+        yield frame if flags.all() else frame.filter(flags)
+        read += frame.height
+
+
+def reordered(frames: Iterable[pl.DataFrame], order: np.ndarray, folder: Path) -> Iterator[pl.DataFrame]:
+    """Row `order[i]` of all the frames comes i-th. Rows are dealt to chunks in a scratch file, then sorted."""
+    places = np.empty(len(order), np.uint32)
+    places[order] = np.arange(len(order), dtype=np.uint32)
+    del order
+    spans: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    read = chunk_rows = 0
+    with tempfile.TemporaryFile(dir=folder) as scratch:
+        for frame in (frame for frame in frames if frame.height):
+            chunk_rows = chunk_rows or max(1, CHUNK_BYTES * frame.height // int(frame.estimated_size()))
+            own = places[read : read + frame.height]
+            read += frame.height
+            dealt = frame.with_columns(pl.Series(_PLACE, own), pl.Series("#chunk", own // chunk_rows))
+            for (chunk,), rows in dealt.partition_by("#chunk", as_dict=True, include_key=False).items():
+                rows.write_ipc(content := io.BytesIO(), compat_level=pl.CompatLevel.oldest())
+                spans[chunk].append((scratch.tell(), scratch.write(content.getbuffer())))
+        for chunk in sorted(spans):
+            parts = []
+            for start, size in spans[chunk]:
+                scratch.seek(start)
+                parts.append(pl.read_ipc(scratch.read(size)))
+            yield pl.concat(parts, how="vertical_relaxed").sort(_PLACE).drop(_PLACE)
+
+
+def grouped(frames: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+    """Frames of whole row groups, unless that would hold too many deep books at once."""
+    held: pl.DataFrame | None = None
+    for frame in frames:
+        held = frame if held is None else pl.concat([held, frame], how="vertical_relaxed")
+        while held.height >= rows:
+            yield held.head(rows)
+            held = held.slice(rows)
+        if held.estimated_size() > CHUNK_BYTES:
+            yield held
+            held = None
+    if held is not None and held.height:
+        yield held
