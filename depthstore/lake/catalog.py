@@ -3,13 +3,14 @@
 import json
 from pathlib import Path
 
+import duckdb
 import xxhash
 from filelock import FileLock
 
 from depthstore.errors import DepthstoreError
-from depthstore.lake.lake import SQL_SCHEMAS, Lake
-from depthstore.lake.market import market_tables
+from depthstore.lake.lake import Lake
 from depthstore.lake.provenance import fingerprint
+from depthstore.lake.sql import OFFLINE, create_views, literal, qualified, register_storage, view_names
 from depthstore.lake.writer import folder_of
 
 FILE_NAME = "catalog.duckdb"
@@ -45,8 +46,6 @@ def _recorded(record: Path, content: bytes) -> _Stamps:
 
 
 def _stamps(lake: Lake) -> _Stamps:
-    from depthstore.lake.sql import view_names
-
     stamps = {}
     for view, table in view_names(lake).items():
         entries = lake.storage.list(f"{folder_of(table)}/_delta_log")
@@ -56,12 +55,7 @@ def _stamps(lake: Lake) -> _Stamps:
 
 
 def _updated(lake: Lake, content: bytes, written: _Stamps, stamps: _Stamps) -> bytes:
-    import duckdb
-
-    from depthstore.lake.sql import OFFLINE, _select, qualified, view_names
-
     lake.refresh()
-    tables, always = view_names(lake), {table.name: table for table in market_tables(lake.settings.depth)}
     changed = [view for view in {**written, **stamps} if written.get(view) != stamps.get(view)]
     with lake.storage.scratch() as scratch:
         draft = Path(scratch) / FILE_NAME
@@ -70,19 +64,12 @@ def _updated(lake: Lake, content: bytes, written: _Stamps, stamps: _Stamps) -> b
         try:
             # DuckDB 1 cannot open the default format of later versions.
             with duckdb.connect(draft, config={**OFFLINE, "storage_compatibility_version": "v1.0.0"}) as db:
-                if lake.storage.remote:
-                    from fsspec.implementations.arrow import ArrowFSWrapper
-
-                    db.register_filesystem(ArrowFSWrapper(lake.storage.filesystem))
+                register_storage(db, lake)
                 db.begin()
-                for schema in (*SQL_SCHEMAS, _marker(lake)):
-                    db.execute(f"create schema if not exists {schema}")
+                db.execute(f"create schema if not exists {_marker(lake)}")
                 for view in changed:
                     db.execute(f"drop view if exists {qualified(view)}")
-                    log = lake.log(tables[view]) if view in tables else None
-                    if table := log.table if log else always.get(view):
-                        rows = _select(db, lake, table)
-                        db.execute(f"create view {qualified(view)} as from ({rows}) where {_at_home(lake)}")
+                create_views(db, lake, stamps.keys() & changed, _at_home(lake))
                 db.commit()
                 db.checkpoint()
         except duckdb.Error as error:
@@ -100,8 +87,6 @@ def _marker(lake: Lake) -> str:
 
 def _at_home(lake: Lake) -> str:
     """Views hold absolute paths, so those of a copied lake would read the original. This makes them fail."""
-    from depthstore.lake.sql import literal
-
     home = lake.storage.uri(FILE_NAME)
     problem = (
         f"This catalog works only when opened as {home}. If the lake was copied or moved, run "

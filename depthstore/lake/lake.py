@@ -141,8 +141,11 @@ class Lake:
         chosen = [key for key in (files if keys is None else keys) if key in files and files[key].rows]
         empty = pl.DataFrame(table.full_schema.empty_table())
         columns = pl.Schema({name: empty.schema[name] for name in table.schema.names})
+        options = self.storage.options or None
         parts = [
-            pl.scan_parquet(uri, glob=False, hive_partitioning=False, schema=columns).select(
+            pl.scan_parquet(
+                uri, glob=False, hive_partitioning=False, schema=columns, storage_options=options
+            ).select(
                 *(pl.lit(value).alias(name) for name, value in zip(table.partition_by, key, strict=True)),
                 pl.all(),
             )

@@ -31,16 +31,21 @@ def connect(lake: Lake, query: str) -> duckdb.DuckDBPyConnection:
     """A UTC session with a view for each table that the query names, as binding all of them is slow."""
     connection = duckdb.connect(config={**OFFLINE, "temp_directory": ""})
     connection.execute("set TimeZone = 'UTC'")
-    if lake.storage.remote:
-        from fsspec.implementations.arrow import ArrowFSWrapper
-
-        connection.register_filesystem(ArrowFSWrapper(lake.storage.filesystem))
+    register_storage(connection, lake)
     names = list(view_names(lake))
     if not _INTROSPECTION.search(query.lower()):
         words = set(re.findall(r"\w+", query.lower()))
         names = [name for name in names if name.rpartition(".")[2] in words]
     create_views(connection, lake, names)
     return connection
+
+
+def register_storage(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
+    """Lets DuckDB reach an `s3://` lake with no extension."""
+    if lake.storage.remote:
+        from fsspec.implementations.arrow import ArrowFSWrapper
+
+        connection.register_filesystem(ArrowFSWrapper(lake.storage.filesystem))
 
 
 def view_names(lake: Lake) -> dict[str, str]:
@@ -53,7 +58,9 @@ def view_names(lake: Lake) -> dict[str, str]:
     return views
 
 
-def create_views(connection: duckdb.DuckDBPyConnection, lake: Lake, names: Iterable[str]) -> None:
+def create_views(
+    connection: duckdb.DuckDBPyConnection, lake: Lake, names: Iterable[str], condition: str | None = None
+) -> None:
     for schema in SQL_SCHEMAS:
         connection.execute(f"create schema if not exists {schema}")
     tables = view_names(lake)
@@ -62,7 +69,9 @@ def create_views(connection: duckdb.DuckDBPyConnection, lake: Lake, names: Itera
         log = lake.log(tables[name])
         table = log.table if log else always.get(name)
         if table is not None:
-            connection.execute(f"create view {qualified(name)} as {_select(connection, lake, table)}")
+            rows = _select(connection, lake, table)
+            rows = rows if condition is None else f"from ({rows}) where {condition}"
+            connection.execute(f"create view {qualified(name)} as {rows}")
 
 
 def _select(connection: duckdb.DuckDBPyConnection, lake: Lake, table: Table) -> str:
