@@ -1,0 +1,1 @@
+"""Windows around scheduled releases, their controls, and what the market did before and after each."""

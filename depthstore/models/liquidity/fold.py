@@ -1,0 +1,158 @@
+"""One walk-forward fold of one symbol and horizon: everything is fitted before the month that tests it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from depthstore.models.liquidity import state
+from depthstore.models.liquidity.estimators import Arrays, Frequencies
+from depthstore.models.liquidity.layers import HAS_TRADES, Layer, ladder
+from depthstore.models.liquidity.settings import FitSettings
+from depthstore.models.liquidity.state import DESCRIPTORS, POST_COLUMNS, STATES, state_names
+from depthstore.times import Month, from_micros, midnight
+
+PROBABILITIES = [f"p_{name}" for name in STATES]
+_MONTH = pl.col("window_at").dt.truncate("1mo")
+
+
+@dataclass(frozen=True)
+class Fold:
+    """`windows` has a row for each usable window in order of time: its summaries, its outcome, and
+    `closed_at`, when that outcome was known."""
+
+    windows: pl.DataFrame
+    month: Month
+    settings: FitSettings
+
+    @cached_property
+    def _parts(self) -> dict[str, pl.DataFrame]:
+        start, end = (from_micros(midnight(month.first)) for month in (self.month, self.month.shift(1)))
+        earlier = self.windows.filter(pl.col("window_at") < start)
+        during = self.windows.filter(pl.col("window_at").is_between(start, end, "left"))
+        # A test window that reaches the next month would let that month's data change this fold.
+        return {
+            "train": earlier.filter(pl.col("closed_at") <= start),
+            "purged": earlier.filter(pl.col("closed_at") > start),
+            "test": during.filter(pl.col("closed_at") < end),
+        }
+
+    @cached_property
+    def cuts(self) -> np.ndarray:
+        return state.fit_cuts(state.oriented(self._parts["train"]), self.settings.severe_quantile)
+
+    @cached_property
+    def train(self) -> pl.DataFrame:
+        return self._with_states(self._parts["train"])
+
+    @cached_property
+    def test(self) -> pl.DataFrame:
+        return self._with_states(self._parts["test"])
+
+    @cached_property
+    def shortfall(self) -> str | None:
+        """Why the fold cannot be trained."""
+        count, least = len(self._parts["train"]), self.settings.min_training_windows
+        if count < least:
+            return f"earlier months have {count} usable windows, and training needs {least}"
+        if self.train["label"].n_unique() == 1:
+            return f"every training window ends {STATES[self.train['label'][0]]}"
+        return None
+
+    @cached_property
+    def flow_shortfall(self) -> str | None:
+        """Why a fold that can be trained has no flow models."""
+        traded, least = self.train.filter(HAS_TRADES), self.settings.min_training_windows
+        if len(traded) < least:
+            return f"earlier months have {len(traded)} windows with trade data, and training needs {least}"
+        return None
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """Those that can be trained."""
+        if self.shortfall:
+            return []
+        return [
+            each for each in ladder(self.settings).values() if not (each.needs_trades and self.flow_shortfall)
+        ]
+
+    def fit(self, layer: Layer) -> Arrays:
+        rows = layer.rows(self.train)
+        if layer.last_month_only:
+            rows = rows.filter(_MONTH.eq(_MONTH.max()))
+        inputs, estimator = layer.matrix(rows), layer.estimator
+        coding = estimator.coding(inputs)
+        return coding | estimator.fit(estimator.encode(coding, inputs), rows["label"].to_numpy())
+
+    def predictions(self, layer: Layer, fitted: Arrays) -> pl.DataFrame:
+        rows = layer.rows(self.test)
+        return rows.select(
+            "window_id",
+            "kind",
+            "window_at",
+            "cluster_at",
+            state_names(rows["pre_state"].to_numpy()).alias("pre_state"),
+            state_names(rows["label"].to_numpy()).alias("label"),
+        ).with_columns(**predict(layer, fitted, rows), model=pl.lit(layer.name))
+
+    def summary(self) -> pl.DataFrame:
+        counts = {f"{name}_windows": len(rows) for name, rows in self._parts.items()}
+        missing = self.shortfall or self.flow_shortfall
+        return pl.DataFrame(
+            [counts | {"trained": not self.shortfall, "missing": missing}],
+            schema_overrides={"missing": pl.String},
+        )
+
+    def cut_rows(self) -> pl.DataFrame:
+        """Each cut in its descriptor's own unit, with the share of pre-windows that it flags."""
+        shares = {
+            f"{name}_share": pl.DataFrame(
+                state.flags(state.oriented(rows), self.cuts), DESCRIPTORS, orient="row"
+            )
+            .mean()
+            .row(0)
+            for name, rows in (("train", self.train), ("test", self.test))
+        }
+        return pl.DataFrame({"descriptor": DESCRIPTORS, "cut": self.cuts * state.ORIENTATION, **shares}).cast(
+            dict.fromkeys(shares, pl.Float64)
+        )
+
+    def transitions(self) -> pl.DataFrame:
+        """The `state` model's counts and probabilities, and the counts of the test month."""
+        table = Frequencies(self.settings.smoothing)
+        trained, tested = (
+            table.fit(rows.select("pre_state").to_numpy(), rows["label"].to_numpy())
+            for rows in (self.train, self.test)
+        )
+        return pl.DataFrame(
+            {
+                "pre_state": np.repeat(STATES, 3),
+                "post_state": np.tile(STATES, 3),
+                "probability": table.predict(trained, np.arange(3)[:, None]).ravel(),
+                "train_count": trained["counts"].ravel(),
+                "test_count": tested["counts"].ravel(),
+            }
+        )
+
+    def shares(self) -> pl.DataFrame:
+        rows = [
+            (sample, side, name, count, count / len(windows))
+            for sample, windows in (("train", self.train), ("test", self.test))
+            for side, column in (("pre", "pre_state"), ("post", "label"))
+            if len(windows)
+            for name, count in zip(STATES, np.bincount(windows[column], minlength=3).tolist(), strict=True)
+        ]
+        return pl.DataFrame(rows, ["sample", "side", "state", "n", "share"], orient="row")
+
+    def _with_states(self, windows: pl.DataFrame) -> pl.DataFrame:
+        return windows.with_columns(
+            pre_state=state.states(state.oriented(windows), self.cuts),
+            label=state.states(state.oriented(windows, POST_COLUMNS), self.cuts),
+        )
+
+
+def predict(layer: Layer, fitted: Arrays, rows: pl.DataFrame) -> dict[str, np.ndarray]:
+    """The columns `PROBABILITIES`."""
+    probabilities = layer.estimator.predict(fitted, layer.estimator.encode(fitted, layer.matrix(rows)))
+    return dict(zip(PROBABILITIES, probabilities.T, strict=True))

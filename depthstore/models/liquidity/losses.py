@@ -1,0 +1,18 @@
+"""The two proper scores, a row at a time."""
+
+import numpy as np
+
+
+def log_loss(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Minus the natural log of the probability of what happened."""
+    return -np.log(probabilities[np.arange(len(labels)), labels])
+
+
+def brier(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The squared distance from the one-hot label, summed over the classes."""
+    return ((probabilities - np.eye(probabilities.shape[1])[labels]) ** 2).sum(axis=1)
+
+
+def joint(log_part: np.ndarray, brier_part: np.ndarray) -> np.ndarray:
+    """Of two losses, or of two gains."""
+    return (log_part + brier_part) / 2

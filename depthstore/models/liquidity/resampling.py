@@ -1,0 +1,52 @@
+"""Bootstrap intervals, the gate that admits a layer, and the correction for many cells."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from depthstore.models.liquidity.settings import LiquiditySettings
+
+ROUNDING = 1e-12
+"""Gains closer than this are equal: a shuffle that changes nothing must not lose by a rounding error."""
+
+
+class Against(NamedTuple):
+    """A gain against its null."""
+
+    p95: float
+    p_value: float
+    clears: bool
+
+
+def interval(gains: np.ndarray, clusters: np.ndarray, settings: LiquiditySettings) -> tuple[float, float]:
+    """The percentile interval of the mean gain, when whole clusters are drawn with replacement."""
+    _, cluster = np.unique(clusters, return_inverse=True)
+    totals = np.column_stack([np.bincount(cluster, gains), np.bincount(cluster)])
+    drawn = _times_drawn(len(totals), settings.draws, settings.seed) @ totals
+    low, high = np.quantile(
+        drawn[:, 0] / drawn[:, 1], [(1 - settings.interval) / 2, (1 + settings.interval) / 2]
+    )
+    return float(low), float(high)
+
+
+def against(gain: float, shuffled: np.ndarray) -> Against:
+    p95 = float(np.quantile(shuffled, 0.95))
+    reached = int((shuffled >= gain - ROUNDING).sum())
+    return Against(p95, (1 + reached) / (1 + len(shuffled)), gain > p95 + ROUNDING)
+
+
+def q_values(p_values: np.ndarray) -> np.ndarray:
+    """Benjamini-Hochberg."""
+    from scipy.stats import false_discovery_control
+
+    return false_discovery_control(p_values)
+
+
+@lru_cache(maxsize=4)
+def _times_drawn(clusters: int, draws: int, seed: int) -> np.ndarray:
+    """Kept, since all the layers of a cell are scored on the same draws."""
+    rng = np.random.default_rng(seed)
+    return np.array(
+        [np.bincount(rng.integers(clusters, size=clusters), minlength=clusters) for _ in range(draws)], float
+    )
