@@ -1,5 +1,8 @@
 """Dictionary coding. A stretch of a stream has a million levels but few distinct prices and sizes."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +20,21 @@ class Coded(NamedTuple):
 
     def values(self) -> np.ndarray:
         out = np.empty(len(self.codes), self.distinct.dtype)
-        _gather(self.distinct.view(np.uint64), self.codes, out.view(np.uint64))
+        _gather(self.distinct, self.codes, out)
         return out
+
+    def at(self, places: slice | np.ndarray) -> Coded:
+        return Coded(self.distinct, self.codes[places])
+
+    @staticmethod
+    def join(parts: Sequence[Coded]) -> Coded:
+        """Only the dictionaries are hashed again."""
+        distinct, renumbered = code(np.concatenate([part.distinct for part in parts]))
+        codes, known, done = np.empty(sum(len(part.codes) for part in parts), renumbered.dtype), 0, 0
+        for part in parts:
+            _gather(renumbered[known:], part.codes, codes[done:])
+            known, done = known + len(part.distinct), done + len(part.codes)
+        return Coded(distinct, codes)
 
 
 def code(values: np.ndarray) -> Coded:

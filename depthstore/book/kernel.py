@@ -9,7 +9,7 @@ its price. Indexes are unsigned where it is hot, as Numba checks a signed index 
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from depthstore.book.compiled import inlined, kernel
@@ -68,7 +68,7 @@ def _apply(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> Non
     levels, covered, floor, top = tally[LEVELS], tally[COVERED], uint64(tally[FLOOR]), uint64(tally[TOP_WORD])
     for j in range(start, end):
         rung, size = uint64(rungs[new.codes[uint64(j)]]), new.size[uint64(j)]
-        change = np.int64(size != 0) - np.int64(sizes[rung] != 0)
+        change = int64(size != 0) - int64(sizes[rung] != 0)
         sizes[rung] = size
         present[rung >> _SIX] ^= uint64(change & 1) << (rung & _LOW_BITS)
         levels, covered, top = levels + change, covered + change * (rung >= floor), max(top, rung >> _SIX)
@@ -94,7 +94,7 @@ def _next(present: np.ndarray, word: int, bits: np.uint64) -> tuple[int, int, np
         word -= 1
         bits = present[uint64(word)]
     bit = _LOW_BITS - leading_zeros(bits)
-    return word * 64 + np.int64(bit), word, bits ^ (_ONE << bit)
+    return word * 64 + int64(bit), word, bits ^ (_ONE << bit)
 
 
 @inlined
@@ -118,7 +118,7 @@ def _replace(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> i
     differing = ladder.tally[side, LEVELS]
     for k in range(before):
         size = ladder.sizes[side, ladder.old_rungs[k]]
-        differing += np.int64(size == 0) - np.int64(size == ladder.old_sizes[k])
+        differing += int64(size == 0) - int64(size == ladder.old_sizes[k])
     return differing
 
 

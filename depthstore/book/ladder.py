@@ -130,9 +130,8 @@ def _replayed(
     lake: Lake, day: Day, sequences: np.ndarray, depth: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Places in `sequences` with the levels of their books, a stretch at a time."""
-    from depthstore.book.dictionary import code
     from depthstore.book.order_book import OrderBook
-    from depthstore.book.stretches import stored_stretch
+    from depthstore.book.stretches import CodedMessages, stored_stretch
 
     stream = StoredStream(lake, day)
     stretches = np.searchsorted(stream.first_sequences, sequences, "right") - 1
@@ -143,7 +142,7 @@ def _replayed(
         wanted = np.zeros(len(new.messages), np.bool_)
         wanted[offsets] = True
         book = OrderBook(stream.checkpoint(stretch))
-        top = book.replay(new.messages, code(new.price), new.size, Rule(stream.rule), depth, wanted).top
+        top = book.replay(CodedMessages.of(new), Rule(stream.rule), depth, wanted).top
         if top.shape[1] != len(offsets):
             raise DepthstoreError(
                 f"book_updates does not agree with books for {day}. Run `depthstore check`."

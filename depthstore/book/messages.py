@@ -68,6 +68,14 @@ def spans(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.repeat(starts - (ends - counts), counts) + np.arange(ends[-1] if len(ends) else 0)
 
 
+def levels_of(messages: np.ndarray, places: slice | np.ndarray) -> slice | np.ndarray:
+    offsets = level_offsets(messages)
+    if isinstance(places, slice):
+        start, stop, _ = places.indices(len(messages))
+        return slice(offsets[start], offsets[stop])
+    return spans(offsets[places], np.diff(offsets)[places])
+
+
 class Messages(NamedTuple):
     """Whole messages with their levels. Each owns the next `bids` and then `asks` of them."""
 
@@ -75,15 +83,12 @@ class Messages(NamedTuple):
     price: np.ndarray
     size: np.ndarray
 
-    def between(self, start: int, stop: int) -> Messages:
-        offsets = level_offsets(self.messages)
-        levels = slice(offsets[start], offsets[stop])
-        return Messages(self.messages[start:stop], self.price[levels], self.size[levels])
+    def at(self, places: slice | np.ndarray) -> Messages:
+        levels = levels_of(self.messages, places)
+        return Messages(self.messages[places], self.price[levels], self.size[levels])
 
-    def take(self, indexes: np.ndarray) -> Messages:
-        offsets = level_offsets(self.messages)
-        levels = spans(offsets[indexes], np.diff(offsets)[indexes])
-        return Messages(self.messages[indexes], self.price[levels], self.size[levels])
+    def between(self, start: int, stop: int) -> Messages:
+        return self.at(slice(start, stop))
 
     @staticmethod
     def join(parts: Sequence[Messages]) -> Messages:

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from depthstore.book import kernel
-from depthstore.book.dictionary import Coded
 from depthstore.book.kernel import Changes, Ladder, Replayed
 from depthstore.book.messages import NO_ID, Rule
+from depthstore.book.stretches import CodedMessages
 
 _SIDES = (("bid", 1.0), ("ask", -1.0))
 
@@ -41,15 +41,10 @@ class OrderBook:
         self.checkpoint = {**self.checkpoint, "state": state}
 
     def replay(
-        self,
-        messages: np.ndarray,
-        price: Coded,
-        size: np.ndarray,
-        rule: Rule,
-        depth: int,
-        wanted: np.ndarray | None = None,
+        self, new: CodedMessages, rule: Rule, depth: int, wanted: np.ndarray | None = None
     ) -> Replayed:
         """Apply messages, and give the top `depth` levels after each (wanted) one that leaves a book."""
+        messages, price, size = new.messages, new.price, new.size.values()
         count, levels = len(messages), int((messages["bids"] + messages["asks"]).sum())
         wanted = np.ones(count, np.bool_) if wanted is None else wanted
         if not levels == len(price.codes) == len(size) or len(wanted) != count:
@@ -69,7 +64,7 @@ class OrderBook:
             np.empty((3, room), np.int32),
             np.empty((4 * depth, room)),
         )
-        changes = Changes(messages, price.codes, rungs, np.require(size, np.float64, "CW"))
+        changes = Changes(messages, price.codes, rungs, size)
         books = kernel.replay(ladder, changes, int(rule), wanted, out)
         self.checkpoint = _saved(ladder)
         return out._replace(counts=out.counts[:, :books], top=out.top[:, :books])

@@ -1,11 +1,15 @@
 """Messages in stretches of a fixed size, so that stored tables do not depend on how a file was read."""
 
-from collections.abc import Iterable, Iterator
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from depthstore.book.messages import MESSAGE, NO_ID, Messages, level_offsets, new_messages
+from depthstore.book.dictionary import Coded, code
+from depthstore.book.messages import MESSAGE, NO_ID, Messages, level_offsets, levels_of, new_messages
 from depthstore.lake.updates import StoredStream
 
 MOST_MESSAGES = 32_768
@@ -13,23 +17,44 @@ MOST_LEVELS = 1_000_000
 """With these, replaying from a checkpoint takes some tens of milliseconds."""
 
 
-def stretches(parts: Iterable[Messages]) -> Iterator[Messages]:
-    held: list[Messages] = []
+class CodedMessages(NamedTuple):
+    """`Messages` at a quarter of the size."""
+
+    messages: np.ndarray
+    price: Coded
+    size: Coded
+
+    @classmethod
+    def of(cls, plain: Messages) -> CodedMessages:
+        return cls(plain.messages, code(plain.price), code(plain.size))
+
+    def at(self, places: slice | np.ndarray) -> CodedMessages:
+        levels = levels_of(self.messages, places)
+        return CodedMessages(self.messages[places], self.price.at(levels), self.size.at(levels))
+
+    @staticmethod
+    def join(parts: Sequence[CodedMessages]) -> CodedMessages:
+        messages, price, size = zip(*parts, strict=True)
+        return CodedMessages(np.concatenate(messages, dtype=MESSAGE), Coded.join(price), Coded.join(size))
+
+
+def stretches(parts: Iterable[CodedMessages]) -> Iterator[CodedMessages]:
+    held: list[CodedMessages] = []
     for part in parts:
         held.append(part)
         while True:
             room = MOST_MESSAGES - sum(len(each.messages) for each in held[:-1])
-            level_room = MOST_LEVELS - sum(len(each.price) for each in held[:-1])
+            level_room = MOST_LEVELS - sum(len(each.price.codes) for each in held[:-1])
             last = held[-1]
-            if len(last.messages) < room and len(last.price) < level_room:
+            if len(last.messages) < room and len(last.price.codes) < level_room:
                 break
             cut = min(
                 room, int(np.searchsorted(level_offsets(last.messages), level_room)), len(last.messages)
             )
-            yield Messages.join([*held[:-1], last.between(0, cut)])
-            held = [last.between(cut, len(last.messages))]
+            yield CodedMessages.join([*held[:-1], last.at(slice(cut))])
+            held = [last.at(slice(cut, None))]
     if any(len(each.messages) for each in held):
-        yield Messages.join(held)
+        yield CodedMessages.join(held)
 
 
 def stored_stretch(stream: StoredStream, stretch: int) -> tuple[Messages, pa.Table]:

@@ -66,34 +66,50 @@ def update(
 
 def _work(surveyor: Surveyor, supply: Supply, wanted: Wanted) -> Work:
     lake, sources = surveyor.lake, surveyor.known.values()
-    offered = plans = plan(sources, lake.settings.depth)
-    lost: set = set()
-    while True:
-        stale = {key: each for key, each in plans.items() if not is_built(lake, each)}
-        chosen = {key: each for key, each in stale.items() if wanted(*key)}
-        # A file of many months is read once, not once for each month.
-        long = {
-            part.source.fingerprint
-            for each in chosen.values()
-            for part in each.parts
-            if len(part.source.pieces) > _LONG_SOURCE_DAYS
-        }
-        chosen = {
-            key: each
-            for key, each in stale.items()
-            if key in chosen or any(part.source.fingerprint in long for part in each.parts)
-        }
-        parts = (part for each in chosen.values() for part in each.parts)
-        gone = {(part.source.fingerprint, part.piece) for part in parts if not supply.can_give(part)}
-        if not gone:
-            break
-        lost |= gone
-        plans = plan(sources, lake.settings.depth, lost)
+    _check_depth(lake)
+    offered = plan(sources, lake.settings.depth)
+    chosen, lost, frozen = _stale(lake, offered, wanted), set(), set()
+    # A source that went before its rows were stored is left out, unless that would cost rows that are stored.
+    while gone := [(key, part) for key in chosen for part in chosen[key].parts if not supply.can_give(part)]:
+        for key, part in gone:
+            if supply.has_rows_of_others(*key, offered[key].parts):
+                frozen.add(key)
+            else:
+                lost.add((part.source.fingerprint, part.piece))
+        chosen = _stale(lake, plan(sources, lake.settings.depth, lost), wanted)
+        for key, each in chosen.items():
+            if each.previous and (BOOKS, each.previous.day) in frozen:
+                frozen.add(key)
+        chosen = {key: each for key, each in chosen.items() if key not in frozen}
     present = {
         (BOOKS, day) for name in (BOOKS, *(table.name for table in BESIDE_BOOKS)) for day in lake.files(name)
     }
     present |= {(TRADES, day) for day in lake.files(TRADES)}
     return Work(chosen, sorted(key for key in present - offered.keys() if wanted(*key)))
+
+
+def _stale(lake: Lake, plans: Plans, wanted: Wanted) -> Plans:
+    """A file of many months is read once, so its other days come along with those that are wanted."""
+    chosen = {key for key, each in plans.items() if wanted(*key) and not is_built(lake, each)}
+    sources = (part.source for key in chosen for part in plans[key].parts)
+    long = {source.fingerprint for source in sources if len(source.pieces) > _LONG_SOURCE_DAYS}
+    return {
+        key: each
+        for key, each in plans.items()
+        if key in chosen
+        or (long and any(part.source.fingerprint in long for part in each.parts) and not is_built(lake, each))
+    }
+
+
+def _check_depth(lake: Lake) -> None:
+    log = lake.log(BOOKS)
+    if log is not None:
+        stored = sum(name.startswith("bid_price_") for name in log.table.schema.names)
+        if stored != lake.settings.depth:
+            raise DepthstoreError(
+                f"{lake.settings.place}: depth is {lake.settings.depth}, but this lake's books have {stored} levels. "
+                "Set it back, or ingest into a new lake."
+            )
 
 
 def _build(lake: Lake, work: Work, supply: Supply) -> None:

@@ -7,7 +7,7 @@ Positions are unsigned where it is hot, as Numba checks a signed index for being
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from depthstore.book.compiled import inlined, kernel
 
@@ -81,7 +81,7 @@ def decimal(data: np.ndarray, start: int) -> tuple[float, int]:
     while _is_digit(data[i]):
         mantissa = mantissa * 10 + (data[i] - _ZERO)
         i += _ONE
-    digits = np.int64(i) - start
+    digits = int64(i) - start
     if digits == 0:
         return np.nan, start
     if data[i] == _POINT:
@@ -89,12 +89,12 @@ def decimal(data: np.ndarray, start: int) -> tuple[float, int]:
         while _is_digit(data[i]):
             mantissa = mantissa * 10 + (data[i] - _ZERO)
             i += _ONE
-        places = np.int64(i) - start - digits - 1
+        places = int64(i) - start - digits - 1
         if places == 0:
             return np.nan, start
     if digits + places <= 15 and data[i] | 32 != _LOWER_E:
-        return mantissa / _POWERS[uint64(places)], np.int64(i)
-    return _long_decimal(data, start, np.int64(i), places)
+        return mantissa / _POWERS[uint64(places)], int64(i)
+    return _long_decimal(data, start, int64(i), places)
 
 
 @kernel

@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from isal import isal_zlib
+from isal.igzip_lib import IsalError
 
 from depthstore.errors import InputError
 
@@ -162,7 +163,7 @@ class _Guarded(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             count = int(self._inflated.readinto(buffer))
-        except (EOFError, OSError, isal_zlib.error, zipfile.BadZipFile) as error:
+        except (EOFError, OSError, IsalError, zipfile.BadZipFile) as error:
             raise self._file.error(
                 f"the file is cut short or damaged after {self._given:,} inflated bytes ({error}). {_AGAIN}"
             ) from None

@@ -118,5 +118,6 @@ def _source(row: dict) -> Source:
         Piece(kind, Day(venue, symbol, date.fromisoformat(day)), Feed(name, depth, Rule(rule), *units), *rest)
         for kind, (venue, symbol, day), (name, depth, rule, *units), *rest in json.loads(row["pieces"])
     )
-    fields = {name: row[name] for name in Source._fields}
-    return Source(**fields | {"given": json.loads(row["given"]), "pieces": pieces})
+    return Source(*(row[name] for name in Source._fields))._replace(
+        given=json.loads(row["given"]), pieces=pieces
+    )

@@ -19,15 +19,20 @@ from depthstore.book.messages import Messages, Rule
 from depthstore.ingest.batches import Batch, Feed, Releases, Snapshots, Trades, Updates
 from depthstore.ingest.sources import SNAPSHOTS, TRADES, UPDATES, Piece
 from depthstore.lake import Day
-from depthstore.times import DAY, day_of
+from depthstore.times import DAY, MINUTE, day_of, from_micros
 
 if TYPE_CHECKING:
     import polars as pl
 
 MEMORY_BYTES = 128 << 20
+MOST_STEP_BACK = 10 * MINUTE
 # Having freed a block this large, glibc keeps later ones for reuse and does not fault each in afresh.
 np.empty(31 << 20, np.uint8)
 _Key = tuple[str, Day, Feed]
+
+
+class OutOfOrder(Exception):
+    """An update stream cannot be sorted, since its order is what gives it meaning."""
 
 
 class Spool:
@@ -57,9 +62,8 @@ class Spool:
             self._add_rows(batch)
 
     def parts(self, piece: Piece) -> Iterator[Any]:
-        """`Messages` for updates, and frames for the rest, in file order."""
-        for part in map(self._fetch, self._parts[piece.kind, piece.day, piece.feed]):
-            yield Messages(part[0], part[1].values(), part[2].values()) if piece.kind == UPDATES else part
+        """`CodedMessages` for updates, and frames for the rest, in file order."""
+        return map(self._fetch, self._parts[piece.kind, piece.day, piece.feed])
 
     def times(self, piece: Piece) -> np.ndarray:
         """`available_at` of each snapshot or trade, in file order."""
@@ -72,12 +76,19 @@ class Spool:
             self._file.close()
 
     def _add_updates(self, batch: Updates) -> None:
-        from depthstore.book.dictionary import code
+        from depthstore.book.stretches import CodedMessages
 
         stream, whole = batch[:3], Messages(*batch[3:])
         last_at, last_id = self._last.get(stream, (0, -1))
         times, ids = whole.messages["available_at"], whole.messages["update_id"]
-        times[:] = np.maximum(np.maximum.accumulate(times + self._latency), last_at)
+        raised = np.maximum(np.maximum.accumulate(times + self._latency), last_at)
+        for i in np.flatnonzero(raised - self._latency - times > MOST_STEP_BACK)[:1]:
+            raise OutOfOrder(
+                f"a book message of {from_micros(times[i]).isoformat()} comes after one of "
+                f"{from_micros(raised[i] - self._latency).isoformat()}. If files were joined, ingest them one by "
+                "one; if a time is garbled, delete its line."
+            )
+        times[:] = raised
         self._last[stream] = int(times[-1]), int(ids[-1])
         anchors = whole.messages["is_snapshot"]
         if batch.feed.rule in (Rule.BINANCE_SPOT, Rule.BINANCE_FUTURES):
@@ -88,8 +99,8 @@ class Spool:
             first = part.messages[0]
             opening = int(first["update_id"]), bool(first["is_snapshot"]), bool(anchors[start:stop].any())
             key = self._count(UPDATES, batch, times[start:stop], batch.feed.depth, opening)
-            coded = part.messages, code(part.price), code(part.size)
-            size = part.messages.nbytes + sum(each.nbytes for each in (*coded[1], *coded[2]))
+            coded = CodedMessages.of(part)
+            size = sum(each.nbytes for each in (part.messages, *coded.price, *coded.size))
             self._parts[key].append(self._keep(coded, size))
 
     def _add_rows(self, batch: Snapshots | Trades) -> None:

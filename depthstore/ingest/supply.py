@@ -11,6 +11,7 @@ from depthstore.ingest.plan import BOOKS, Part
 from depthstore.ingest.sources import TRADES, UPDATES, Piece, Source
 from depthstore.ingest.spool import Spool
 from depthstore.ingest.survey import Surveyor
+from depthstore.lake import Day
 
 
 class Supply:
@@ -25,6 +26,13 @@ class Supply:
         return any(map(self._is_at_hand, self._holders(part.source, part.piece))) or bool(
             self._stored_inputs(part)
         )
+
+    def has_rows_of_others(self, table: str, day: Day, parts: Iterable[Part]) -> bool:
+        """Whether the stored day was made from any source that is not among these."""
+        stored = self._lake.files(table).get(day)
+        inputs = self._lake.provenance(stored).inputs if stored else {}
+        planned = {part.source.fingerprint for part in parts}
+        return any(value not in planned for name, value in inputs.items() if name.startswith("source "))
 
     def spool(self, part: Part) -> Spool:
         """One that holds the part's rows."""

@@ -15,7 +15,7 @@ from depthstore.ingest.batches import Releases
 from depthstore.ingest.options import IngestSettings, Options
 from depthstore.ingest.source_file import HEAD_BYTES, SourceFile
 from depthstore.ingest.sources import EMPTY, FOLDER, Source, stamp_of
-from depthstore.ingest.spool import Spool
+from depthstore.ingest.spool import OutOfOrder, Spool
 from depthstore.lake import Lake, fingerprint
 from depthstore.lake.market import SYNTHETIC_PREFIX
 from depthstore.lake.settings import FILE_NAME
@@ -91,6 +91,8 @@ class Surveyor:
             synthetic = _is_synthetic(file, spool)
         except BaseException as error:
             spool.close()
+            if isinstance(error, OutOfOrder):
+                raise file.error(str(error)) from None
             if isinstance(error, UnicodeEncodeError):
                 raise InputError(ascii(str(path)), "the path is not valid UTF-8. Rename it.") from None
             if isinstance(error, OSError) and error.filename == str(path):

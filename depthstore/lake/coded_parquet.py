@@ -44,7 +44,8 @@ class CodedParquet:
 
     def write(self, rows: int, chunks: Mapping[str, Chunk]) -> None:
         """Append one row group."""
-        described, pieces, inflated = [], [], 0
+        pieces: list[bytes] = []
+        described, inflated = [], 0
         for name, _, physical in self._columns:
             chunk, start, extra = chunks[name], self._offset, []
             pages = [(_DATA_PAGE, 5, _data_header(rows, chunk), _data(rows, chunk, physical))]

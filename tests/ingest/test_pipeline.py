@@ -243,3 +243,29 @@ def test_many_ingests_fold_the_registry(lake, tmp_path):
         (tmp_path / f"{n}.csv").touch()
         load(lake, tmp_path / f"{n}.csv")
     assert len(lake.files("sources")) < 16 and query(lake, "from sources").height == 20
+
+
+def test_a_correction_that_goes_before_it_is_built_shrinks_nothing(lake, tmp_path):
+    paths = recording_days(tmp_path / "in")
+    load(lake, *paths)
+    before = contents(lake)
+    paths[1].write_text(paths[1].read_text().replace('"92"', '"91.5"'))
+    register_changes(lake)
+    paths[1].unlink()
+    update(lake, lambda table, day: True)
+    assert contents(lake) == before
+
+
+def test_days_joined_in_the_wrong_order_are_refused(lake, tmp_path):
+    path = write(tmp_path / "joined.data", random_bybit(0, 3, NOON + DAY, 500) + random_bybit(1, 3))
+    assert "ingest them one by one" in str(ingest(lake, [path], venue="bybit-spot").failed[0])
+
+
+def test_depth_is_fixed_by_the_first_book(lake, tmp_path):
+    lake.storage.put("depthstore.toml", b"depth = 30")
+    messages = random_bybit(0, 20)
+    load(Lake(lake.address), write(tmp_path / "day.data", messages), venue="bybit-spot")
+    assert query(lake, "from books").select(level_columns(30)).rows() == plain_tops(messages, 30)
+    lake.storage.put("depthstore.toml", b"depth = 20")
+    with pytest.raises(DepthstoreError, match="books have 30 levels"):
+        update(Lake(lake.address), lambda table, day: True)

@@ -20,7 +20,7 @@ def stored_batches(lake: Lake, piece: Piece, source_id: str) -> Iterator[Batch]:
     for stretch in range(len(stream)):
         messages, table = stored_stretch(stream, stretch)
         own = np.flatnonzero(table["source_id"].to_numpy() == source_id)
-        yield Updates(piece.day.venue, piece.day.symbol, piece.feed, *messages.take(own))
+        yield Updates(piece.day.venue, piece.day.symbol, piece.feed, *messages.at(own))
 
 
 def _rows(lake: Lake, piece: Piece, source_id: str) -> Iterator[Batch]:

@@ -21,7 +21,7 @@ class Stretch(NamedTuple):
     source_id: str
     messages: np.ndarray
     price: Coded
-    size: np.ndarray
+    size: Coded
     replayed: Replayed
     before: Mapping[str, np.ndarray]
     """The checkpoint before them."""
@@ -40,7 +40,7 @@ def message_rows(stretch: Stretch) -> Rows:
 
 
 def update_rows(stretch: Stretch) -> Rows:
-    messages, rows = stretch.messages, len(stretch.size)
+    messages, rows = stretch.messages, len(stretch.size.codes)
     sides = np.column_stack([messages["bids"], messages["asks"]])
     counts, snapshots = messages["bids"] + messages["asks"], messages["is_snapshot"]
     chosen = np.flatnonzero(counts)
@@ -48,7 +48,7 @@ def update_rows(stretch: Stretch) -> Rows:
         "is_snapshot": Chunk(np.repeat(snapshots, counts) if snapshots.any() else np.zeros(rows, np.bool_)),
         "side": _text(("bid", "ask"), np.tile([0, 1], len(messages)), sides.ravel()),
         "price": _packed(stretch.price),
-        "size": _numbers(stretch.size),
+        "size": _packed(stretch.size),
     }
 
 

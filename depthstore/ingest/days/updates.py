@@ -11,10 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from depthstore.book import kernel
-from depthstore.book.dictionary import code
-from depthstore.book.messages import NO_ID, Messages
+from depthstore.book.messages import NO_ID
 from depthstore.book.order_book import OrderBook
-from depthstore.book.stretches import stretches
+from depthstore.book.stretches import CodedMessages, stretches
 from depthstore.ingest.days.gaps import GapFinder
 from depthstore.ingest.days.stream_rows import Stretch, book_rows, check_rows, message_rows, update_rows
 from depthstore.ingest.plan import DayPlan, Part, continues, since_anchor
@@ -63,7 +62,7 @@ def write_day(lake: Lake, plan: DayPlan, supply: Supply, book: OrderBook) -> dic
                 books_thread.submit(write_books, stretch),
             )
             save(stretch.before)
-            sequence, levels = sequence + len(stretch.messages), levels + len(stretch.size)
+            sequence, levels = sequence + len(stretch.messages), levels + len(stretch.size.codes)
             while len(writing) > 2 * _WRITTEN_BEHIND:
                 writing.popleft().result()
         for each in writing:
@@ -96,23 +95,20 @@ def _replay(parts: tuple[Part, ...], supply: Supply, book: OrderBook, depth: int
             book.forget()
         rows = supply.spool(part).parts(part.piece)
         for new in stretches(_until(rows, parts[i + 1].piece) if i + 1 < len(parts) else rows):
-            before, price = book.checkpoint, code(new.price)
-            replayed = book.replay(new.messages, price, new.size, part.piece.feed.rule, depth)
+            before = book.checkpoint
+            replayed = book.replay(new, part.piece.feed.rule, depth)
             kept = np.flatnonzero(replayed.outcome != kernel.REPEAT)
             if len(kept) < len(new.messages):
-                new = new.take(kept)
-                price = code(new.price)
+                new = new.at(kept)
                 replayed = replayed._replace(
                     outcome=replayed.outcome[kept], differing=replayed.differing[kept]
                 )
             if len(kept):
-                yield Stretch(
-                    part.source.source_id, new.messages, price, new.size, replayed, before, sequence
-                )
+                yield Stretch(part.source.source_id, *new, replayed, before, sequence)
                 sequence += len(kept)
 
 
-def _until(parts: Iterator[Messages], later: Piece) -> Iterator[Messages]:
+def _until(parts: Iterator[CodedMessages], later: Piece) -> Iterator[CodedMessages]:
     """Where two files overlap, the later one takes over at its first message."""
     for part in parts:
         ids, times = part.messages["update_id"], part.messages["available_at"]
@@ -120,6 +116,6 @@ def _until(parts: Iterator[Messages], later: Piece) -> Iterator[Messages]:
         earlier = (ids != NO_ID) & ((ids < later.first_id) | leads_to_it) & (times < later.first_at + MINUTE)
         overlap = np.flatnonzero((times >= later.first_at) & ~earlier)
         if len(overlap):
-            yield part.between(0, overlap[0])
+            yield part.at(slice(overlap[0]))
             return
         yield part

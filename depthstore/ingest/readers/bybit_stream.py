@@ -15,6 +15,7 @@ from depthstore.ingest.batches import Batch, Feed, Trades, Updates
 from depthstore.ingest.instruments import settle
 from depthstore.ingest.options import Options
 from depthstore.ingest.source_file import SourceFile
+from depthstore.times import HOUR
 
 if TYPE_CHECKING:
     from depthstore.ingest.json_lines import Lines
@@ -62,6 +63,8 @@ def _updates(lines: Lines, rows: np.ndarray, venue: str, symbol: str, depth: int
                 )
     messages, price, size = lines.messages(rows)
     published, matched = lines.times(rows, "ts", required=True), lines.times(rows, "cts")
+    for row in rows[(matched > 0) & ~snapshots[rows] & (abs(published - matched) > HOUR)][:1]:
+        raise lines.error(row, '"ts" and "cts" are more than an hour apart')
     messages["ts"] = np.where(matched < 0, published, matched)
     messages["available_at"] = np.maximum.reduce([published, matched, lines.times(rows, None)])
     messages["update_id"] = lines.numbers(rows, "u")
