@@ -1,1 +1,25 @@
 """An order-book data platform with a point-in-time feature store."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from depthstore.errors import DepthstoreError
+    from depthstore.feature_store.store import FeatureStore
+    from depthstore.features.view import feature_view, label_view
+
+__all__ = ["DepthstoreError", "FeatureStore", "feature_view", "label_view"]
+
+_HOMES = {
+    "DepthstoreError": "errors",
+    "FeatureStore": "feature_store.store",
+    "feature_view": "features.view",
+    "label_view": "features.view",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Names are imported on first use, so that the command line starts at once."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

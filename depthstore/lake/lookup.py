@@ -58,7 +58,7 @@ class Timeline(NamedTuple):
     partition: Callable[[Day], Stored | None]
     max_age: Callable[[Day], int]
     schema: pa.Schema
-    void_in_gaps: bool
+    void_in_gaps: Callable[[Day], bool]
 
 
 class Lookup:
@@ -84,7 +84,9 @@ class Lookup:
             return default_max_age(self.cadence("books", day)) if max_age is None else max_age
 
         days = [day for day in log.files if day[:2] == (venue, symbol)]
-        return self.find(Timeline(days, log.files.get, age, log.table.schema, True), times, columns)
+        return self.find(
+            Timeline(days, log.files.get, age, log.table.schema, lambda day: True), times, columns
+        )
 
     def find(self, timeline: Timeline, times: np.ndarray, columns: Sequence[str]) -> Found:
         """The last row with `available_at <= t`, for microseconds in any order. Rows have `available_at` too."""
@@ -97,7 +99,8 @@ class Lookup:
             available = micros(rows["available_at"])
             last = np.searchsorted(available, at, "right") - 1
             good = at - available[last] <= timeline.max_age(day)
-            if timeline.void_in_gaps and len(gaps := self._gaps_since(timeline, day, int(at[-1]))):
+            gaps = self._gaps_since(timeline, day, int(at[-1]))
+            if len(gaps) and timeline.void_in_gaps(day):
                 good &= ~in_gap(gaps, at, available[last])
             parts.append(rows.take(last[good]))
             index[order[asked][good]] = np.arange(count, count + parts[-1].num_rows)

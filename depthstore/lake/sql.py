@@ -3,13 +3,16 @@
 import glob
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
 import duckdb
 import pyarrow as pa
 
 from depthstore.lake.lake import SQL_SCHEMAS, Lake
 from depthstore.lake.market import market_tables
-from depthstore.lake.tables import Table
+from depthstore.lake.tables import Day, Table
+from depthstore.lake.verdicts import Verdicts
+from depthstore.lake.views import unserved
 
 OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _INTROSPECTION = re.compile(r"information_schema|duckdb_|sqlite_master|pg_catalog|\bshow\b|\btables\b")
@@ -65,23 +68,49 @@ def create_views(
         connection.execute(f"create schema if not exists {schema}")
     tables = view_names(lake)
     always = {table.name: table for table in market_tables(lake.settings.depth)}
+    withheld = _Withheld(lake)
     for name in names:
         log = lake.log(tables[name])
         table = log.table if log else always.get(name)
         if table is not None:
-            rows = _select(connection, lake, table)
+            rows = _select(connection, lake, table, withheld)
             rows = rows if condition is None else f"from ({rows}) where {condition}"
             connection.execute(f"create view {qualified(name)} as {rows}")
 
 
-def _select(connection: duckdb.DuckDBPyConnection, lake: Lake, table: Table) -> str:
-    uris = lake.uris(stored for stored in lake.files(table.name).values() if stored.rows)
+class _Withheld:
+    """What must not be served as features or labels."""
+
+    def __init__(self, lake: Lake) -> None:
+        self._lake = lake
+
+    @cached_property
+    def tables(self) -> dict[str, str]:
+        return unserved(self._lake)
+
+    @cached_property
+    def days(self) -> set[Day]:
+        verdicts = Verdicts(self._lake)
+        return {*verdicts.unjudged(), *filter(verdicts.is_held_back, verdicts.days())}
+
+
+def _select(connection: duckdb.DuckDBPyConnection, lake: Lake, table: Table, withheld: _Withheld) -> str:
+    files, problem = lake.files(table.name), None
+    if table.name.partition(".")[0] in SQL_SCHEMAS:
+        problem = withheld.tables.get(table.name)
+        files = {key: stored for key, stored in files.items() if not problem and key not in withheld.days}
+    uris = lake.uris(stored for stored in files.values() if stored.rows)
     if not uris:
         empty = connection.from_arrow(pa.table(table.full_schema.empty_table()))
         nulls = (
             f"null::{kind} as {identifier(name)}"
             for name, kind in zip(empty.columns, empty.types, strict=True)
         )
+        if problem:
+            # Behind an aggregate, so that no filter on the null columns can spare a query the error.
+            names = ", ".join(f"any_value({each}) as {each}" for each in map(identifier, empty.columns))
+            refusal = f"select {', '.join(nulls)} where error({literal(problem)})"
+            return f"select {names} from ({refusal})"
         return f"select {', '.join(nulls)} where false"
     options = "hive_partitioning = false"
     if table.partition_by:

@@ -1,0 +1,60 @@
+"""Building the partitions of a view that are missing or stale."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from depthstore.errors import DepthstoreError
+from depthstore.feature_store.audit import audit_probe
+from depthstore.feature_store.compute import compute, numbered
+from depthstore.feature_store.enrol import enrol, is_enrolled
+from depthstore.feature_store.inputs import Inputs
+from depthstore.feature_store.plan import Plan, days_in_reach
+from depthstore.feature_store.versions import Versions
+from depthstore.features.view import Definition, View
+from depthstore.lake import Day
+
+ROW_GROUP_ROWS = 32_768
+
+
+class Work(NamedTuple):
+    build: list[Day]
+    remove: list[Day]
+
+
+def work(plan: Plan, view: Definition, wanted: Callable[[Day], bool] = lambda day: True) -> Work:
+    days = plan.days(view, wanted)
+    present = {day for day in plan.lake.files(view.table_name) if wanted(day)}
+    return Work([day for day in days if not plan.is_current(view, day)], sorted(present.difference(days)))
+
+
+def materialize(
+    plan: Plan, view: View, views: Mapping[str, View], wanted: Callable[[Day], bool] = lambda day: True
+) -> list[Day]:
+    """Bring the wanted days up to date, after what they need of other views. It gives those that it built.
+
+    The market days in reach must have been built and judged.
+    """
+    lake, definition = plan.lake, view.definition
+    todo = work(plan, definition, wanted)
+    reach = {near for day in todo.build for near in days_in_reach(definition, day)}
+    for name in definition.upstream:
+        materialize(plan, views[name], views, reach.__contains__)
+        Versions(lake).servable(name)
+    # Built-in views pass this in the test suite, and all views are audited on real days once built.
+    if not (view.built_in or is_enrolled(lake, view)) and (problem := audit_probe(lake, view, views)):
+        raise DepthstoreError(problem)
+    enrol(lake, view, views)
+    table, inputs, staged = Versions(lake).table(definition), Inputs(plan), []
+    for day in todo.build:
+        span = inputs.whole_day(definition, day)
+        rows = compute(view, inputs.load(definition, span), span)
+        rows = table.schema.empty_table() if rows is None or not rows.height else numbered(rows).to_arrow()
+        if sorted(rows.column_names) != sorted(table.schema.names):
+            raise DepthstoreError(
+                f"{view} returned the columns {rows.column_names} for {day}, but has {table.schema.names}. "
+                "A view must return the same columns for every day."
+            )
+        staged.append(lake.stage(table, day, plan.provenance(definition, day), rows, ROW_GROUP_ROWS))
+    if staged or todo.remove:
+        lake.commit(table, staged, todo.remove)
+    return todo.build

@@ -1,0 +1,195 @@
+"""Which partitions a view should have and what each should be made from, worked out from the table logs."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import uuid
+from collections.abc import Callable, Iterable
+from datetime import date
+from functools import cached_property
+
+from depthstore.errors import DepthstoreError
+from depthstore.feature_store.registry import feature_settings
+from depthstore.feature_store.releases import Releases
+from depthstore.features.view import CALENDAR_INPUTS, MARKET_INPUTS, Definition
+from depthstore.lake import Day, Lake, Provenance, Stored
+from depthstore.lake.lookup import Lookup
+from depthstore.lake.verdicts import Verdicts
+from depthstore.times import DAY, SECOND, midnight
+
+_SPARSE_CADENCE = 50 * SECOND
+
+
+def shifted(day: Day, days: int) -> Day:
+    return Day(day.venue, day.symbol, date.fromordinal(day.date.toordinal() + days))
+
+
+def days_in_reach(view: Definition, day: Day) -> list[Day]:
+    first, end = view.reach(0, DAY)
+    return [shifted(day, offset) if offset else day for offset in range(first // DAY, (end - 1) // DAY + 1)]
+
+
+class Plan:
+    """It holds for the market tables, verdicts and calendar as the lake sees them when it is made.
+
+    `definition` gives a view by `name@version`.
+    """
+
+    def __init__(self, lake: Lake, definition: Callable[[str], Definition], keep_bytes: int = 0) -> None:
+        self.lake, self.definition = lake, definition
+        self.lookup, self.verdicts = Lookup(lake, keep_bytes), Verdicts(lake)
+        self._asked = feature_settings(lake).from_minute_snapshots
+        self._provenances: dict[tuple[str, int, Day], Provenance] = {}
+        self._roots: dict[str, frozenset[str]] = {}
+        self._candidates: dict[tuple[frozenset[str], bool], list[Day]] = {}
+        self._sparse: dict[str, bool] = {}
+
+    @cached_property
+    def releases(self) -> Releases:
+        return Releases(self.lake)
+
+    def roots(self, view: Definition) -> frozenset[str]:
+        """The market tables, `books` and `trades`, that it reads directly or through other views."""
+        if view.table_name not in self._roots:
+            own = frozenset(MARKET_INPUTS[name] for name in view.inputs if name in MARKET_INPUTS)
+            self._roots[view.table_name] = own.union(
+                *(self.roots(self.definition(each)) for each in view.upstream)
+            )
+        return self._roots[view.table_name]
+
+    def candidates(self, view: Definition) -> list[Day]:
+        """Every day that could have a partition, in order."""
+        key = self._anchors(view), self._spills(view)
+        if key not in self._candidates:
+            days = {day for name in key[0] for day in self.lake.files(name)}
+            self._candidates[key] = sorted(days | {shifted(day, 1) for day in days if key[1]})
+        return self._candidates[key]
+
+    def days(self, view: Definition, wanted: Callable[[Day], bool] = lambda day: True) -> list[Day]:
+        """Those of the wanted days that should have a partition."""
+        if view.sub_minute:
+            self._recall_sparse()
+        known = len(self._sparse)
+        days = [day for day in self.candidates(view) if wanted(day) and self.expects(view, day)]
+        if len(self._sparse) > known:
+            self._remember_sparse()
+        return days
+
+    def expects(self, view: Definition, day: Day) -> bool:
+        if self.verdicts.is_held_back(day):
+            return False
+        return self._has_input(view, day) or (self._spills(view) and self._has_input(view, shifted(day, -1)))
+
+    def provenance(self, view: Definition, day: Day) -> Provenance:
+        key = view.name, view.version, day
+        if key not in self._provenances:
+            inputs, reach = {}, days_in_reach(view, day)
+            for table in {MARKET_INPUTS[name] for name in view.inputs if name in MARKET_INPUTS}:
+                files = self.lake.files(table)
+                served = (each for each in reach if each in files and not self.verdicts.is_held_back(each))
+                inputs |= {f"{table} {each.date}": files[each].fingerprint for each in served}
+            for upstream in map(self.definition, view.upstream):
+                made = (each for each in reach if self.expects(upstream, each))
+                inputs |= {
+                    f"{upstream} {each.date}": self.provenance(upstream, each).fingerprint for each in made
+                }
+            if any(name in CALENDAR_INPUTS for name in view.inputs):
+                start = midnight(day.date)
+                inputs["calendar"] = self.releases.fingerprint(*view.reach(start, start + DAY))
+            self._provenances[key] = Provenance(str(view), dict(sorted(inputs.items())))
+        return self._provenances[key]
+
+    def is_current(self, view: Definition, day: Day) -> bool:
+        stored = self.lake.files(view.table_name).get(day)
+        return stored is not None and stored.fingerprint == self.provenance(view, day).fingerprint
+
+    def can_remake(self, view: Definition, day: Day) -> bool:
+        """Whether the partition is current and all that it was made from is at hand."""
+        reach = days_in_reach(view, day)
+        upstream = ((each, near) for each in map(self.definition, view.upstream) for near in reach)
+        ready = all(self.is_current(*each) or not self.expects(*each) for each in upstream)
+        return ready and self.is_current(view, day) and not self.verdicts.unjudged(reach)
+
+    def served(self, view: Definition, day: Day) -> Stored | None:
+        """The partition that a read may use, or None if the day has no rows. It raises if there should be one."""
+        self.require_judged([day])
+        stored = self.lake.files(view.table_name).get(day)
+        if self.verdicts.is_held_back(day):
+            return None
+        if self.is_current(view, day):
+            return stored
+        if self.expects(view, day):
+            state = "has not been built" if stored is None else "is stale, as its inputs have changed"
+            raise DepthstoreError(
+                f"{view} for {day} {state}. Run `depthstore build`, with that version declared."
+            )
+        if self._is_too_sparse(view, day) and not view.streams_only and self._has_rows(view, day):
+            raise DepthstoreError(
+                f"{view} is not built for {day}, whose books are a minute or more apart. Use a one-minute view, or "
+                f'set from_minute_snapshots = ["{view.name}"] under [features] and run `depthstore build`.'
+            )
+        return None
+
+    def require_judged(self, days: Iterable[Day]) -> None:
+        for day in self.verdicts.unjudged(days):
+            raise DepthstoreError(
+                f"{day} is new or changed, so its quality is unchecked and its features are unbuilt or stale. "
+                "Run `depthstore build`."
+            )
+
+    def source_cadence(self, view: Definition, day: Day) -> int:
+        """That of its books or, for a view with a row for each trade, of its trades."""
+        roots = self.roots(view)
+        table = "books" if "books" in roots else "trades" if roots and view.cadence is None else None
+        if table is None:
+            return 0
+        return self.lookup.cadence(table, day if day in self.lake.files(table) else shifted(day, -1))
+
+    def _anchors(self, view: Definition) -> frozenset[str]:
+        """A view of the calendar alone has rows on the days that have any market data."""
+        return self.roots(view) or frozenset(MARKET_INPUTS.values() if self.lake.files("calendar") else ())
+
+    def _spills(self, view: Definition) -> bool:
+        """A day's last window closes at midnight, so its row belongs to the next day."""
+        if view.is_label or not self.roots(view):
+            return False
+        return view.cadence is not None or any(self._spills(self.definition(each)) for each in view.upstream)
+
+    def _has_rows(self, view: Definition, day: Day) -> bool:
+        return any(day in self.lake.files(name) for name in self._anchors(view))
+
+    def _has_input(self, view: Definition, day: Day) -> bool:
+        if view.streams_only and day not in self.lake.files("book_messages"):
+            return False
+        return self._has_rows(view, day) and not (
+            self.verdicts.is_held_back(day) or self._is_too_sparse(view, day)
+        )
+
+    def _is_too_sparse(self, view: Definition, day: Day) -> bool:
+        books = (
+            self.lake.files("books").get(day) if view.sub_minute and view.name not in self._asked else None
+        )
+        if (
+            books is None
+            or books.rows > 2 * DAY // _SPARSE_CADENCE
+            or day in self.lake.files("book_messages")
+        ):
+            return False
+        if books.path not in self._sparse:
+            # The last snapshot of a day can arrive alone in the next.
+            alone = books.rows == 1 and shifted(day, -1) in self.lake.files("books")
+            self._sparse[books.path] = self.lookup.cadence("books", shifted(day, -alone)) >= _SPARSE_CADENCE
+        return self._sparse[books.path]
+
+    def _recall_sparse(self) -> None:
+        """The logs do not say which days are minute snapshots, and opening years of files takes seconds."""
+        with contextlib.suppress(OSError, ValueError):
+            if not self._sparse:
+                self._sparse = json.loads((self.lake.storage.workspace / "sparse-books.json").read_bytes())
+
+    def _remember_sparse(self) -> None:
+        with contextlib.suppress(OSError):
+            draft = self.lake.storage.workspace / f"sparse-books.{uuid.uuid4().hex}"
+            draft.write_text(json.dumps(self._sparse), encoding="utf-8")
+            draft.replace(draft.with_suffix(".json"))

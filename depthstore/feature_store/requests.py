@@ -1,0 +1,73 @@
+"""Requests for features: rows of venue, symbol and time, in whatever frame the caller has."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from depthstore.errors import DepthstoreError
+
+KEYS = ("venue", "symbol", "ts")
+
+
+def as_frame(requests: Any) -> pl.DataFrame:
+    if isinstance(requests, pl.LazyFrame):
+        requests = requests.collect()
+    elif type(requests).__module__.partition(".")[0] == "pandas":
+        named = [name for name in requests.index.names if name is not None and name not in requests.columns]
+        requests = pl.from_pandas(requests.reset_index(named) if named else requests)
+    elif isinstance(requests, dict | list) or hasattr(requests, "__arrow_c_stream__"):
+        requests = requests if isinstance(requests, pl.DataFrame) else pl.DataFrame(requests)
+    if not isinstance(requests, pl.DataFrame):
+        raise DepthstoreError(
+            f"requests must be a Polars, pandas or Arrow table; got {type(requests).__name__}."
+        )
+    if missing := [name for name in KEYS if name not in requests.columns]:
+        raise DepthstoreError(
+            f"requests need the columns venue, symbol and ts, and lack {', '.join(missing)}."
+        )
+    kind = requests.schema["ts"]
+    if requests.height and not (isinstance(kind, pl.Datetime) and kind.time_zone):
+        what = "naive, with no time zone" if kind == pl.Datetime else f"of type {kind}"
+        raise DepthstoreError(
+            f"The ts of requests must be datetimes with a time zone, and are {what}. If they are UTC, say so: "
+            '`.dt.replace_time_zone("UTC")` in Polars, or `pd.to_datetime(..., utc=True)` in pandas.'
+        )
+    for name in KEYS:
+        if requests[name].null_count():
+            row = requests[name].is_null().arg_max()
+            raise DepthstoreError(f"Row {row} of requests has no {name}. Leave out such rows.")
+    return requests
+
+
+def times_of(requests: pl.DataFrame) -> np.ndarray:
+    """Microseconds, rounded down so that a request never moves later."""
+    kind = requests.schema["ts"]
+    if not isinstance(kind, pl.Datetime):
+        return np.empty(0, np.int64)
+    values = requests["ts"].to_physical().to_numpy()
+    return values // 1_000 if kind.time_unit == "ns" else values * 1_000 if kind.time_unit == "ms" else values
+
+
+def instruments_of(requests: pl.DataFrame) -> list[tuple[str, str, np.ndarray]]:
+    """Each venue and symbol, with the numbers of its rows."""
+    names = requests.select(pl.col("venue", "symbol").cast(pl.String)).with_row_index()
+    groups = names.group_by("venue", "symbol", maintain_order=True).agg("index")
+    return [(*key, rows.to_numpy()) for key, rows in zip(groups[:, :2].rows(), groups["index"], strict=True)]
+
+
+def batches_of(requests: Any, rows: int) -> Iterator[pl.DataFrame]:
+    """Frames of at most so many rows, from a table, a lazy frame, a Parquet file or an iterable of tables."""
+    if type(rows) is not int or rows < 1:
+        raise DepthstoreError(f"batch_rows must be a whole number from 1; got {rows!r}.")
+    if isinstance(requests, str | Path):
+        requests = pl.scan_parquet(requests, glob=False)
+    if isinstance(requests, pl.LazyFrame):
+        requests = requests.collect_batches(chunk_size=rows)
+    elif isinstance(requests, pa.Table | pa.RecordBatch | dict) or hasattr(requests, "columns"):
+        requests = [requests]
+    for part in requests:
+        yield from as_frame(part).iter_slices(rows)

@@ -1,0 +1,147 @@
+"""The reader's door to a lake."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from depthstore.errors import DepthstoreError
+from depthstore.feature_store.reader import Reader
+from depthstore.feature_store.requests import as_frame, batches_of
+from depthstore.features.view import Duration
+from depthstore.lake import Lake
+from depthstore.lake.live import LiveLake
+from depthstore.times import duration
+
+Time = datetime | str
+_STREAM_KEPT_BYTES = 128 << 20
+
+
+class FeatureStore:
+    """Each call sees the lake as it is then or, with `as_of`, as it stood at that time."""
+
+    def __init__(
+        self, lake: str | os.PathLike[str] | None = None, as_of: datetime | str | None = None
+    ) -> None:
+        opened = Lake(os.environ.get("DEPTHSTORE_LAKE", "lake") if lake is None else lake, as_of)
+        self.address, self.as_of = opened.address, opened.as_of
+        self._threads = threading.local()
+
+    def __repr__(self) -> str:
+        return f"FeatureStore({self.address!r}, as_of={self.as_of and self.as_of.isoformat()!r})"
+
+    def __reduce__(self) -> tuple[type, tuple[str, datetime | None]]:
+        return type(self), (self.address, self.as_of)
+
+    def get_features(
+        self,
+        requests: Any,
+        features: Sequence[str],
+        *,
+        max_age: Duration | None = None,
+        with_age: bool = False,
+    ) -> pl.DataFrame:
+        """The requests, each with the values that were available at its `ts`.
+
+        requests: a Polars, pandas or Arrow table with `venue`, `symbol` and a `ts` that has a time zone.
+        features: `view:feature`, or `view` for all of its features; `view@2` pins a version.
+        max_age: replaces each view's own limit on how old a value may be.
+        with_age: adds `<feature>__age`, the time since the value became available.
+        """
+        return _joined(self._reader(), as_frame(requests), features, max_age, with_age)
+
+    def iter_features(
+        self,
+        requests: Any,
+        features: Sequence[str],
+        *,
+        batch_rows: int = 500_000,
+        max_age: Duration | None = None,
+        with_age: bool = False,
+    ) -> Iterator[pl.DataFrame]:
+        """`get_features` in batches, for requests larger than memory. It is quickest on requests in time order.
+
+        requests: also a lazy frame, the path of a Parquet file, an Arrow reader or any iterable of tables.
+        """
+        reader = Reader(self._open(), _STREAM_KEPT_BYTES)
+        for batch in batches_of(requests, batch_rows):
+            yield _joined(reader, batch, features, max_age, with_age)
+
+    def sql(self, query: str, parameters: Any = None, **frames: Any) -> pl.DataFrame:
+        """Run DuckDB SQL. `parameters` fill its `?` or `$name`, and each other keyword is a frame that it can read."""
+        import duckdb
+
+        from depthstore.feature_store.sql import connect
+
+        try:
+            with connect(self._reader().lake, query) as connection:
+                for name, frame in frames.items():
+                    connection.register(name, frame)
+                rows = connection.sql(query, params=parameters)
+                return pl.DataFrame() if rows is None else rows.pl()
+        except duckdb.Error as error:
+            raise DepthstoreError(str(error)) from None
+
+    def book(
+        self,
+        venue: str,
+        symbol: str,
+        at: Time | Iterable[Time] | None = None,
+        *,
+        depth: int | None = None,
+        start: Time | None = None,
+        end: Time | None = None,
+        every: Duration | None = None,
+        wide: bool = False,
+        max_age: Duration | None = None,
+    ) -> pl.DataFrame:
+        """The book as it was known at a time, at several, or on the grid `[start, end)` with step `every`.
+
+        A row is one level of both sides or, with `wide`, one time. `depth` None means every level.
+        """
+        from depthstore.book.ladder import read_book
+
+        lake = self._reader().lake
+        return read_book(
+            lake,
+            venue,
+            symbol,
+            at,
+            depth=depth,
+            start=start,
+            end=end,
+            every=every,
+            wide=wide,
+            max_age=max_age,
+        )
+
+    def _open(self) -> Lake:
+        return Lake(self.address, self.as_of)
+
+    def _reader(self) -> Reader:
+        """Opening the logs of a large lake takes longer than a small read, so they are kept until one changes."""
+        reader: Reader | None = getattr(self._threads, "reader", None)
+        lake = reader.lake if reader else None
+        if lake is None or (isinstance(lake, LiveLake) and lake.is_replaced()):
+            reader = Reader(LiveLake(self.address) if self.as_of is None else self._open())
+        elif not isinstance(lake, LiveLake) or lake.catch_up():
+            reader = Reader(lake)
+        assert reader is not None
+        self._threads.reader = reader
+        return reader
+
+
+def _joined(
+    reader: Reader, requests: pl.DataFrame, features: Sequence[str], max_age: Duration | None, with_age: bool
+) -> pl.DataFrame:
+    limit = None if max_age is None else duration(max_age, "max_age")
+    if limit is not None and limit < 0:
+        raise DepthstoreError(f"max_age must not be negative; got {max_age!r}.")
+    return requests.hstack(
+        reader.features(requests, reader.resolve(features, requests.columns), limit, with_age)
+    )

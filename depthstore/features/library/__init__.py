@@ -1,0 +1,1 @@
+"""The built-in views. Every module here is loaded, and declares its views as a user's module does."""

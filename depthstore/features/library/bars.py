@@ -1,0 +1,79 @@
+"""Bars of the mid, and realised volatility."""
+
+import numpy as np
+import polars as pl
+
+from depthstore.features.arrays import TIME, micros, minute_windows, rows_at
+from depthstore.features.book import TOUCH, follows, mid, rel_spread
+from depthstore.features.view import View, feature_view
+from depthstore.lake.lookup import default_max_age
+from depthstore.times import duration
+
+_DESCRIPTION = """Bars of the mid over the {window} before each row. A {window} with no book has no row.
+
+- `open`, `high`, `low`, `close`: of the mids that arrived in it, in the quote currency.
+- `log_return`: ln(`close` / the previous bar's). Null across a gap, or if that bar is over {limit} older.
+- `realised_vol`: the root of the summed squares of ln(mid / the previous book's mid), not annualised.
+- `mean_rel_spread`: the mean over its books.
+- `book_count`: how many books with a mid arrived.
+"""
+
+
+def _bars(cadence: str, window: str, limit: str) -> View:
+    width = duration(cadence)
+    longest = default_max_age(width)
+    steps = {
+        "end": (pl.col("available_at").dt.epoch("us") // width + 1) * width,
+        "mid": mid(),
+        "rel_spread": rel_spread(),
+        "square": pl.when(follows(longest)).then(mid().log().diff() ** 2),
+    }
+    price = pl.col("mid")
+    summaries = {
+        "open": price.first(ignore_nulls=True),
+        "high": price.max(),
+        "low": price.min(),
+        "close": price.last(ignore_nulls=True),
+        "squares": pl.col("square").sum(),
+        "steps": pl.col("square").count(),
+        "mean_rel_spread": pl.col("rel_spread").mean(),
+        "book_count": price.count(),
+        "after_gap": pl.col("after_gap").any(),
+    }
+
+    def bars(books: pl.DataFrame) -> pl.LazyFrame:
+        grouped = (
+            books.lazy().select("after_gap", **steps).group_by("end", maintain_order=True).agg(**summaries)
+        )
+        return grouped.with_columns(available_at=pl.col("end").cast(TIME)).select(
+            *("available_at", "open", "high", "low", "close"),
+            log_return=pl.when(follows(longest)).then(pl.col("close").log().diff()),
+            realised_vol=pl.when(pl.col("steps") > 0).then(pl.col("squares").sqrt()),
+            mean_rel_spread="mean_rel_spread",
+            book_count="book_count",
+        )
+
+    bars.__doc__ = _DESCRIPTION.format(window=window, limit=limit)
+    inputs = {"books": ["after_gap", *TOUCH]}
+    return feature_view(f"bars_{cadence}", version=1, inputs=inputs, lookback="5m", cadence=cadence)(bars)
+
+
+bars_1s = _bars("1s", "second", "5 seconds")
+bars_1m = _bars("1m", "minute", "2 minutes")
+
+
+@feature_view(version=1, inputs={"bars_1m@1": ["log_return"]}, lookback="1h", cadence="1m")
+def volatility(bars_1m: pl.DataFrame) -> pl.DataFrame:
+    """Realised volatility of the mid, from one-minute bars.
+
+    - `realised_vol_5m`, `realised_vol_15m`, `realised_vol_60m`: the root of the summed squares of `log_return`
+      over so many minutes, not annualised. Null unless four fifths of those minutes have one.
+    """
+    squares = minute_windows(bars_1m, bars_1m["log_return"].to_numpy() ** 2, 60)
+    known, filled, columns = ~np.isnan(squares), np.nan_to_num(squares), {}
+    for minutes in (5, 15, 60):
+        enough = known[:, -minutes:].sum(axis=1) * 5 >= minutes * 4
+        columns[f"realised_vol_{minutes}m"] = np.where(
+            enough, np.sqrt(filled[:, -minutes:].sum(axis=1)), np.nan
+        )
+    return rows_at(micros(bars_1m), columns)

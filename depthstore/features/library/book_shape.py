@@ -1,0 +1,90 @@
+"""How size is laid out behind the touch, and what it costs to take."""
+
+import numpy as np
+import polars as pl
+
+from depthstore.features.book import levels
+from depthstore.features.view import Span, feature_view
+from depthstore.ingest.instruments import size_unit
+from depthstore.lake.market import level_columns
+
+_DEPTH = 20
+_BANDS = (1, 5, 25)
+_NOTIONALS = {"10k": 1e4, "100k": 1e5, "1m": 1e6}
+_ROWS_AT_ONCE = 4_096
+
+
+@feature_view(
+    version=1, inputs={"books": ["sequence", "proven_levels", "source_depth", *level_columns(_DEPTH)]}
+)
+def book_shape(books: pl.DataFrame, span: Span) -> pl.DataFrame:
+    """Depth, slope and the cost of sweeping, from the first 20 levels, one row for each row of `books`.
+
+    Sizes are in the venue's unit. Distances are basis points of the mid. A crossed or locked book has null
+    features.
+
+    - `spread`: best ask - best bid, in the quote currency.
+    - `weighted_mid`: (best bid x ask size + best ask x bid size) / (bid size + ask size) at the touch.
+    - `bid_depth_1`, `ask_depth_1`, `bid_depth_5`, `ask_depth_5`, `bid_depth_10`, `ask_depth_10`, `bid_depth_20`,
+      `ask_depth_20`: the size on those of so many levels that exist. Null where the source carries fewer.
+    - `imbalance_10`: (bid size - ask size) / (bid size + ask size) over 10 levels.
+    - `bid_slope`, `ask_slope`: the least-squares slope, through the origin, of cumulative size against distance
+      from the mid, in size for each basis point.
+    - `bid_depth_1bp`, `ask_depth_1bp`, `bid_depth_5bp`, `ask_depth_5bp`, `bid_depth_25bp`, `ask_depth_25bp`: the
+      size within that distance of the mid. Null when the visible levels end nearer.
+    - `buy_cost_10k`, `sell_cost_10k`, `buy_cost_100k`, `sell_cost_100k`, `buy_cost_1m`, `sell_cost_1m`: the
+      distance from the mid of the average price of a market order for 10,000, 100,000 or 1,000,000 of the quote
+      currency. Null when the visible levels hold less, and on venues that count in contracts.
+    - `proven_levels`: how many levels from the touch are certain.
+    """
+    in_coins = size_unit(span.venue, span.symbol) == "base"
+    with np.errstate(invalid="ignore", divide="ignore"):
+        parts = [_shape(part, in_coins) for part in books.iter_slices(_ROWS_AT_ONCE)]
+    shape = pl.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    return books.select("ts", "available_at", "sequence").hstack(shape).hstack([books["proven_levels"]])
+
+
+def _shape(books: pl.DataFrame, in_coins: bool) -> dict[str, np.ndarray]:
+    bid, ask, bid_size, ask_size = (
+        np.stack([books.get_column(name).to_numpy() for name in levels(_DEPTH, field)])
+        for field in ("bid_price", "ask_price", "bid_size", "ask_size")
+    )
+    mid, carried = (bid[0] + ask[0]) / 2, books["source_depth"].fill_null(_DEPTH).to_numpy()
+    shape = {
+        "spread": ask[0] - bid[0],
+        "weighted_mid": (bid[0] * ask_size[0] + ask[0] * bid_size[0]) / (bid_size[0] + ask_size[0]),
+    }
+    for side, taker, price, size in (("bid", "sell", bid, bid_size), ("ask", "buy", ask, ask_size)):
+        absent = np.isnan(price) | np.isnan(size)
+        distance = np.abs(price - mid) * (1e4 / mid)
+        size[absent] = distance[absent] = 0
+        total, rows = _running(size), np.arange(len(mid))
+        for k in (1, 5, 10, 20):
+            shape[f"{side}_depth_{k}"] = np.where(carried >= k, total[k], np.nan)
+        slope = np.einsum("kn,kn->n", distance, total[1:]) / np.einsum("kn,kn->n", distance, distance)
+        shape[f"{side}_slope"] = slope
+        farthest = distance.max(axis=0)
+        for band in _BANDS:
+            # A level that lies exactly on the band's edge is inside it, however the division rounds.
+            within = np.einsum("kn,kn->n", size, distance <= band + 1e-9)
+            shape[f"{side}_depth_{band}bp"] = np.where(farthest >= band - 1e-9, within, np.nan)
+        spent = _running(np.where(absent, 0, price) * size)
+        for name, notional in _NOTIONALS.items():
+            last = (spent[1:-1] < notional).sum(axis=0)
+            bought = total[last, rows] + (notional - spent[last, rows]) / price[last, rows]
+            cost = np.abs(notional / bought - mid) * (1e4 / mid)
+            shape[f"{taker}_cost_{name}"] = np.where((spent[-1] >= notional) & in_coins, cost, np.nan)
+    ten_bid, ten_ask = shape["bid_depth_10"], shape["ask_depth_10"]
+    shape["imbalance_10"] = (ten_bid - ten_ask) / (ten_bid + ten_ask)
+    crossed = bid[0] >= ask[0]
+    for values in shape.values():
+        values[crossed] = np.nan
+    return shape
+
+
+def _running(values: np.ndarray) -> np.ndarray:
+    """Row k is the sum of the first k levels. This loop is several times as quick as `cumsum` on this axis."""
+    total = np.zeros((len(values) + 1, values.shape[1]))
+    for k, level in enumerate(values):
+        np.add(total[k], level, out=total[k + 1])
+    return total

@@ -1,0 +1,41 @@
+"""The mid on a 100 ms clock, smoothed from the past alone."""
+
+import numpy as np
+import polars as pl
+
+from depthstore.features.arrays import live_grid, rows_at
+from depthstore.features.book import TOUCH, mid
+from depthstore.features.smoothers import kalman, savgol_edge, savgol_lagged
+from depthstore.features.view import Span, feature_view
+from depthstore.times import DAY, MILLISECOND
+
+_STEP = 100 * MILLISECOND
+
+
+@feature_view(
+    version=1,
+    inputs={"books": ["after_gap", *TOUCH], "gaps": None},
+    lookback="5m",
+    cadence="100ms",
+    restarts_daily=True,
+)
+def smoothed_mid(books: pl.DataFrame, gaps: pl.DataFrame, span: Span) -> pl.DataFrame:
+    """The mid that a read gives every 100 ms, through three causal smoothers, in the quote currency.
+
+    All start anew at UTC midnight and after a gap. The centred Savitzky-Golay smoother is `mid_savgol_lagged`
+    dated one second too early, so the store does not serve it.
+
+    - `mid_kalman`: the Kalman estimate of a random walk, with Q = 0.25 and R = 1. Only their ratio matters.
+    - `mid_savgol_lagged`: a cubic fitted to the last 21 mids, at their centre, one second ago.
+    - `mid_savgol_edge`: the same cubic, at the newest mid.
+    """
+    times, row = live_grid(books, gaps, span._replace(start=span.start // DAY * DAY), _STEP)
+    mids = books.select(mid()).to_series().to_numpy()[row]
+    stretch = np.cumsum(books["after_gap"].to_numpy())[row]
+    restart = (np.diff(times, prepend=0) != _STEP) | (np.diff(stretch, prepend=0) != 0)
+    columns = {
+        "mid_kalman": kalman(mids, 0.25, 1.0, restart),
+        "mid_savgol_lagged": savgol_lagged(mids, restart),
+        "mid_savgol_edge": savgol_edge(mids, restart),
+    }
+    return rows_at(times, columns)

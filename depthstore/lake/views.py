@@ -1,0 +1,49 @@
+"""What the lake keeps about views: each version's definition, and which ones failed the leakage audit."""
+
+import json
+
+import pyarrow as pa
+
+from depthstore.lake.lake import Lake
+from depthstore.lake.tables import Table
+
+VIEW_DEFINITIONS = Table(
+    "view_definitions",
+    "One version of a view: its declaration as JSON, a hash of its module, and its output on the probe input.",
+    pa.schema([("definition", pa.string()), ("source_hash", pa.string()), ("probe_output", pa.binary())]),
+    partition_by=("view_table",),
+)
+
+LEAKY_VIEWS = Table(
+    "leaky_views",
+    "A version of a view that failed the leakage audit and is not served. The day is null if it was the probe.",
+    pa.schema(
+        [("problem", pa.string()), ("venue", pa.string()), ("symbol", pa.string()), ("date", pa.date32())]
+    ),
+    partition_by=("view_table",),
+)
+
+
+def leaks(lake: Lake) -> dict[str, dict]:
+    """Each failed view's row, by table name. A leak found today was a leak under `as_of` too."""
+    now = lake if lake.as_of is None else Lake(lake.address)
+    return {
+        key[0]: now.parquet(stored).read().to_pylist()[0]
+        for key, stored in now.files(LEAKY_VIEWS.name).items()
+    }
+
+
+def unserved(lake: Lake) -> dict[str, str]:
+    """Why each table of a view that failed the audit, or that reads one which did, is not served."""
+    problems = {name: row["problem"] for name, row in leaks(lake).items()}
+    inputs = {
+        key[0]: json.loads(lake.parquet(stored).read(["definition"])["definition"][0].as_py())["inputs"]
+        for key, stored in (lake.files(VIEW_DEFINITIONS.name) if problems else {}).items()
+    }
+    failed = list(problems)
+    for upstream in failed:
+        for name in inputs.keys() - problems.keys():
+            if upstream in (f"features.{each.replace('@', '_v')}" for each in inputs[name]):
+                problems[name] = f"{name} is made from {upstream}. {problems[upstream]}"
+                failed.append(name)
+    return problems
