@@ -1,0 +1,1 @@
+"""The models of the `deep` extra. Nothing here is imported unless one of them is asked for."""

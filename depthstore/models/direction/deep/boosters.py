@@ -1,0 +1,74 @@
+"""XGBoost and CatBoost, with the same size of trees as LightGBM."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from depthstore.models.direction.learners import (
+    BINS,
+    LEARNING_RATE,
+    TREE_DEPTH,
+    Learner,
+    Lesson,
+    Predictor,
+    Weights,
+    by_class,
+    flat,
+)
+
+
+def _fit_xgboost(lesson: Lesson) -> Weights:
+    import xgboost
+
+    many = {"objective": "multi:softprob", "num_class": lesson.classes}
+    parameters = ({"objective": "binary:logistic"} if lesson.classes == 2 else many) | {
+        "learning_rate": LEARNING_RATE,
+        "max_depth": TREE_DEPTH,
+        "max_bin": BINS,
+        "nthread": lesson.threads,
+        "seed": lesson.seed,
+    }
+    rows = xgboost.QuantileDMatrix(
+        flat(lesson.inputs), lesson.codes, weight=lesson.weights, max_bin=BINS, nthread=lesson.threads
+    )
+    return {"trees": np.frombuffer(xgboost.train(parameters, rows, lesson.rounds).save_raw("ubj"), np.uint8)}
+
+
+def _restore_xgboost(weights: Weights) -> Predictor:
+    import xgboost
+
+    booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(weights["trees"].tobytes()))
+    return lambda inputs: by_class(booster.inplace_predict(flat(inputs)))
+
+
+def _fit_catboost(lesson: Lesson) -> Weights:
+    import catboost
+
+    model = catboost.CatBoostClassifier(
+        iterations=lesson.rounds,
+        learning_rate=LEARNING_RATE,
+        depth=TREE_DEPTH,
+        border_count=BINS,
+        thread_count=lesson.threads,
+        random_seed=lesson.seed,
+        allow_writing_files=False,
+        verbose=False,
+    )
+    model.fit(flat(lesson.inputs), lesson.codes, sample_weight=lesson.weights)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "trees.cbm"
+        model.save_model(str(path))
+        return {"trees": np.fromfile(path, np.uint8)}
+
+
+def _restore_catboost(weights: Weights) -> Predictor:
+    import catboost
+
+    model = catboost.CatBoostClassifier().load_model(blob=weights["trees"].tobytes())
+    return lambda inputs: model.predict_proba(flat(inputs), thread_count=1)
+
+
+XGBOOST = Learner(_fit_xgboost, _restore_xgboost)
+CATBOOST = Learner(_fit_catboost, _restore_catboost)
+LEARNERS = {"xgboost": XGBOOST}

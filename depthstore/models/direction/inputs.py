@@ -1,0 +1,147 @@
+"""From books on the 100 ms grid to the rows that a model reads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from depthstore.features import book
+from depthstore.features.smoothers import LAG
+from depthstore.lake.market import level_columns
+from depthstore.models.direction.labels import BASIS_POINTS
+from depthstore.models.direction.sampling import STEP, Reach
+from depthstore.models.direction.settings import FEATURE_DEPTH, Design
+from depthstore.models.direction.smoothing import KALMAN_WINDOW, Variances, fit_variances, kernel
+
+LEVEL_WEIGHTS = np.array([6, 3, 2]) / 11
+CLIP = 8.0
+_KALMAN_ROWS = 20_000
+
+
+class Grid(NamedTuple):
+    """Series at steps of the grid, in time order, with NaN where there is no book.
+
+    Prices are kept as offsets from the step's own mid, which single precision holds without loss of a tick.
+    """
+
+    times: np.ndarray
+    mid: np.ndarray
+    levels: np.ndarray
+    """[step, level, side, (price offset, cube root of size)]"""
+    weighted_offset: np.ndarray
+    """Of the mids at the first three levels, blended by `LEVEL_WEIGHTS`."""
+    imbalances: np.ndarray
+    """[step, (at the touch, over five levels)]"""
+    complete_levels: np.ndarray
+
+    @classmethod
+    def of(cls, times: np.ndarray, books: pl.DataFrame, depth: int) -> Grid:
+        """A missing level has no size, at the price of the last level that is there."""
+        values = (
+            books.select(level_columns(depth)).to_numpy(order="c", writable=True).reshape(-1, depth, 2, 2)
+        )
+        prices = values[..., 0]
+        mid = books.select(book.mid()).to_series().to_numpy()
+        for level in range(1, depth):
+            np.copyto(prices[:, level], prices[:, level - 1], where=np.isnan(prices[:, level]))
+        prices -= mid[:, None, None]
+        # A root tames the tail of sizes in any unit, and unlike a logarithm it has a value for zero.
+        values[..., 1] = np.cbrt(np.nan_to_num(values[..., 1]))
+        # A source of fewer levels counts as a thin book, so that its rows are scored as incomplete.
+        imbalances = books.with_columns(source_depth=FEATURE_DEPTH).select(
+            book.imbalance(book.depth("bid", k), book.depth("ask", k)).alias(str(k))
+            for k in (1, FEATURE_DEPTH)
+        )
+        complete = pl.min_horizontal("bid_levels", "ask_levels", "proven_levels").fill_null(0)
+        return cls(
+            times,
+            mid,
+            values.astype(np.float32),
+            (prices[:, :3].mean(axis=2) * LEVEL_WEIGHTS).sum(axis=1),
+            imbalances.to_numpy(order="c").astype(np.float32),
+            books.select(complete).to_series().to_numpy(),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence[Grid]) -> Grid:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def has_books(self, steps: np.ndarray, reach: Reach) -> np.ndarray:
+        """Whether there is a mid at every step within reach of each of `steps`."""
+        missing = np.append(0, np.cumsum(np.isnan(self.mid)))
+        return np.asarray(missing[steps + reach.ahead // STEP + 1] == missing[steps - reach.back // STEP])
+
+
+class Filter(NamedTuple):
+    """Kalman variances: of the mid in basis points, and of the cube root of the sizes at the touch.
+
+    The first pair smooths all prices, and the second all sizes and imbalances.
+    """
+
+    prices: Variances
+    sizes: Variances
+
+    @classmethod
+    def fit(cls, grid: Grid, steps: np.ndarray) -> Filter:
+        windows = steps[:: 1 + len(steps) // _KALMAN_ROWS, None] + np.arange(-KALMAN_WINDOW, 1)
+        mids = grid.mid[windows] / grid.mid[windows[:, -1:]] * BASIS_POINTS
+        sizes = np.concatenate([grid.levels[windows, 0, side, 1] for side in range(2)])
+        return cls(fit_variances(mids), fit_variances(sizes.astype(float)))
+
+
+class Scaler(NamedTuple):
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def fit(cls, inputs: np.ndarray) -> Scaler:
+        snapshots = inputs.swapaxes(0, 1)
+        mean = np.array([each.mean(axis=0, dtype=float) for each in snapshots])
+        spread = np.array([each.std(axis=0, dtype=float) for each in snapshots])
+        # A column that is constant but for rounding must not have that rounding blown up.
+        scale = np.where(spread > 1e-6 * np.abs(mean) + 1e-9, spread, np.inf)
+        return cls(mean.astype(np.float32), scale.astype(np.float32))
+
+    def standardise(self, inputs: np.ndarray) -> np.ndarray:
+        """In place, as the matrix may fill much of memory."""
+        inputs -= self.mean
+        inputs /= self.scale
+        return np.asarray(np.clip(inputs, -CLIP, CLIP, out=inputs))
+
+
+def input_reach(history: int, centred: bool) -> Reach:
+    """The longest smoother behind the oldest snapshot, and one more step for a difference."""
+    return Reach((KALMAN_WINDOW + history - 1) * STEP, LAG * STEP if centred else 0)
+
+
+def input_rows(grid: Grid, steps: np.ndarray, design: Design, variances: Filter | None = None) -> np.ndarray:
+    """[row, snapshot, column], with the last snapshot at the row's own step.
+
+    `features` are the previous mid, the two imbalances and the weighted mid change. `book` is bid price, bid
+    size, ask price and ask size for each level. Prices are basis points from the raw mid at the row's step.
+    """
+    for_prices, for_sizes = (kernel(design.smoother, each) for each in variances or (None, None))
+    origin, mid = grid.mid[steps], for_prices.smooth(grid.mid)
+    to_bps = BASIS_POINTS / origin
+    rows = np.empty((len(steps), design.history, design.width // design.history), np.float32)
+    snapshots = [(rows[:, -1 - age], steps - age) for age in range(design.history)]
+    if design.inputs == "features":
+        weighted, imbalances = (
+            mid + for_prices.smooth(grid.weighted_offset),
+            for_sizes.smooth(grid.imbalances),
+        )
+        for snapshot, then in snapshots:
+            snapshot[:, 0] = (mid[then - 1] - origin) * to_bps
+            snapshot[:, 1:3] = imbalances[then]
+            snapshot[:, 3] = (weighted[then] - weighted[then - 1]) * to_bps
+        return rows
+    offsets = for_prices.smooth(grid.levels[:, : design.depth, :, 0])
+    sizes = for_sizes.smooth(grid.levels[:, : design.depth, :, 1])
+    for snapshot, then in snapshots:
+        moved = (mid[then] - origin)[:, None]
+        snapshot[:, 0::2] = (offsets[then].reshape(len(steps), -1) + moved) * to_bps[:, None]
+        snapshot[:, 1::2] = sizes[then].reshape(len(steps), -1)
+    return rows

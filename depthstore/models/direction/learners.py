@@ -1,0 +1,155 @@
+"""The models: how each is fitted, kept as plain arrays, and made into a predictor again.
+
+A predictor is always made from the kept arrays, so the model that is scored is the one that is served.
+"""
+
+import importlib
+import importlib.util
+import io
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from depthstore.errors import DepthstoreError
+
+Weights = dict[str, np.ndarray]
+Predictor = Callable[[np.ndarray], np.ndarray]
+"""From standardised inputs, [row, snapshot, column], to [row, class] probabilities."""
+LEARNING_RATE = 0.1
+TREE_DEPTH = 4
+BINS = 63
+_PARALLEL_VALUES = 20_000_000
+
+
+class Lesson(NamedTuple):
+    """Training rows, and how long to train."""
+
+    inputs: np.ndarray
+    """[row, snapshot, column], standardised."""
+    codes: np.ndarray
+    """Classes, numbered from zero."""
+    weights: np.ndarray
+    rounds: int
+    epochs: int
+    seed: int
+
+    @property
+    def classes(self) -> int:
+        return int(self.codes.max()) + 1
+
+    @property
+    def threads(self) -> int:
+        """Months are fitted side by side, and the threads of a small fit would only wait for each other."""
+        return (os.cpu_count() or 1) if self.inputs.size > _PARALLEL_VALUES else 1
+
+
+class Learner(NamedTuple):
+    fit: Callable[[Lesson], Weights]
+    restore: Callable[[Weights], Predictor]
+
+
+def flat(inputs: np.ndarray) -> np.ndarray:
+    return inputs.reshape(len(inputs), -1)
+
+
+def by_class(chances: np.ndarray) -> np.ndarray:
+    """Boosters give one number a row for two classes."""
+    return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+
+
+def _fit_logistic(lesson: Lesson) -> Weights:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    with warnings.catch_warnings():
+        # Neighbouring levels and snapshots are nearly collinear, and the last iterations change no call.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        model = LogisticRegression(max_iter=200).fit(flat(lesson.inputs), lesson.codes, lesson.weights)
+    table = np.column_stack([model.coef_, model.intercept_])
+    return {"coefficients": np.vstack([np.zeros_like(table), table]) if len(table) == 1 else table}
+
+
+def _restore_logistic(weights: Weights) -> Predictor:
+    slopes, intercepts = weights["coefficients"][:, :-1].T.copy(), weights["coefficients"][:, -1]
+
+    def predict(inputs: np.ndarray) -> np.ndarray:
+        scores = (flat(inputs) @ slopes + intercepts).astype(float)
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+    return predict
+
+
+def _fit_lightgbm(lesson: Lesson) -> Weights:
+    import lightgbm
+
+    many = {"objective": "multiclass", "num_class": lesson.classes}
+    parameters = ({"objective": "binary"} if lesson.classes == 2 else many) | {
+        "learning_rate": LEARNING_RATE,
+        "max_depth": TREE_DEPTH,
+        "num_leaves": 2**TREE_DEPTH,
+        "max_bin": BINS,
+        "lambda_l2": 1.0,
+        "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": lesson.threads,
+        "seed": lesson.seed,
+        "verbosity": -1,
+    }
+    rows = lightgbm.Dataset(flat(lesson.inputs), lesson.codes, weight=lesson.weights)
+    text = lightgbm.train(parameters, rows, lesson.rounds).model_to_string()
+    return {"trees": np.frombuffer(text.encode(), np.uint8)}
+
+
+def _restore_lightgbm(weights: Weights) -> Predictor:
+    import lightgbm
+
+    booster = lightgbm.Booster(model_str=weights["trees"].tobytes().decode())
+    return lambda inputs: by_class(np.asarray(booster.predict(flat(inputs), num_threads=1)))
+
+
+_DEFAULT = {
+    "logistic": Learner(_fit_logistic, _restore_logistic),
+    "lightgbm": Learner(_fit_lightgbm, _restore_lightgbm),
+}
+_DEEP = {
+    "xgboost": ("boosters", ["xgboost"]),
+    "deeplob": ("training", ["torch"]),
+    "cnn_lstm": ("training", ["torch"]),
+    "cnn_xgboost": ("training", ["torch", "xgboost"]),
+    "cnn_catboost": ("training", ["torch", "catboost"]),
+}
+"""The module of `deep` that has each, and the packages that it needs."""
+
+
+def require(names: Iterable[str]) -> None:
+    for name in names:
+        for package in _DEEP[name][1] if name in _DEEP else ():
+            if importlib.util.find_spec(package) is None:
+                raise DepthstoreError(
+                    f"The model {name} needs {package}. Install it with `pip install 'depthstore[deep]'`, or take "
+                    "the model out of `models` under [direction] in depthstore.toml."
+                )
+
+
+def learner(name: str) -> Learner:
+    if name in _DEFAULT:
+        return _DEFAULT[name]
+    require([name])
+    module = importlib.import_module(f"depthstore.models.direction.deep.{_DEEP[name][0]}")
+    return Learner(*module.LEARNERS[name])
+
+
+def pack(weights: Weights) -> bytes:
+    """An `.npz` file. Trees are in it as the bytes of their library's own format, and nothing is pickled."""
+    file = io.BytesIO()
+    np.savez(file, allow_pickle=False, **weights)
+    return file.getvalue()
+
+
+def unpack(content: bytes) -> Weights:
+    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+        return dict(arrays)

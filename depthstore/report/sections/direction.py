@@ -1,0 +1,140 @@
+"""The direction study: smoother by model, the leak, depth against completeness, and markouts."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from depthstore.lake import Lake
+from depthstore.models.direction.plan import Plan
+from depthstore.models.direction.sampling import LAST_DAY, TEST
+from depthstore.models.direction.settings import BASELINE
+from depthstore.models.direction.tables import ARM, MARKOUTS, NOTES, SAMPLES, SCORES, Study
+from depthstore.report import direction_charts as charts
+from depthstore.report.blocks import Block, Heading, Notice, Rows, Section, Text
+
+TITLE = "Short-horizon direction"
+_ARTICLE = pl.DataFrame(
+    {
+        "smoother": ["raw", "kalman", "savgol_centered (leaks)"],
+        "logistic": [0.6517, 0.4882, 0.7284],
+        "xgboost": [0.6542, 0.6301, 0.7281],
+        "deeplob": [0.6333, 0.4825, 0.7189],
+    }
+)
+
+
+def section(lake: Lake) -> Section:
+    plan, notes = Plan(lake), lake.scan(NOTES).collect()
+    scored = [Study(*key) for key, stored in lake.files(SCORES.name).items() if stored.rows]
+    latest = {study[:2]: study for study in scored}
+    blocks: list[Block] = [
+        Text(
+            "Does the book tell which way the mid will move within a second? Labels come from the raw mid, splits "
+            "are in time order, and bars are 95% block-bootstrap intervals. The centred smoother reads one second "
+            "of the future. It is here only to measure that leak, and is marked wherever it appears."
+        )
+    ]
+    if plan.stale_fits() or plan.needs_scoring():
+        blocks.append(Notice("This study is not up to date with the lake. Run depthstore build."))
+    if not scored:
+        blocks.append(
+            Notice("No scores. The study needs a few unbroken minutes of books from a 100 ms feed.")
+        )
+    for study in latest.values():
+        blocks += _study(lake, study)
+    if len(scored) > len(latest):
+        blocks.append(Text("Each instrument's latest month is shown. direction_scores has them all."))
+    if scored:
+        caption = (
+            "Wang's binary accuracies at 500 ms and 40 levels. Different data: Bybit BTCUSDT, 2025-01-30"
+        )
+        blocks.append(Rows(_ARTICLE, caption))
+    if notes.height:
+        months = pl.col("month")
+        grouped = notes.group_by("venue", "symbol", "statement", maintain_order=True).agg(
+            months=months.n_unique(), first=months.min(), last=months.max()
+        )
+        blocks.append(Rows(grouped, "What was left out, and why", folded=bool(scored)))
+    return Section(TITLE, blocks)
+
+
+def _study(lake: Lake, study: Study) -> Iterator[Block]:
+    marked = pl.when("leaky").then(pl.col("smoother") + charts.LEAKS).otherwise("smoother").alias("smoother")
+    scores, markouts = (
+        lake.scan(each, [study]).with_columns(marked).collect() for each in (SCORES, MARKOUTS)
+    )
+    samples = lake.scan(SAMPLES, [study]).filter(pl.col("n") > 0).collect()
+    stamps = pl.col("first_at", "last_at").dt.strftime("%Y-%m-%d %H:%M:%S")
+    yield Heading(str(study))
+    yield Rows(
+        samples.select("part", "n", "days", stamps, "embargo_ms"), "Rows, in UTC", {"embargo_ms": ",.0f"}
+    )
+    numbers = scores.filter(pl.col("accuracy").is_not_null())
+    if numbers.height:
+        yield from _findings(numbers, scores, markouts)
+    if missing := scores.height - numbers.height:
+        yield Notice(
+            f"{missing} of {scores.height} cells have no score, as their test rows are too few or of one class."
+        )
+    fits = scores.unique(ARM, keep="first", maintain_order=True)
+    bands = fits.select("task", "horizon_ms", "epsilon", "epsilon_bps", pl.col("^train_(down|flat|up)$"))
+    yield Rows(
+        bands.unique().sort("task", "horizon_ms"), "Flat bands and training classes", {"epsilon": "g"}, True
+    )
+    variances = fits.select("^kalman_.*$").drop_nulls().unique()
+    if variances.height:
+        caption = "Kalman variances: of the mid in squared basis points, and of the cube root of size"
+        yield Rows(variances, caption, dict.fromkeys(variances.columns, ".3g"), True)
+    costs = fits.group_by("model", "inputs", "depth", "history", maintain_order=True).agg(
+        pl.col("train_seconds", "forward_latency_us").median()
+    )
+    yield Rows(
+        costs, "Median training time and one-row forward latency", {"forward_latency_us": ",.0f"}, True
+    )
+    shown = [name for name in ARM if name != "leaky"] + ["test_set", "n", "accuracy", "majority_rate"]
+    shown += ["ci_low", "ci_high", "balanced_accuracy", "log_loss", "accuracy_gain"]
+    yield Rows(scores.filter(sample="all").select(shown), "Every cell, on all rows", folded=True)
+
+
+def _findings(numbers: pl.DataFrame, scores: pl.DataFrame, markouts: pl.DataFrame) -> Iterator[Block]:
+    """Around one cell: binary at 500 ms on the smallest input and the longer test, or the nearest that was scored."""
+    distance = (pl.col("horizon_ms") - 500).abs()
+    nearest = numbers.sort(
+        "leaky", "task", distance, -pl.col("markout_n"), pl.col("model") != BASELINE, maintain_order=True
+    ).row(0, named=True)
+    cell = {name: nearest[name] for name in ("task", "horizon_ms", "test_set")}
+    shape = {name: nearest[name] for name in ("inputs", "depth", "history")}
+    test = {TEST: "the test after training", LAST_DAY: "the held-out last day"}[cell["test_set"]]
+    where = f"{cell['task'].capitalize()} at {cell['horizon_ms']} ms, on {test}"
+    seen = f"{shape['inputs']} of {shape['depth']} levels, history {shape['history']}"
+    same = numbers.filter(sample="all", task=cell["task"], **shape)
+    yield charts.smoother_by_model(
+        same.filter(horizon_ms=cell["horizon_ms"]),
+        f"Smoother by model. {cell['task'].capitalize()} at {cell['horizon_ms']} ms, from {seen}.",
+    )
+    by_horizon = same.filter(model=BASELINE, test_set=cell["test_set"])
+    if by_horizon["leaky"].any():
+        yield charts.leak(
+            by_horizon,
+            "The leak. Left: the same 21 weights, dated two ways; the centred ones cover the label. Right: logistic "
+            f"accuracy by horizon, on {test}.",
+        )
+    depths = scores.filter(inputs="book", smoother=nearest["smoother"], history=shape["history"], **cell)
+    if depths["accuracy"].is_not_null().any():
+        yield charts.depth_against_completeness(
+            depths,
+            f"Depth against completeness. {where}, smoother {nearest['smoother']}. A rise along all rows comes from "
+            "the deeper input; a difference between the two at one depth, from the sample.",
+        )
+    yield charts.markouts(
+        markouts.filter(smoother=nearest["smoother"], **shape, **cell),
+        f"Markouts by confidence decile, on every test row. {where}, from {seen}, smoother {nearest['smoother']}, "
+        f"entered {nearest['entry_latency_ms']:g} ms later.",
+    )
+    columns = pl.col("markout_gross_bps", "markout_net_spread_bps", "markout_net_bps")
+    yield Rows(
+        same.filter(**cell).select(
+            "smoother", "model", "n", "accuracy", "majority_rate", columns.name.replace("^markout_", "")
+        ),
+        f"{where}. Markouts are gross, net of the spread, and net of a fee of {nearest['fee_bps']:g} bp each way too",
+    )

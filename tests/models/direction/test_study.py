@@ -1,0 +1,218 @@
+"""The study on whole lakes. All markets but the Binance recordings are synthetic."""
+
+import json
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from depthstore.errors import DepthstoreError
+from depthstore.ingest.pipeline import ingest
+from depthstore.models.direction.plan import Plan
+from depthstore.models.direction.study import fit_month
+from depthstore.models.direction.tables import ARM
+from depthstore.orchestration.build import build
+from depthstore.simulate import MinuteMarket, write_bybit, write_crypto_lake_books
+from depthstore.times import Month
+from tests.models.direction.markets import ONE_CELL, PLANTED, VENUE, WALK, configure, load, study, table
+
+SHORT = replace(PLANTED, start="2025-01-30T23:56:00Z", length="7m", depth=8)
+CELL = {"model": "logistic", "inputs": "features", "smoother": "raw", "history": 1, "horizon_ms": 500}
+
+
+def statements(lake):
+    return " ".join(table(lake, "notes")["statement"])
+
+
+def test_on_a_random_walk_only_the_centred_arm_beats_chance(tmp_path):
+    scores = table(study(load(tmp_path, WALK, rounds=15)), "scores").filter(sample="all")
+    chance = pl.when(task="binary").then(1 / 2).otherwise(1 / 3)
+    error = (pl.col("balanced_ci_high") - pl.col("balanced_ci_low")) / (2 * 1.96)
+    scores = scores.with_columns(errors=(pl.col("balanced_accuracy") - chance) / error)
+    honest, leaky = scores.filter(leaky=False), scores.filter(leaky=True)
+    assert honest.height == 168 and honest["errors"].null_count() == 0
+    assert honest["errors"].abs().max() < 3.5
+    assert (honest["errors"].abs() < 1.96).mean() > 0.88
+    assert set(leaky["smoother"]) == {"savgol_centered"} and "savgol_centered" not in honest["smoother"]
+    assert leaky["errors"].min() > 4
+    assert leaky.filter(task="binary", horizon_ms=500)["ci_low"].min() > 0.68
+
+
+def test_honest_arms_find_a_planted_imbalance(planted):
+    scores = table(planted, "scores").filter(task="binary", horizon_ms=100, test_set="last_day", leaky=False)
+    # A lag of one second outlives the imbalance, which the next move redraws.
+    prompt = scores.filter(pl.col("smoother") != "savgol_lagged")
+    assert prompt.height == 32
+    assert (prompt["ci_low"] > prompt["majority_rate"]).all()
+    assert (prompt["markout_gross_bps_low"] > 0).all()
+
+
+def test_the_split_is_in_time_order_with_an_embargo(planted):
+    train, test, last_day = table(planted, "samples").to_dicts()
+    assert train["embargo_ms"] == 5_000 + 900 + 1_000 + 10
+    assert (test["first_at"] - train["last_at"]).total_seconds() == 7.0
+    assert (test["last_at"].day, last_day["first_at"].day) == (30, 31)
+    assert train["n"] / (train["n"] + 69 + test["n"]) == pytest.approx(0.8, abs=0.001)
+
+
+def test_labels_and_markouts_come_from_the_generators_raw_mid(planted):
+    truth = PLANTED.true_books(1)
+    mid = np.rint((truth["bid_price_1"] + truth["ask_price_1"]).to_numpy() * 10) / 20
+    rows = table(planted, "predictions").filter(**CELL | {"smoother": "savgol_edge"}, test_set="last_day")
+    scores = table(planted, "scores").filter(
+        **CELL | {"smoother": "savgol_edge"}, test_set="last_day", sample="all"
+    )
+    for score in scores.to_dicts():
+        own = rows.filter(task=score["task"])
+        now, later, entry, leave = (
+            mid[np.searchsorted(truth["ts"], own["ts"].cast(pl.Int64) + each, "right") - 1]
+            for each in (0, 500_000, 10_000, 510_000)
+        )
+        labels = np.sign(later - now) * (np.abs(later - now) > (score["epsilon"] or 0) + 1e-6)
+        assert np.array_equal(own["label"].fill_null(0), labels)
+        gross = np.mean(np.sign((own["p_up"] - own["p_down"]).to_numpy()) * (leave / entry - 1) * 1e4)
+        assert score["markout_gross_bps"] == pytest.approx(gross, rel=1e-5)
+        assert score["markout_net_bps"] == pytest.approx(gross - own["spread_bps"].mean() - 10)
+        assert score["markout_n"] == len(labels)
+        if score["task"] == "binary":
+            assert score["n"] == np.count_nonzero(labels) < len(labels)
+            assert score["unchanged_share"] == pytest.approx(np.mean(labels == 0))
+    assert scores.height == 2
+
+
+def test_what_was_fitted_is_reported(planted):
+    scores = table(planted, "scores")
+    assert (scores["kalman_q"].is_not_null() == (scores["smoother"] == "kalman")).all()
+    assert (scores["epsilon"].is_not_null() == (scores["task"] == "ternary")).all()
+    assert (scores["accuracy_gain_low"].is_null() == (scores["model"] == "logistic")).all()
+    assert scores["train_seconds"].min() > 0 and scores["forward_latency_us"].min() > 0
+    counts = (
+        scores.filter(task="ternary", horizon_ms=1000).select("train_down", "train_flat", "train_up").row(0)
+    )
+    assert sum(counts) == table(planted, "samples")["n"][0] and max(counts) < 1.4 * min(counts)
+
+
+def test_deciles_are_cut_on_training_rows_and_hold_every_test_row(planted):
+    markouts = table(planted, "markouts").filter(**CELL, task="binary", test_set="last_day")
+    assert markouts["decile"].to_list() == [*range(1, 11)]
+    assert markouts["n"].sum() == table(planted, "samples")["n"][2]
+    assert markouts["n"].max() - markouts["n"].min() > 10
+    assert markouts["markout_gross_bps"][-3:].mean() > markouts["markout_gross_bps"][:3].mean()
+
+
+def test_nothing_that_is_fitted_depends_on_the_test_rows(tmp_path):
+    settings = ONE_CELL | {"smoothers": ["kalman"], "tasks": ["ternary"]}
+    first = study(load(tmp_path / "a", SHORT, **settings))
+    second = load(tmp_path / "b", replace(SHORT, length="4m"), **settings)
+    other = replace(SHORT, start="2025-01-31T05:00:00Z", length="3m", seed=9, price=100.0, tick="0.01")
+    ingest(second, write_bybit(other, tmp_path / "other"), venue=VENUE)
+    fitted = [
+        table(lake, "models").drop("train_seconds", "forward_latency_us") for lake in (first, study(second))
+    ]
+    assert fitted[0].height == 1 and fitted[0].equals(fitted[1])
+
+
+def test_no_row_reaches_across_lost_messages(tmp_path):
+    (archive,) = write_bybit(replace(SHORT, start="2025-01-30T12:00:00Z"), tmp_path)
+    with zipfile.ZipFile(archive) as source:
+        lines = source.read(source.namelist()[0]).decode().splitlines()
+    # The last message of a recording's first part is followed by a break, and 100 ms later by a snapshot.
+    resumed = replace(SHORT, start="2025-01-30T12:06:20.1Z", length="40s", price=70_000.0)
+    with zipfile.ZipFile(write_bybit(resumed, tmp_path / "resumed")[0]) as source:
+        rest = source.read(source.namelist()[0]).decode().splitlines()
+    broken = json.loads(lines[3800])
+    broken["data"]["u"] += 50
+    (tmp_path / "joined.jsonl").write_text("\n".join([*lines[:3800], json.dumps(broken), *rest]) + "\n")
+    lake = configure(tmp_path / "lake", **ONE_CELL)
+    ingest(lake, [tmp_path / "joined.jsonl"], venue=VENUE)
+    rows, gap = table(study(lake), "predictions"), lake.scan("gaps").collect().row(0, named=True)
+    before, after = rows.filter(pl.col("ts") < gap["start_at"]), rows.filter(pl.col("ts") > gap["start_at"])
+    assert (gap["start_at"] - before["ts"].max()).total_seconds() > 1
+    assert (after["ts"].min() - gap["end_at"]).total_seconds() >= 5
+    assert rows["markout_bps"].abs().max() < 2
+
+
+def test_a_feed_shallower_than_the_input_has_no_complete_rows(tmp_path):
+    lake = study(load(tmp_path, SHORT, **ONE_CELL | {"inputs": ["book"], "depths": [5, 40]}))
+    scores = table(lake, "scores").filter(test_set="last_day").sort("depth", "sample")
+    n = scores["n"][0]
+    assert scores["n"].to_list() == [n, n, n, 0]
+    assert scores["accuracy"].is_null().to_list() == [False, False, False, True]
+    assert scores["note"][3].startswith("Too little data")
+
+
+def test_a_mid_that_never_moves_gives_a_statement(tmp_path):
+    lake = study(load(tmp_path, replace(SHORT, move_chance=0), **ONE_CELL))
+    assert table(lake, "scores").is_empty()
+    assert statements(lake).startswith("No binary model at 500 ms: the training rows are 0 down, 0 up")
+
+
+def test_minute_snapshots_are_ruled_out_from_the_logs(lake, tmp_path):
+    ingest(lake, write_crypto_lake_books(MinuteMarket(symbols=("SYNTHETICBTC",), days=2), tmp_path / "files"))
+    assert not Plan(lake).months_to_fit()
+    assert table(study(lake), "scores").is_empty()
+    assert statements(lake).startswith("Too little data: every day has fewer than 1,500 books")
+    assert not Plan(lake).needs_scoring()
+
+
+def test_a_days_tail_is_not_taken_for_the_last_day(tmp_path):
+    lake = study(load(tmp_path, replace(SHORT, length="243s"), **ONE_CELL))
+    assert set(table(lake, "scores")["test_set"]) == {"test"}
+    assert statements(lake) == "Left out, with fewer than 1,500 books: 2025-01-31."
+
+
+def test_held_back_and_unchecked_days_stay_out(tmp_path):
+    lake = load(tmp_path, SHORT, **ONE_CELL)
+    with pytest.raises(DepthstoreError, match="quality checks"):
+        fit_month(lake, Month(2025, 1))
+    days = list(lake.files("books"))
+    assert table(study(lake), "predictions")["ts"].max().day == 31
+    assert table(study(lake, held_back=days[1:]), "predictions")["ts"].max().day == 30
+    assert "held back by a quality check: 2025-01-31" in statements(lake)
+    study(lake, held_back=days)
+    assert all(table(lake, name).is_empty() for name in ("models", "predictions", "scores", "markouts"))
+    assert not Plan(lake).months_to_fit() and not Plan(lake).needs_scoring()
+
+
+def test_build_redoes_only_what_is_stale(tmp_path):
+    lake = load(tmp_path, SHORT, **ONE_CELL)
+    assert build(lake, select=["direction_scores"]).problems == []
+    assert build(lake, select=["direction_scores"]).runs == 0
+    models, net = lake.files("direction_models"), table(lake, "scores")["markout_net_bps"]
+
+    lake = configure(tmp_path / "lake", **ONE_CELL, fee_bps=1)
+    assert build(lake, select=["direction_scores"]) == (1, [])
+    assert lake.files("direction_models") == models
+    assert (table(lake, "scores")["markout_net_bps"] - net).to_list() == pytest.approx([8] * 4)
+
+    ingest(lake, write_bybit(replace(SHORT, start="2025-03-05T00:00:00Z"), tmp_path / "march"), venue=VENUE)
+    assert Plan(lake).months_to_fit() == {Month(2025, 3)}
+    assert Plan(configure(tmp_path / "lake", **ONE_CELL, entry_latency_ms=200)).months_to_fit() == {
+        Month(2025, 1),
+        Month(2025, 3),
+    }
+
+
+def test_deciding_what_is_stale_imports_nothing_heavy():
+    code = "import sys, depthstore.models.direction.plan; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"sklearn", "lightgbm", "numba", "scipy", "torch"} & set(loaded.split())
+
+
+def test_the_real_binance_recordings(real, tmp_path):
+    settings = {"smoothers": ["raw", "savgol_centered"], "tasks": ["binary"], "horizons_ms": [500]}
+    lake = configure(tmp_path, **settings, histories=[1], depths=[5, 40], rounds=15)
+    assert not ingest(lake, sorted((real / "binance").glob("*btcusdt*"))).failed
+    scores = table(study(lake), "scores").filter(test_set="last_day")
+    assert scores.select("venue", "sample", *ARM).is_unique().all()
+    raw = scores.filter(**CELL, venue="binance-spot", sample="all").row(0, named=True)
+    assert raw["ci_low"] > raw["majority_rate"] and raw["unchanged_share"] > 0.5
+    assert 0 < raw["markout_gross_bps"] < 0.4 and raw["markout_net_bps"] < 0
+    assert "the training rows are 5 down, 19 up" in statements(lake)
+    # The spot book drifts out of its snapshot's price range, where deep levels are not proven.
+    deep = dict(scores.filter(venue="binance-spot", depth=40, model="logistic").select("sample", "n").rows())
+    assert 0 < deep["complete"] < deep["all"]
