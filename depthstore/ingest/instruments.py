@@ -71,11 +71,11 @@ def settle(file: SourceFile, what: str, stated: str | None, given: str | None, r
     if not name:
         raise file.error(remedy or f"the file does not say its {what}. Pass --{what}.")
     # DuckDB and Spark read these two folder names as a missing value.
-    unusable = name.upper() in ("NULL", "__HIVE_DEFAULT_PARTITION__")
+    unusable = name.upper() in ("NULL", "__HIVE_DEFAULT_PARTITION__") or name[-1] in ".,;:!?"
     if unusable or len(name.encode(errors="replace")) > MAX_NAME_BYTES or not name.isprintable():
         raise file.error(
             f"{name[:80]!r} cannot be a {what}: it must be printable text of at most {MAX_NAME_BYTES} bytes, and "
-            "not NULL. Correct the file."
+            "not NULL or ending in punctuation. Correct the file."
         )
     return name
 
@@ -86,7 +86,7 @@ def _spelling(what: str, name: str | None) -> str | None:
     name = unicodedata.normalize("NFKC", name).strip()
     if what != "venue":
         return name.upper()
-    name = re.sub(r"[\s_]+", "-", name.lower())
+    name = re.sub(r"[ _]+", "-", name.lower())
     return _ALIASES.get(name, name)
 
 

@@ -45,6 +45,7 @@ def test_the_user_settles_what_the_file_leaves_open():
         (Options(venue="kraken"), ("bybit", "A"), "not 'kraken'"),
         (Options(symbol="B"), ("kraken", "A"), "not 'B'"),
         (Options(), ("kraken", "A\nB"), "printable"),
+        (Options(), ("kraken", "A."), "punctuation"),
     ],
 )
 def test_doubt_is_refused(given, stated, message):

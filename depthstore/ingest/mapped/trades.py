@@ -11,6 +11,7 @@ from depthstore.ingest.mapped.rows import AVAILABLE_AT, TS, Rows
 
 SIDE = pl.Enum(["buy", "sell"])
 _SIDES = {"buy": "buy", "sell": "sell", "b": "buy", "s": "sell"}
+_ROUNDED = r"^\d[.,]\d+[eE]\+?\d+$"
 _NO_SIDE = {"unknown": None, "": None}
 _BY_MAKER = {"true": "sell", "false": "buy", "1": "sell", "0": "buy"}
 _NAME_THE_SIDES = (
@@ -31,7 +32,15 @@ def read_trades(rows: Rows) -> Iterator[Trades]:
     words = (
         dict(zip(map(str.casefold, mapping.sides), ("buy", "sell"), strict=True)) if mapping.sides else _SIDES
     )
+    ids_were_floats = not rows.vendor.counts_trades and _has_float_ids(rows)
     for venue, symbol, frame in rows.pieces(types):
+        if ids_were_floats:
+            ids = frame[roles["trade_id"]].str.replace(r"^(\d+)[.,]0$", "$1")
+            rounded = "A spreadsheet has rounded it: use the original file."
+            rows.table.refuse(
+                frame, ids.str.contains(_ROUNDED), ids.name, "an id with all its digits", rounded
+            )
+            frame = frame.with_columns(ids)
         for name in (roles["price"], roles["size"]):
             if frame[name].has_nulls() or frame[name].min() < 0:  # type: ignore[operator]
                 rows.table.refuse(frame, frame[name].fill_null(-1) < 0, name, "a number, zero or more")
@@ -55,3 +64,11 @@ def read_trades(rows: Rows) -> Iterator[Trades]:
                 size=roles["size"],
             ),
         )
+
+
+def _has_float_ids(rows: Rows) -> bool:
+    """pandas and spreadsheets turn whole numbers into floats, which would not match another file's ids."""
+    name, sample = rows.roles.get("trade_id", ""), rows.table.sample
+    return (
+        name in sample.columns and sample[name].cast(pl.String).str.contains(rf"^\d+[.,]0$|{_ROUNDED}").any()
+    )

@@ -24,6 +24,7 @@ _AGGREGATED = (
 )
 _HEADERS = (set(_RAW), set(_AGGREGATED), {*_RAW, "base_qty"} - {"quote_qty"})
 _SPOT_ONLY = "is_best_match"
+_NUMBER = re.compile(r"-?\d[\d.,\s]*([eE][-+]?\d+)?")
 _FILE_NAME = re.compile(r"([^\s-]+)-(?:agg)?trades-\d{4}-\d\d", re.IGNORECASE)
 
 
@@ -56,13 +57,9 @@ def _table(file: SourceFile) -> Table | None:
 def _columns_of(cells: Sequence[str]) -> Sequence[str] | None:
     """Rows end in one flag on futures and in two on spot."""
     shape = "".join(
-        "f"
-        if cell.lower() in ("true", "false")
-        else "n"
-        if re.fullmatch(r"-?[\d.,]+([eE][-+]?\d+)?", cell)
-        else cell
+        "f" if cell.lower() in ("true", "false") else "n" if _NUMBER.fullmatch(cell) else "?" if cell else " "
         for cell in cells
-    )
+    ).replace("ff ", "ff")
     return {
         "nnnnnf": _RAW,
         "nnnnnff": (*_RAW, _SPOT_ONLY),

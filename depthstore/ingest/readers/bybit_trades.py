@@ -22,7 +22,7 @@ def read(file: SourceFile, options: Options) -> Iterator[Batch]:
     table = _table(file, options)
     assert table is not None
     mapping = Mapping(kind="trades", tz="UTC")
-    if "trdmatchid" in table.names:
+    if "symbol" in table.names:
         return read_table(table, options, mapping, Vendor("bybit", "bybit", None, lambda *_: True))
     if isinstance(table, Delimited) and table.names[-1] == "side":
         # Monthly files gained the RPI flag in their rows, and not in their header.
@@ -35,7 +35,7 @@ def read(file: SourceFile, options: Options) -> Iterator[Batch]:
 def _table(file: SourceFile, options: Options) -> Table | None:
     """The spot header could be anyone's, so it takes Bybit's file name or the venue to claim it."""
     # BitMEX has the same columns, with dates for times.
-    derivatives = find_table(file, lambda names: set(names) >= _DERIVATIVES)
+    derivatives = find_table(file, lambda names: {name.replace("_", "") for name in names} >= _DERIVATIVES)
     if derivatives is not None:
         stamps = derivatives.sample["timestamp"].cast(str)
         return None if stamps.str.contains(r"^\d{4}-\d\d-\d\dD").any() else derivatives

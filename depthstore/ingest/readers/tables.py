@@ -33,11 +33,12 @@ def _table(file: SourceFile, options: Options) -> Table | None:
     # A mapping that says what the rows are overrules a resemblance to another format.
     if table is None or users_mapping(table, options, Mapping()).kind is None:
         refuse_near_miss(file)
-    if table is None and (meant := fitting(mappings, file.path, ())):
-        # Reading says which of the mapping's columns is missing.
-        table = find_table(file, is_header) or find_table(file, lambda names: bool(meant.columns))
+    if table is not None:
+        return table
+    # Failing a sound header, the likeliest one is read, for an error that says what it lacks.
+    is_meant = fitting(mappings, file.path, ()) is not None
     return (
-        table
-        or find_table(file, lambda names: is_header(names) and not isinstance(resolve(names, Mapping()), str))
+        find_table(file, lambda names: is_header(names) and not isinstance(resolve(names, Mapping()), str))
         or find_table(file, is_header)
+        or find_table(file, lambda names: is_meant)
     )

@@ -157,8 +157,9 @@ class Delimited(Table):
                 cells = [cell.strip() for cell in row]
                 if self._is_data(cells):
                     if len(cells) not in self._widths:
+                        shown = lines[done].strip()[:80]
                         raise self.error(
-                            f"the row has {len(cells)} cells, not {self._width}: {lines[done][:80]!r}. "
+                            f"the row has {len(cells)} cells, not {self._width}: {shown!r}. "
                             "If the file is cut short, download it again; else correct or delete the row.",
                             line + done,
                         )

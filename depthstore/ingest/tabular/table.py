@@ -91,11 +91,8 @@ class Table(ABC):
 
     def _has_decimal_commas(self, wanted: Wanted) -> bool:
         """Only a comma that cannot be a thousands separator proves it."""
-        texts = [
-            name
-            for name, kind in wanted.items()
-            if kind == pl.Float64 and self.sample.schema[name] == pl.String
-        ]
+        schema = self.sample.schema
+        texts = [name for name, kind in wanted.items() if kind == pl.Float64 and schema[name] == pl.String]
         if not texts:
             return False
         cells = pl.concat([self.sample[name].alias("") for name in texts])

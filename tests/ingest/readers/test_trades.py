@@ -161,3 +161,15 @@ def test_raw_and_aggregated_trades_are_never_counted_together(lake, tmp_path):
     written(tmp_path, f"9,5,3,1,2,{MS},true", "in/A-aggTrades-2025-01-30.csv")
     ingest(lake, [tmp_path / "in"])
     assert stored(lake, "size", "aggregated") == [(2, False), (1, False)]
+
+
+def test_ids_that_went_through_floats(tmp_path):
+    path = written(tmp_path, lines(TARDIS, f"deribit,A,{T},{T},42.0,buy,5,1"))
+    assert only(path)[0]["trade_id"] == "42"
+    with pytest.raises(InputError, match="spreadsheet has rounded"):
+        only(written(tmp_path, lines(TARDIS, f"deribit,A,{T},{T},4.23779E+11,buy,5,1")))
+
+
+def test_a_spot_row_with_an_empty_last_cell_is_not_taken_for_futures(tmp_path):
+    with pytest.raises(InputError, match="not recognised"):
+        only(written(tmp_path, f"7,5,2,70,71,{MS},True,"), symbol="A")
