@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store import saved, training
 from depthstore.feature_store.reader import Reader
+from depthstore.feature_store.reference import reference
 from depthstore.feature_store.requests import as_frame, batches_of
+from depthstore.feature_store.training import Grid, TrainingSet
 from depthstore.features.view import Duration
 from depthstore.lake import Lake
 from depthstore.lake.live import LiveLake
-from depthstore.times import duration
+from depthstore.times import duration, instant, to_micros
 
 Time = datetime | str
 _STREAM_KEPT_BYTES = 128 << 20
@@ -71,6 +75,61 @@ class FeatureStore:
         reader = Reader(self._open(), _STREAM_KEPT_BYTES)
         for batch in batches_of(requests, batch_rows):
             yield _joined(reader, batch, features, max_age, with_age)
+
+    def training_set(
+        self,
+        features: Sequence[str],
+        labels: Sequence[str],
+        *,
+        requests: Any = None,
+        every: Duration | None = None,
+        start: Time | None = None,
+        end: Time | None = None,
+        instruments: Sequence[tuple[str, str]] | None = None,
+        max_age: Duration | None = None,
+        keep_unlabelled: bool = False,
+    ) -> TrainingSet:
+        """Features and labels at the given `requests`, or on a grid with the step `every`.
+
+        start, end: the half-open span of the grid; by default all that the lake has.
+        instruments: its pairs of venue and symbol; by default all.
+        keep_unlabelled: keep the rows that lack a label, which no model can be fitted to.
+        """
+        if requests is not None and (every, start, end, instruments) == (None,) * 4:
+            asked: pl.DataFrame | Grid = as_frame(requests)
+        elif requests is None and every is not None and (step := duration(every, "every")) > 0:
+            first, last = (
+                None if each is None else to_micros(instant(each, "start and end")) for each in (start, end)
+            )
+            if any(isinstance(each, str) or len(each) != 2 for each in instruments or ()):
+                raise DepthstoreError(f"instruments must be a list of (venue, symbol); got {instruments!r}.")
+            asked = Grid(step, first, last, instruments and [list(each) for each in instruments])
+        else:
+            raise DepthstoreError(
+                'Give either requests, or a grid such as every="1m" with its start, end and instruments.'
+            )
+        now = datetime.now(UTC)
+        # Commits are stamped in milliseconds, and none that comes after this read may share its stamp.
+        time.sleep(0.002)
+        as_of = min(self.as_of or now, now)
+        return training.training_set(
+            self.address, as_of, features, labels, asked, _limit(max_age), keep_unlabelled
+        )
+
+    def load_training_set(self, name: str) -> TrainingSet:
+        """The rows that were saved under a name, whatever has been restated since."""
+        return training.load(self._open(), name)
+
+    def saved_training_sets(self) -> list[str]:
+        return saved.names(self._open())
+
+    def delete_training_set(self, name: str) -> None:
+        """Forget a saved set, so that `depthstore gc` may delete the old files that only it needed."""
+        saved.delete(self._open(), name)
+
+    def reference(self) -> str:
+        """What each built view holds, in Markdown."""
+        return reference(self._reader().versions.all())
 
     def sql(self, query: str, parameters: Any = None, **frames: Any) -> pl.DataFrame:
         """Run DuckDB SQL. `parameters` fill its `?` or `$name`, and each other keyword is a frame that it can read."""
@@ -139,9 +198,12 @@ class FeatureStore:
 def _joined(
     reader: Reader, requests: pl.DataFrame, features: Sequence[str], max_age: Duration | None, with_age: bool
 ) -> pl.DataFrame:
+    columns = reader.resolve(features, requests.columns)
+    return requests.hstack(reader.features(requests, columns, _limit(max_age), with_age))
+
+
+def _limit(max_age: Duration | None) -> int | None:
     limit = None if max_age is None else duration(max_age, "max_age")
     if limit is not None and limit < 0:
         raise DepthstoreError(f"max_age must not be negative; got {max_age!r}.")
-    return requests.hstack(
-        reader.features(requests, reader.resolve(features, requests.columns), limit, with_age)
-    )
+    return limit

@@ -1,12 +1,30 @@
-"""A lake that is kept open, and opens again only the logs that have changed."""
+"""Lakes that keep track of what they have read."""
+
+from datetime import datetime
+
+import pyarrow.parquet as pq
 
 from depthstore.lake import settings
 from depthstore.lake.lake import Lake
-from depthstore.lake.log import TableLog
+from depthstore.lake.log import Stored, TableLog
 from depthstore.lake.writer import folder_of
 
 
+class WatchedLake(Lake):
+    """It notes the files that are opened through it."""
+
+    def __init__(self, address: str, as_of: datetime) -> None:
+        super().__init__(address, as_of)
+        self.opened: set[str] = set()
+
+    def parquet(self, stored: Stored) -> pq.ParquetFile:
+        self.opened.add(stored.path)
+        return super().parquet(stored)
+
+
 class LiveLake(Lake):
+    """It is kept open, and opens again only the logs that have changed."""
+
     def __init__(self, address: str) -> None:
         super().__init__(address)
         self._settings_text = self.storage.get(settings.FILE_NAME)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import micros, rows_at
-from depthstore.features.trades import COLUMNS, signs, turnover
+from depthstore.features.trades import COLUMNS, flow_before
 from depthstore.features.view import Span, View, feature_view
 from depthstore.times import duration
 
@@ -31,30 +31,7 @@ def _trade_flow(name: str, cadence: str, window: str) -> View:
 
     def flow(trades: pl.DataFrame, trade_coverage: pl.DataFrame, span: Span) -> pl.DataFrame:
         ends, covered = _covered(span.grid(width), width, trade_coverage)
-        first, last = np.searchsorted(micros(trades), [ends - width, ends])
-        count, edges = last - first, np.column_stack([first, last]).ravel()
-
-        def total(values: np.ndarray) -> np.ndarray:
-            return np.where(count > 0, np.add.reduceat(np.append(values, 0.0), edges)[::2], 0.0)
-
-        price, size, sign = trades["price"].to_numpy(), trades["size"].to_numpy(), signs(trades)
-        weight = np.where((trades["size_unit"] == "quote").to_numpy(), size / price, size)
-        volume, signed, padded = total(size), total(size * sign), np.append(price, np.nan)
-        closing = np.where(count > 0, padded[last - 1], np.nan)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            columns = {
-                "trade_count": count,
-                "volume": volume,
-                "signed_volume": signed,
-                "volume_imbalance": signed / volume,
-                "count_imbalance": total(sign) / count,
-                "turnover": total(turnover(trades)),
-                "vwap": total(price * weight) / total(weight),
-                "last_price": closing,
-                "trade_return": np.log(closing / padded[first]),
-                "covered": covered,
-            }
-        return rows_at(ends, columns)
+        return rows_at(ends, flow_before(trades, ends, width) | {"covered": covered})
 
     flow.__doc__ = _DESCRIPTION.format(window=window)
     inputs = {"trades": COLUMNS, "trade_coverage": None}
