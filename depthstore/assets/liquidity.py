@@ -13,7 +13,6 @@ from depthstore.models.liquidity import study, tables
 from depthstore.models.liquidity.provenance import Plan, months_of
 from depthstore.times import Month
 
-_SCORE_TABLES = (tables.SCORES, tables.FOLD_SCORES, tables.NOTES)
 _UP_TO_THIS_MONTH = dg.TimeWindowPartitionMapping(
     start_offset=-1200, allow_nonexistent_upstream_partitions=True
 )
@@ -22,12 +21,12 @@ _MEASURES = [
 ]
 
 
-@dg.multi_asset(specs=specs(study.FOLD_TABLES, "liquidity", _MEASURES), can_subset=True)
+@dg.multi_asset(specs=specs(tables.FOLD_TABLES, "liquidity", _MEASURES), can_subset=True)
 def liquidity_folds(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[dg.MaterializeResult]:
     opened, month = lake.open(), month_of(context)
     ensure_market(opened, FIRST_MONTH.first, month.last)
     study.update_folds(opened, month)
-    yield from results(context, opened, study.FOLD_TABLES, month)
+    yield from results(context, opened, tables.FOLD_TABLES, month)
 
 
 @dg.multi_asset(specs=specs((tables.NULLS,), "liquidity", [tables.FOLDS.name]))
@@ -43,19 +42,21 @@ def liquidity_nulls(context: dg.AssetExecutionContext, lake: LakeResource) -> It
 
 
 @dg.multi_asset(
-    specs=specs(_SCORE_TABLES, "liquidity", [tables.PREDICTIONS.name, tables.NULLS.name], monthly=False),
+    specs=specs(
+        tables.SCORE_TABLES, "liquidity", [tables.PREDICTIONS.name, tables.NULLS.name], monthly=False
+    ),
     can_subset=True,
 )
 def liquidity_scores(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[dg.MaterializeResult]:
     opened = lake.open()
     study.update_scores(opened)
-    yield from results(context, opened, _SCORE_TABLES)
+    yield from results(context, opened, tables.SCORE_TABLES)
 
 
 def _pending_folds(lake: Lake) -> set[Month]:
     plan = Plan(lake)
     return months_of(
-        [*plan.stale_folds(), *(key for table in study.FOLD_TABLES for key in plan.obsolete(table.name))]
+        [*plan.stale_folds(), *(key for table in tables.FOLD_TABLES for key in plan.obsolete(table.name))]
     )
 
 

@@ -6,15 +6,17 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from depthstore.features import trades
+from depthstore.features.arrays import TIME, micros
 from depthstore.features.events import summaries
 from depthstore.features.events.inputs import WindowInputs
 from depthstore.features.events.settings import PRE_MINUTES
-from depthstore.lake import Day
+from depthstore.lake import Day, Table
 from depthstore.lake.market import TRADES, books_table
 from depthstore.times import DAY, MINUTE, day_of
 
-_AT = pl.Datetime("us", "UTC")
 _LATE = MINUTE
 """A book stamped inside a post-window is looked for in the next day's file if that starts this soon after."""
 
@@ -39,8 +41,9 @@ class Market:
         """A row for each time: `ts`, the summaries, and a `reason` if they are not to be used."""
         book = summaries.book_summaries(self._books, self._times)
         reason = self._reason(self._times - PRE_MINUTES * MINUTE, PRE_MINUTES, "few_books_before")
-        flow = pl.concat(self._flow(book["mid"]))
-        return book.hstack(flow).with_columns(ts=_as_times(self._times), reason=reason)
+        both = book.hstack(pl.concat(self._flow())).with_columns(**summaries.FLOW_SUMMARIES)
+        columns = ("books", *summaries.BOOK_SUMMARIES, *summaries.FLOW_SUMMARIES)
+        return both.select(*columns, ts=_as_times(self._times), reason=reason)
 
     def after(self, minutes: int) -> pl.DataFrame:
         """A row for each time: `available_at`, the outcomes, and a `reason` if they are not to be used."""
@@ -51,31 +54,39 @@ class Market:
 
     @cached_property
     def _books(self) -> pl.DataFrame:
-        table = books_table(self._lake.settings.depth)
-        days = [[day] for day in self._served(*self._reach)] or [[]]
-        sampled = [
-            summaries.describe(summaries.once_a_minute(self._lake.scan(table, day))).collect() for day in days
-        ]
-        # The last minute of a day can go on in the next day's file.
-        return summaries.once_a_minute(pl.concat(sampled).lazy()).collect()
+        parts = self._read(books_table(self._lake.settings.depth), summaries.BOOK_COLUMNS, *self._reach)
+        # A minute can go on in the next row group or the next day's file, so the samples are sampled again.
+        sampled = summaries.once_a_minute(pa.concat_tables(map(summaries.once_a_minute, parts)))
+        return summaries.describe(pl.DataFrame(sampled).rechunk())
 
-    def _flow(self, mid: pl.Series) -> Iterator[pl.DataFrame]:
+    def _flow(self) -> Iterator[pl.DataFrame]:
         """A day's times at once, so that memory is that of a day's trades."""
         silence = round(self._inputs.settings.max_silence_minutes * MINUTE)
-        for part in np.split(np.arange(len(self._times)), np.flatnonzero(np.diff(self._times // DAY)) + 1):
-            times = self._times[part]
+        for times in np.split(self._times, np.flatnonzero(np.diff(self._times // DAY)) + 1):
             starts = times - PRE_MINUTES * MINUTE
-            days = self._served(times - silence, times)
-            trades = self._lake.scan(TRADES, days).select("available_at", "side", "price", "size")
-            trades_seen = trades.filter(
-                pl.col("available_at").is_between(*_as_times(np.array([times[0] - silence, times[-1]])))
-            ).collect()
-            stamps = np.sort(trades_seen["available_at"].dt.epoch("us").to_numpy())
-            # Trades are known to be recorded from the first one on, and until they have long been silent.
-            recorded = np.searchsorted(stamps, times - silence) < np.searchsorted(stamps, starts)
+            parts = self._read(TRADES, ["available_at", *trades.COLUMNS], times - silence, times)
+            rows = pl.DataFrame(pa.concat_tables(parts))
+            # Trade files do not say when they were recording, and only the past may tell.
+            recorded = np.searchsorted(micros(rows), times - silence) < np.searchsorted(micros(rows), starts)
             recorded &= ~self._touches(starts, times, lambda day: day not in self._lake.files(TRADES.name))
-            flow = summaries.flow_summaries(trades_seen, times, mid.gather(part))
-            yield flow.select(pl.when(pl.Series(recorded)).then(pl.all()).name.keep())
+            flow = summaries.taker_flow(rows, times)
+            yield (
+                flow
+                if recorded.all()
+                else flow.select(pl.when(pl.Series(recorded)).then(pl.all()).name.keep())
+            )
+
+    def _read(
+        self, table: Table, columns: list[str], starts: np.ndarray, ends: np.ndarray
+    ) -> Iterator[pa.Table]:
+        """The row groups of the days that the spans touch, after an empty one."""
+        yield table.schema.empty_table().select(columns)
+        for day in self._days(starts, ends):
+            stored = self._lake.files(table.name).get(day)
+            if stored is not None and not self._inputs.verdicts.is_held_back(day):
+                file = self._lake.parquet(stored)
+                for group in range(file.num_row_groups):
+                    yield file.read_row_group(group, columns, use_threads=False)
 
     def _reason(self, starts: np.ndarray, minutes: int, too_few: str) -> pl.Expr:
         held = self._touches(starts, starts + minutes * MINUTE, self._inputs.verdicts.is_held_back)
@@ -93,9 +104,6 @@ class Market:
         passing = [number for number in np.unique(numbers) if test(self._day(number))]
         return np.isin(numbers, passing).any(axis=0)
 
-    def _served(self, starts: np.ndarray, ends: np.ndarray) -> list[Day]:
-        return [day for day in self._days(starts, ends) if not self._inputs.verdicts.is_held_back(day)]
-
     def _days(self, starts: np.ndarray, ends: np.ndarray) -> list[Day]:
         return [self._day(number) for number in np.unique(np.stack([starts, ends - 1]) // DAY)]
 
@@ -103,5 +111,5 @@ class Market:
         return Day(*self._instrument, day_of(number * DAY))
 
 
-def _as_times(micros: np.ndarray) -> pl.Series:
-    return pl.Series(micros, dtype=pl.Int64).cast(_AT)
+def _as_times(times: np.ndarray) -> pl.Series:
+    return pl.Series(times, dtype=pl.Int64).cast(TIME)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from depthstore.features.arrays import TIME, micros
 from depthstore.features.events.settings import EventSettings
 from depthstore.times import MINUTE, SECOND
 
-_AT = pl.Datetime("us", "UTC")
 _STAMP = pl.col("window_at").dt.strftime("%Y%m%dT%H%M%S%.fZ")
 _MONTH = pl.col("window_at").dt.strftime("%Y-%m").alias("month")
 
@@ -31,7 +31,7 @@ def match(calendar: pl.DataFrame, coverage: pl.DataFrame, settings: EventSetting
         .join(shifts, how="cross")
         .with_columns(window_at=pl.col("cluster_at") + pl.col("week_shift") * pl.lit(timedelta(weeks=1)))
     )
-    times = _micros(candidates["window_at"])
+    times = micros(candidates, "window_at")
     pairs = (
         candidates.filter(_covered(times, coverage) & _quiet(times, releases, settings))
         .sort("cluster_at", "event_id", "week_shift")
@@ -53,12 +53,12 @@ def _events(releases: pl.DataFrame, settings: EventSettings) -> pl.DataFrame:
     """The limit runs from a window's start, so a chain of releases does not stretch it."""
     openings: list[int] = []
     last_country = None
-    for at, country in zip(_micros(releases["release_at"]).tolist(), releases["country"], strict=True):
+    for at, country in zip(micros(releases, "release_at").tolist(), releases["country"], strict=True):
         joins = openings and country == last_country and at - openings[-1] <= settings.join_seconds * SECOND
         openings.append(openings[-1] if joins else at)
         last_country = country
     return (
-        releases.with_columns(window_at=pl.Series(openings, dtype=pl.Int64).cast(_AT))
+        releases.with_columns(window_at=pl.Series(openings, dtype=pl.Int64).cast(TIME))
         .group_by("window_at", "country")
         .agg(releases=pl.len().cast(pl.Int64))
         .with_columns(
@@ -71,19 +71,19 @@ def _events(releases: pl.DataFrame, settings: EventSettings) -> pl.DataFrame:
 
 def _covered(times: np.ndarray, spans: pl.DataFrame) -> np.ndarray:
     begun, ended = (
-        np.searchsorted(np.sort(_micros(spans[edge])), times, "right") for edge in ("start_at", "end_at")
+        np.searchsorted(np.sort(micros(spans, edge)), times, "right") for edge in ("start_at", "end_at")
     )
     return begun > ended
 
 
 def _quiet(times: np.ndarray, releases: pl.DataFrame, settings: EventSettings) -> np.ndarray:
-    busy, reach = np.sort(_micros(releases["release_at"])), round(settings.clean_minutes * MINUTE)
+    busy, reach = np.sort(micros(releases, "release_at")), round(settings.clean_minutes * MINUTE)
     return np.searchsorted(busy, times - reach, "left") == np.searchsorted(busy, times + reach, "right")
 
 
 def _summary(windows: pl.DataFrame, pairs: pl.DataFrame, coverage: pl.DataFrame) -> pl.DataFrame:
     event = pl.col("kind") == "event"
-    high_only = ~_covered(_micros(windows["window_at"]), coverage.filter(~pl.col("high_only")))
+    high_only = ~_covered(micros(windows, "window_at"), coverage.filter(~pl.col("high_only")))
     return (
         windows.with_columns(high_only=high_only)
         .group_by("month")
@@ -95,7 +95,3 @@ def _summary(windows: pl.DataFrame, pairs: pl.DataFrame, coverage: pl.DataFrame)
         )
         .sort("month")
     )
-
-
-def _micros(times: pl.Series) -> np.ndarray:
-    return times.dt.epoch("us").to_numpy()

@@ -2,11 +2,22 @@
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from depthstore.features import book
+from depthstore.features.arrays import micros
 from depthstore.features.events.settings import PRE_MINUTES
+from depthstore.features.trades import signs
 from depthstore.times import MINUTE
 
 LEVELS = 20
+BOOK_COLUMNS = [
+    "ts",
+    "available_at",
+    "source_depth",
+    *book.TOUCH,
+    *book.levels(LEVELS, "bid_size", "ask_size"),
+]
 _DIGITS = 12
 """The mean of equal values must equal them, or rounding would decide which side of a cut a tie is on."""
 _MID = pl.col("mid")
@@ -31,9 +42,9 @@ BOOK_SUMMARIES = {
     "imbalance_1m": _mean("imbalance", 1),
     "imbalance_5m": _mean("imbalance"),
     "abs_imbalance_5m": _mean("abs_imbalance"),
-    "mid_change_1m": _basis_points(_MID.last(), _MID.tail(2).first()),
-    "mid_change_5m": _basis_points(_MID.last(), _MID.first()),
-    "volatility_5m": (_basis_points(_MID, _MID.shift()) ** 2).sum().sqrt().round_sig_figs(_DIGITS),
+    "mid_change_bps_1m": _basis_points(_MID.last(), _MID.tail(2).first()),
+    "mid_change_bps_5m": _basis_points(_MID.last(), _MID.first()),
+    "volatility_bps_5m": (_basis_points(_MID, _MID.shift()) ** 2).sum().sqrt().round_sig_figs(_DIGITS),
 }
 FLOW_SUMMARIES = {
     "signed_volume_1m": pl.col("signed_volume_1m"),
@@ -41,35 +52,31 @@ FLOW_SUMMARIES = {
     "volume_imbalance_5m": pl.col("volume_imbalance"),
     "count_imbalance_5m": pl.col("count_imbalance"),
     "trade_count_5m": pl.col("trade_count"),
-    "quantity_5m": pl.col("quantity"),
+    "volume_5m": pl.col("volume"),
     "vwap_bps_5m": _basis_points(pl.col("vwap"), _MID),
-    "return_bps_5m": pl.col("return_bps"),
+    "return_bps_5m": pl.col("trade_return") * 1e4,
 }
 BOOK_OUTCOMES = {f"post_{name}": _mean(name) for name in ("spread", "depth", "imbalance", "abs_imbalance")}
 
 
-def once_a_minute(books: pl.LazyFrame) -> pl.LazyFrame:
+def once_a_minute(books: pa.Table) -> pa.Table:
     """The first book of each clock minute: what a vendor of minute snapshots would have kept."""
-    return books.filter(pl.col("ts").dt.truncate("1m").is_first_distinct())
+    _, first = np.unique(books["ts"].to_numpy().view(np.int64) // MINUTE, return_index=True)
+    return books if len(first) == len(books) else books.take(np.sort(first))
 
 
-def describe(books: pl.LazyFrame) -> pl.LazyFrame:
-    """The descriptors of each book. One that lacks any of them is left out."""
-    bids, asks = (pl.sum_horizontal(f"{s}_size_{k}" for k in range(1, 21)) for s in ("bid", "ask"))
-    mid = (pl.col("bid_price_1") + pl.col("ask_price_1")) / 2
-    return (
-        books.select(
-            "ts",
-            "available_at",
-            mid=mid,
-            spread=(pl.col("ask_price_1") - pl.col("bid_price_1")) / mid * 1e4,
-            depth=bids + asks,
-            imbalance=(bids - asks) / (bids + asks),
-        )
-        .with_columns(abs_imbalance=pl.col("imbalance").abs())
-        .drop_nulls()
-        .drop_nans()
+def describe(books: pl.DataFrame) -> pl.DataFrame:
+    """The descriptors of each book. One that is crossed, one-sided or from too shallow a source is left out."""
+    bids, asks = book.depth("bid", LEVELS), book.depth("ask", LEVELS)
+    described = books.select(
+        "ts",
+        "available_at",
+        mid=book.mid(),
+        spread=book.rel_spread(),
+        depth=bids + asks,
+        imbalance=book.imbalance(bids, asks),
     )
+    return described.with_columns(abs_imbalance=pl.col("imbalance").abs()).drop_nulls().drop_nans()
 
 
 def book_summaries(books: pl.DataFrame, times: np.ndarray) -> pl.DataFrame:
@@ -86,36 +93,39 @@ def book_outcomes(books: pl.DataFrame, times: np.ndarray, minutes: int) -> pl.Da
     )
 
 
-def flow_summaries(trades: pl.DataFrame, times: np.ndarray, mid: pl.Series) -> pl.DataFrame:
-    """A row for each time, from the trades that became available before it. No trades is zero volume."""
-    sign = pl.col("side").replace_strict({"buy": 1.0, "sell": -1.0}, default=0.0)
-    size, price = pl.col("size"), pl.col("price")
-    flow = {
-        "signed_volume": (sign * size).sum(),
-        "volume_imbalance": (sign * size).sum() / size.sum(),
-        "count_imbalance": sign.mean(),
-        "trade_count": pl.len(),
-        "quantity": size.sum(),
-        "vwap": (price * size).sum() / size.sum(),
-        "return_bps": _basis_points(price.last(), price.first()),
-    }
-    whole, last = (
-        _by_time(_within(trades, "available_at", times - minutes * MINUTE, times), times, flow).with_columns(
-            pl.col("signed_volume", "trade_count", "quantity").fill_null(0)
-        )
-        for minutes in (PRE_MINUTES, 1)
-    )
-    return (
-        whole.with_columns(mid=mid, signed_volume_1m=last["signed_volume"])
-        .select(**FLOW_SUMMARIES)
-        .fill_nan(None)
-    )
+def taker_flow(trades: pl.DataFrame, times: np.ndarray) -> pl.DataFrame:
+    """A row for each time, with what `FLOW_SUMMARIES` reads but the mid. No trades is zero volume."""
+    whole, last = (flow_before(trades, times, minutes * MINUTE) for minutes in (PRE_MINUTES, 1))
+    return pl.DataFrame(whole | {"signed_volume_1m": last["signed_volume"]}, nan_to_null=True)
+
+
+def flow_before(trades: pl.DataFrame, ends: np.ndarray, width: int) -> dict[str, np.ndarray]:
+    first, last = np.searchsorted(micros(trades), [ends - width, ends])
+    count, edges = last - first, np.column_stack([first, last]).ravel()
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.where(count > 0, np.add.reduceat(np.append(values, 0.0), edges)[::2], 0.0)
+
+    price, size, sign = trades["price"].to_numpy(), trades["size"].to_numpy(), signs(trades)
+    weight = np.where((trades["size_unit"] == "quote").to_numpy(), size / price, size)
+    volume, signed, padded = total(size), total(size * sign), np.append(price, np.nan)
+    closing = np.where(count > 0, padded[last - 1], np.nan)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return {
+            "trade_count": count,
+            "volume": volume,
+            "signed_volume": signed,
+            "volume_imbalance": signed / volume,
+            "count_imbalance": total(sign) / count,
+            "vwap": total(price * weight) / total(weight),
+            "trade_return": np.log(closing / padded[first]),
+        }
 
 
 def _within(rows: pl.DataFrame, clock: str, starts: np.ndarray, ends: np.ndarray) -> pl.DataFrame:
     """The rows of each half-open span in turn, numbered by `span`. A row is in every span that holds it."""
     rows = rows.sort(clock, maintain_order=True)
-    first, last = np.searchsorted(rows[clock].dt.epoch("us").to_numpy(), [starts, ends])
+    first, last = np.searchsorted(micros(rows, clock), [starts, ends])
     span = np.repeat(np.arange(len(starts)), last - first)
     return rows[np.arange(len(span)) + (last - np.cumsum(last - first))[span]].with_columns(span=span)
 

@@ -75,9 +75,7 @@ def update_windows(lake: Lake) -> None:
         lake.refresh()
         if windows_are_current(lake):
             return
-        provenance, matched = _provenance(lake), _match(lake)
-        # If this is interrupted and the calendar then changes back, the old record must not vouch for the months.
-        lake.commit(EVENT_MATCHING, [], remove=[()])
+        matched = _match(lake)
         for table, rows in ((EVENT_WINDOWS, matched.windows), (EVENT_CONTROLS, matched.controls)):
             months = _months(table, rows)
             staged = [
@@ -87,7 +85,7 @@ def update_windows(lake: Lake) -> None:
             ]
             TableLog.ensure(lake.storage, table)
             lake.commit(table, staged, remove=lake.files(table.name).keys() - months.keys())
-        lake.commit(EVENT_MATCHING, [lake.stage(EVENT_MATCHING, (), provenance, matched.summary)])
+        lake.commit(EVENT_MATCHING, [lake.stage(EVENT_MATCHING, (), _provenance(lake), matched.summary)])
 
 
 def matching_warnings(lake: Lake) -> list[str]:
@@ -107,10 +105,10 @@ def _match(lake: Lake) -> Matched:
 
 
 def _provenance(lake: Lake) -> Provenance:
+    """It has the monthly tables too, so that a month that goes missing is noticed."""
     inputs = {
-        table.name: stored.fingerprint
-        for table in (CALENDAR, CALENDAR_COVERAGE)
-        for stored in lake.files(table.name).values()
+        table.name: fingerprint([(key, stored.fingerprint) for key, stored in lake.files(table.name).items()])
+        for table in (CALENDAR, CALENDAR_COVERAGE, EVENT_WINDOWS, EVENT_CONTROLS)
     }
     return Provenance(DEFINITION, inputs | {"settings": fingerprint(EventSettings.of(lake).matching)})
 

@@ -11,6 +11,8 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
+from depthstore.book.compiled import inlined, kernel
+
 BINS = 255
 LANES = 4
 """Histograms of this many inputs are filled together, as they fit the first-level cache."""
@@ -29,6 +31,21 @@ class Trees(NamedTuple):
     """`BINS` where a node does not split, so that every row goes left."""
     value: np.ndarray
     """Of each leaf."""
+
+
+class _Work(NamedTuple):
+    odds: np.ndarray
+    """The exponential of each class's score, by row. Multiplying by a leaf's spares one for every row."""
+    pulls: np.ndarray
+    """By class and row: gradient, hessian, one and a spare, in single precision as scikit-learn keeps them."""
+    order: np.ndarray
+    """The rows, grouped by node, and room to divide them."""
+    histograms: np.ndarray
+    """By input and bin, the sums of `pulls` over that bin and all below it."""
+    sums: np.ndarray
+    """Of `pulls`, by node."""
+    places: np.ndarray
+    """By node: where its rows start in `order`, and which histogram is its own."""
 
 
 def bin_edges(column: np.ndarray) -> np.ndarray:
@@ -59,7 +76,15 @@ def grow(binned: np.ndarray, labels: np.ndarray, depth: int, rounds: int, rate: 
     size = splits[1] * lanes.shape[1] * (BINS + 1) * 4
     memory = np.empty(size + 8)
     histograms = memory[-memory.ctypes.data % 64 // 8 :][:size].reshape(splits[1], -1)
-    _boost(grouped, labels.astype(np.int64), trees, histograms, rate, l2)
+    work = _Work(
+        np.repeat(np.exp(trees.start)[:, None], rows, axis=1),
+        np.ones((CLASSES, rows, 4), np.float32),
+        np.empty((2, rows), np.uint32),
+        histograms,
+        np.empty((2 * splits[1] + 1, 3)),
+        np.zeros((2, 2 * splits[1] + 1), np.int64),
+    )
+    _boost(grouped, labels.astype(np.int64), trees, work, rate, l2)
     return trees
 
 
@@ -80,28 +105,26 @@ def class_scores(binned: np.ndarray, trees: Trees) -> np.ndarray:
 
 
 @intrinsic
-def _add_row(context: Any, histogram: Any, slot: Any, pulls: Any, row: Any) -> Any:
-    """`histogram[4 * slot :][:4] += pulls[row]` as one vector addition, which Numba does not find by itself."""
+def _add_four(context: Any, target: Any, slot: Any, source: Any, row: Any) -> Any:
+    """Add the row-th four numbers of `source` to the slot-th four of `target`, as one vector addition."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def vector(position: int, element: Any) -> Any:
-            data = context.make_array(signature.args[position])(context, builder, values[position]).data
-            pointer = builder.bitcast(data, ir.VectorType(element, 4).as_pointer())
-            return builder.gep(pointer, [values[position + 1]])
+        def four(position: int) -> tuple[Any, Any]:
+            array = signature.args[position]
+            vector = ir.VectorType(context.get_data_type(array.dtype), 4)
+            data = context.make_array(array)(context, builder, values[position]).data
+            pointer = builder.gep(builder.bitcast(data, vector.as_pointer()), [values[position + 1]])
+            return pointer, builder.load(pointer, align=4)
 
-        target = vector(0, ir.DoubleType())
-        added = builder.fpext(
-            builder.load(vector(2, ir.FloatType()), align=4), ir.VectorType(ir.DoubleType(), 4)
-        )
-        builder.store(builder.fadd(builder.load(target, align=8), added), target, align=8)
+        (pointer, present), (_, added) = four(0), four(2)
+        builder.store(builder.fadd(present, builder.fpext(added, present.type)), pointer, align=8)
         return context.get_dummy_value()
 
-    return types.void(histogram, types.intp, pulls, types.intp), generate
+    return types.void(target, types.intp, source, types.intp), generate
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _fill(histogram: np.ndarray, grouped: np.ndarray, pulls: np.ndarray, rows: np.ndarray) -> None:
-    """For each input and bin: the sums of gradient and hessian, the count, and a spare."""
     span = LANES * (BINS + 1) * 4
     for group in range(len(grouped)):
         part, bins = histogram[group * span : (group + 1) * span], grouped[group]
@@ -110,110 +133,113 @@ def _fill(histogram: np.ndarray, grouped: np.ndarray, pulls: np.ndarray, rows: n
         for i in range(len(rows)):
             row = rows[i]
             for lane in range(LANES):
-                _add_row(part, lane * (BINS + 1) + bins[row, lane], pulls, row)  # type: ignore[call-arg]
+                _add_four(part, lane * (BINS + 1) + bins[row, lane], pulls, row)  # type: ignore[call-arg]
+        for i in range(BINS):
+            for lane in range(LANES):
+                _add_four(part, lane * (BINS + 1) + i + 1, part, lane * (BINS + 1) + i)  # type: ignore[call-arg]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _best_split(histogram: np.ndarray, node: np.ndarray, loss: float, l2: float, left: np.ndarray) -> int:
-    """The slot of the best split's last left bin, with the left sums in `left`; or -1 if none gains."""
-    gradient, hessian, count = node[0], node[1], node[2]
+@inlined
+def _may_beat(bins: np.ndarray, i: int, node: tuple[float, float, float], l2: float, bar: float) -> bool:
+    """Whether a split after bin i is allowed and could reach the bar. It has no branch and no division."""
+    g, h, n = bins[4 * i], bins[4 * i + 1], bins[4 * i + 2]
+    rest, below, above = node[0] - g, h + l2 + 1e-15, node[1] - h + l2 + 1e-15
+    allowed = (n >= MIN_LEAF) & (node[2] - n >= MIN_LEAF) & (h >= MIN_HESSIAN) & (node[1] - h >= MIN_HESSIAN)
+    return allowed & (g * g * above + rest * rest * below > bar * below * above)
+
+
+@kernel
+def _best_split(histogram: np.ndarray, node: tuple[float, float, float], loss: float, l2: float) -> int:
+    """The slot of the best split's last left bin, or -1 if none gains."""
     best, best_gain, bar = -1, 0.0, -loss * (1 - 1e-9)
     for first in range(0, len(histogram) // 4, BINS + 1):
         bins = histogram[4 * first : 4 * (first + BINS + 1)]
-        g = h = n = 0.0
-        for i in range(BINS):
-            g, h, n = g + bins[4 * i], h + bins[4 * i + 1], n + bins[4 * i + 2]
-            rest, below, above = gradient - g, h + l2 + 1e-15, hessian - h + l2 + 1e-15
-            # Nearly every bin fails this test, which needs no division.
-            if g * g * above + rest * rest * below <= bar * below * above:
-                continue
-            if min(n, count - n) < MIN_LEAF or min(h, hessian - h) < MIN_HESSIAN:
-                continue
-            gain = loss - g * (-g / below) - rest * (-rest / above)
-            if gain > best_gain:
-                best, best_gain, bar = first + i, gain, (gain - loss) * (1 - 1e-9)
-                left[0], left[1], left[2] = g, h, n
+        # This loop is vectorised, and most inputs end with it.
+        hopeful = 0
+        for i in range(BINS + 1):
+            hopeful += _may_beat(bins, i, node, l2, bar)
+        for i in range(BINS if hopeful else 0):
+            if _may_beat(bins, i, node, l2, bar):
+                g, h = bins[4 * i], bins[4 * i + 1]
+                gain = loss - g * _value(g, h, l2) - (node[0] - g) * _value(node[0] - g, node[1] - h, l2)
+                if gain > best_gain:
+                    best, best_gain, bar = first + i, gain, (gain - loss) * (1 - 1e-9)
     return best
 
 
-@njit(cache=True, nogil=True)
-def _divide(rows: np.ndarray, spare: np.ndarray, bins: np.ndarray, lane: int, last_left_bin: int) -> None:
+@inlined
+def _value(gradient: float, hessian: float, l2: float) -> float:
+    return -gradient / (hessian + l2 + 1e-15)
+
+
+@kernel
+def _divide(rows: np.ndarray, spare: np.ndarray, bins: np.ndarray, last_left_bin: int) -> None:
     """Move the rows that go left to the front, keeping their order."""
     left = right = np.uint64(0)
     for i in range(len(rows)):
         row = rows[i]
-        goes_right = np.uint64(bins[row, np.uint64(lane)] > last_left_bin)
+        goes_right = np.uint64(bins[row] > last_left_bin)
         rows[left] = spare[right] = row
         left += np.uint64(1) - goes_right
         right += goes_right
-    for i in range(right):
-        rows[left + np.uint64(i)] = spare[i]
+    moved = rows[left:]
+    for i in range(len(moved)):
+        moved[i] = spare[i]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _pull(scores: np.ndarray, labels: np.ndarray, pulls: np.ndarray) -> None:
-    """Gradient and hessian of the log-loss, in single precision as scikit-learn keeps them."""
+@kernel
+def _pull(odds: np.ndarray, labels: np.ndarray, pulls: np.ndarray) -> None:
     for row in range(len(labels)):
-        top = max(scores[0, row], scores[1, row], scores[2, row])
-        odds = np.exp(scores[0, row] - top), np.exp(scores[1, row] - top), np.exp(scores[2, row] - top)
-        total = odds[0] + odds[1] + odds[2]
+        scale = 1.0 / (odds[0, row] + odds[1, row] + odds[2, row])
         for k in range(CLASSES):
-            share = odds[k] / total
+            share = odds[k, row] = odds[k, row] * scale
             pulls[k, row, 0], pulls[k, row, 1] = share - (labels[row] == k), share * (1.0 - share)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _boost(
-    grouped: np.ndarray, labels: np.ndarray, trees: Trees, histograms: np.ndarray, rate: float, l2: float
-) -> None:
-    count, splits = len(labels), trees.feature.shape[1]
-    scores, pulls = np.empty((CLASSES, count)), np.ones((CLASSES, count, 4), np.float32)
-    order, spare = np.empty(count, np.uint32), np.empty(count, np.uint32)
-    # For each node: its sums, where its rows start in `order`, and which histogram is its own.
-    sums = np.zeros((2 * splits + 1, 3))
-    starts, held = np.zeros(len(sums), np.int64), np.zeros(len(sums), np.int64)
-    for k in range(CLASSES):
-        for row in range(count):
-            scores[k, row] = trees.start[k]
+@kernel
+def _boost(grouped: np.ndarray, labels: np.ndarray, trees: Trees, work: _Work, rate: float, l2: float) -> None:
+    splits, histograms, sums = trees.feature.shape[1], work.histograms, work.sums
+    order, starts, held = work.order[0], work.places[0], work.places[1]
     for tree in range(len(trees.value)):
-        k = tree % CLASSES
-        if k == 0:
-            _pull(scores, labels, pulls)
-        for row in range(count):
+        odds, pulls = work.odds[tree % CLASSES], work.pulls[tree % CLASSES]
+        if tree % CLASSES == 0:
+            _pull(work.odds, labels, work.pulls)
+        for row in range(len(labels)):
             order[row] = row
-        _fill(histograms[0], grouped, pulls[k], order)
+        _fill(histograms[0], grouped, pulls, order)
         sums[:] = 0.0
-        for i in range(BINS):
-            for part in range(3):
-                sums[0, part] += histograms[0, 4 * i + part]
+        for part in range(3):
+            sums[0, part] = histograms[0, 4 * BINS + part]
         for node in range(len(sums)):
-            rows = order[starts[node] : starts[node] + int(sums[node, 2])]
+            own, histogram = (sums[node, 0], sums[node, 1], sums[node, 2]), histograms[held[node]]
+            rows = order[starts[node] : starts[node] + int(own[2])]
             # As in scikit-learn, the root is worth nothing, even when it stays a leaf.
-            value = -sums[node, 0] / (sums[node, 1] + l2 + 1e-15) if node else 0.0
+            value = _value(own[0], own[1], l2) if node else 0.0
             left, right, slot = 2 * node + 1, 2 * node + 2, -1
             if node < splits and len(rows) >= 2 * MIN_LEAF:
-                slot = _best_split(histograms[held[node]], sums[node], sums[node, 0] * value, l2, sums[left])
+                slot = _best_split(histogram, own, own[0] * value, l2)
             if slot < 0:
                 if len(rows):
                     leaf = node
                     while leaf < splits:
                         leaf = 2 * leaf + 1
                     trees.value[tree, leaf - splits] = value * rate
+                    factor = np.exp(min(max(value * rate, -300.0), 300.0))
                     for i in range(len(rows)):
-                        scores[k, rows[i]] += value * rate
+                        odds[rows[i]] *= factor
                 continue
-            feature, last_left_bin = divmod(slot, BINS + 1)
+            feature, last_left_bin = slot // (BINS + 1), slot % (BINS + 1)
             trees.feature[tree, node], trees.last_left_bin[tree, node] = feature, last_left_bin
-            _divide(rows, spare, grouped[feature // LANES], feature % LANES, last_left_bin)
+            _divide(rows, work.order[1], grouped[feature // LANES, :, feature % LANES], last_left_bin)
             for part in range(3):
-                sums[right, part] = sums[node, part] - sums[left, part]
+                sums[left, part] = histogram[4 * slot + part]
+                sums[right, part] = own[part] - sums[left, part]
             on_left = int(sums[left, 2])
             starts[left], starts[right] = starts[node], starts[node] + on_left
             if left < splits:
                 # Only the smaller child is counted. The other is what remains of its parent.
                 small, large = (left, right) if 2 * on_left < len(rows) else (right, left)
-                held[small], held[large] = node + 1, held[node]
-                counted, remainder = histograms[node + 1], histograms[held[node]]
-                _fill(counted, grouped, pulls[k], rows[:on_left] if small == left else rows[on_left:])
+                held[small], held[large], counted = node + 1, held[node], histograms[node + 1]
+                _fill(counted, grouped, pulls, rows[:on_left] if small == left else rows[on_left:])
                 for i in range(len(counted)):
-                    remainder[i] -= counted[i]
+                    histogram[i] -= counted[i]

@@ -7,6 +7,7 @@ from datetime import datetime
 import polars as pl
 
 from depthstore.errors import DepthstoreError
+from depthstore.features.arrays import TIME
 from depthstore.features.events.inputs import InstrumentMonth
 from depthstore.features.events.market import Market
 from depthstore.features.events.settings import HORIZONS
@@ -20,7 +21,6 @@ from depthstore.models.liquidity.provenance import Plan
 from depthstore.models.liquidity.tables import MODELS
 from depthstore.times import instant, to_micros
 
-_AT = pl.Datetime("us", "UTC")
 _ANSWER = {
     "fold": pl.String,
     "state": pl.String,
@@ -46,8 +46,8 @@ def forecast(
     plan = Plan(lake if isinstance(lake, Lake) else Lake(lake))
     layer = _checked(plan, venue, symbol, horizon, model)
     micros = [to_micros(instant(each, "at")) for each in ([at] if isinstance(at, str | datetime) else at)]
-    asked = pl.DataFrame({"ts": pl.Series(micros, dtype=pl.Int64).cast(_AT)})
-    answers = [pl.DataFrame(schema={"ts": _AT, **_ANSWER})]  # type: ignore[dict-item]
+    asked = pl.DataFrame({"ts": pl.Series(micros, dtype=pl.Int64).cast(TIME)})
+    answers = [pl.DataFrame(schema={"ts": TIME, **_ANSWER})]  # type: ignore[dict-item]
     for (month,), part in (
         asked.unique().sort("ts").group_by(pl.col("ts").dt.strftime("%Y-%m").alias("month"))
     ):
@@ -81,7 +81,7 @@ def _last_fold(plan: Plan, latest: InstrumentMonth, horizon: str) -> tuple[str |
     for key in reversed(plan.folds):
         if key[:2] != latest[:2] or key > latest:
             continue
-        if not plan.lake.is_current(MODELS.name, key, plan.models(key)):
+        if not plan.is_current(MODELS, key):
             raise DepthstoreError(
                 f"The liquidity fold {key.month} of {key.venue} {key.symbol} is not built, or is stale. "
                 "Run `depthstore build`."

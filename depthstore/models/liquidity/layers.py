@@ -20,7 +20,7 @@ from depthstore.models.liquidity.state import DESCRIPTORS, PRE_COLUMNS
 
 BOOK, FLOW = tuple(BOOK_SUMMARIES), tuple(FLOW_SUMMARIES)
 _INPUTS = {"book": BOOK, "flow": FLOW, "book+flow": BOOK + FLOW}
-HAS_TRADES = pl.col("trade_count_5m").is_not_null()
+HAS_TRADES = pl.col("signed_volume_5m").is_not_null()
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def ladder(settings: FitSettings) -> dict[str, Layer]:
         needs_trades = below.needs_trades or FLOW[0] in inputs
         layers[name] = Layer(name, estimator, inputs, (baseline,), added, blocks, needs_trades)
 
-    for name, column in (("volatility", "volatility_5m"), *zip(DESCRIPTORS, PRE_COLUMNS, strict=True)):
+    for name, column in (("volatility", "volatility_bps_5m"), *zip(DESCRIPTORS, PRE_COLUMNS, strict=True)):
         single(name, terciles, column, "marginal")
     single("state", counts, "pre_state", "marginal", "recent_marginal", "volatility")
     above("state", "multinomial_logit", Logit(ordered=False, l2=settings.logit_l2), BOOK)

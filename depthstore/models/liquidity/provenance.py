@@ -1,14 +1,16 @@
 """What each fold is made from, and so which are missing or stale. It is all read from the table logs."""
 
+import sys
 from collections.abc import Iterable
 from functools import cached_property
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
 from depthstore.features.events.inputs import InstrumentMonth, WindowInputs
-from depthstore.lake import Key, Lake, Provenance, fingerprint
+from depthstore.lake import Key, Lake, Provenance, Table, fingerprint
 from depthstore.models.liquidity.settings import FitSettings, LiquiditySettings
-from depthstore.models.liquidity.tables import FOLDS, NULLS, SCORES
+from depthstore.models.liquidity.tables import FOLD_TABLES, MODELS, NULLS, SCORE_TABLES, SCORES
 from depthstore.times import Month
 
 DEFINITION = "liquidity@1"
@@ -20,26 +22,29 @@ class Plan:
     def __init__(self, lake: Lake) -> None:
         self.lake, self.inputs = lake, WindowInputs(lake)
         self.settings = LiquiditySettings.of(lake)
+        self._own_code = [_own_code(lake, layer.classifier) for layer in self.settings.layers.values()]
 
     @cached_property
     def folds(self) -> list[InstrumentMonth]:
         return self.inputs.partitions
 
-    def models(self, fold: InstrumentMonth) -> Provenance:
-        """Only earlier months, so a fold's models can be served while its own month is still growing."""
-        return Provenance(DEFINITION, {"settings": self._fit_settings, "training": self.inputs.before(fold)})
+    def provenance(self, table: Table, fold: InstrumentMonth) -> Provenance:
+        inputs = {"settings": self._fit_settings, "training": self.inputs.before(fold)}
+        # Models have only earlier months, so they can be served while their own month is still growing.
+        if table is not MODELS:
+            inputs["test"] = self.inputs.during(fold)
+        if table is NULLS:
+            inputs["shuffles"] = str(self.settings.shuffles)
+        return Provenance(DEFINITION, inputs)
 
-    def fold(self, fold: InstrumentMonth) -> Provenance:
-        return Provenance(DEFINITION, {**self.models(fold).inputs, "test": self.inputs.during(fold)})
-
-    def nulls(self, fold: InstrumentMonth) -> Provenance:
-        return Provenance(DEFINITION, {**self.fold(fold).inputs, "shuffles": str(self.settings.shuffles)})
+    def is_current(self, table: Table, fold: InstrumentMonth) -> bool:
+        return self.lake.is_current(table.name, fold, self.provenance(table, fold))
 
     def stale_folds(self) -> list[InstrumentMonth]:
-        return [fold for fold in self.folds if not self.lake.is_current(FOLDS.name, fold, self.fold(fold))]
+        return [fold for fold in self.folds if not all(self.is_current(table, fold) for table in FOLD_TABLES)]
 
     def stale_nulls(self) -> list[InstrumentMonth]:
-        return [fold for fold in self.folds if not self.lake.is_current(NULLS.name, fold, self.nulls(fold))]
+        return [fold for fold in self.folds if not self.is_current(NULLS, fold)]
 
     def obsolete(self, table_name: str) -> set[Key]:
         """Partitions whose books or windows have left the lake."""
@@ -55,7 +60,7 @@ class Plan:
             {
                 "settings": fingerprint(self.settings.model_dump()),
                 "folds": fingerprint(
-                    self.folds, [(fold, self.fold(fold).fingerprint) for fold in self.finished]
+                    self.folds, [(fold, self.provenance(NULLS, fold).fingerprint) for fold in self.finished]
                 ),
                 "instruments": fingerprint(self.inputs.instruments, bool(self.inputs.windows)),
             },
@@ -64,21 +69,28 @@ class Plan:
     def scores_are_current(self) -> bool:
         if not self.inputs.instruments and not self.inputs.windows and not self.lake.files(SCORES.name):
             return True
-        return self.lake.is_current(SCORES.name, (), self.scores())
+        provenance = self.scores()
+        return all(self.lake.is_current(table.name, (), provenance) for table in SCORE_TABLES)
 
     @cached_property
     def _fit_settings(self) -> str:
-        code = [_own_code(layer.classifier) for layer in self.settings.layers.values()]
-        return fingerprint(self.settings.model_dump(include=set(FitSettings.model_fields)), code)
+        return fingerprint(self.settings.model_dump(include=set(FitSettings.model_fields)), self._own_code)
 
 
 def months_of(keys: Iterable[Key]) -> set[Month]:
     return {Month.parse(key[-1]) for key in keys}
 
 
-def _own_code(classifier: str) -> str | None:
-    """The source of a user's module, found without importing it. Upgrading a library is not a change."""
+def _own_code(lake: Lake, classifier: str) -> str | None:
+    """The source of a user's module, found without importing it. Upgrading a library is not a change.
+
+    A module in the lake's folder or beside it is put on Python's path.
+    """
     package, *inner = classifier.partition(":")[0].split(".")
+    home = Path.cwd() if lake.storage.remote else Path(lake.address)
+    for folder in map(str, (home, home.parent)):
+        if find_spec(package) is None and PathFinder.find_spec(package, [folder]):
+            sys.path.append(folder)
     spec = find_spec(package)
     if spec is None:
         return None

@@ -22,15 +22,6 @@ from depthstore.models.liquidity.provenance import Plan
 from depthstore.models.liquidity.scores import score
 from depthstore.times import Month
 
-FOLD_TABLES = (
-    tables.MODELS,
-    tables.PREDICTIONS,
-    tables.CUTS,
-    tables.TRANSITIONS,
-    tables.SHARES,
-    tables.FOLDS,
-)
-"""In the order of their commits. The last vouches for the others."""
 Progress = Callable[[str], None]
 
 
@@ -44,11 +35,9 @@ def update_folds(lake: Lake, month: Month) -> int:
             for horizon, fold in _folds(plan, key):
                 for table, rows in _fold_rows(fold):
                     parts[table.name].append(rows.with_columns(horizon=pl.lit(horizon)))
-        lake.commit(tables.FOLDS, [], remove=[key])
-        for table in FOLD_TABLES:
-            provenance = plan.models(key) if table is tables.MODELS else plan.fold(key)
-            _write(lake, table, key, provenance, parts[table.name])
-    for table in FOLD_TABLES:
+        for table in tables.FOLD_TABLES:
+            _write(lake, table, key, plan.provenance(table, key), parts[table.name])
+    for table in tables.FOLD_TABLES:
         _remove_obsolete(plan, table, month)
     return len(stale)
 
@@ -69,7 +58,7 @@ def update_nulls(lake: Lake, month: Month, progress: Progress = lambda line: Non
                 progress(
                     f"shuffles {key.month} {key.symbol} {horizon}: {len(found) * plan.settings.shuffles} refits done"
                 )
-        _write(lake, tables.NULLS, key, plan.nulls(key), parts)
+        _write(lake, tables.NULLS, key, plan.provenance(tables.NULLS, key), parts)
     _remove_obsolete(plan, tables.NULLS, month)
     return len(stale)
 

@@ -93,3 +93,6 @@ FOLD_SCORES = _table(
     {"venue symbol horizon panel model baseline fold": _TEXT, **_GAINS},
 )
 NOTES = _table("notes", "What the study lacks, in plain words.", {"venue symbol note": _TEXT})
+
+FOLD_TABLES = (MODELS, PREDICTIONS, CUTS, TRANSITIONS, SHARES, FOLDS)
+SCORE_TABLES = (NOTES, FOLD_SCORES, SCORES)
