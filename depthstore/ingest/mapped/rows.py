@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -53,7 +54,7 @@ class Rows:
             Clock(table, name, mapping.time_unit, zone, options.date_order) for name in columns.clocks
         ]
         self._naming = {role: self.roles[role] for role in _NAMING if role in self.roles}
-        self._instruments: dict[tuple[str, ...], tuple[str, str]] = {}
+        self.instrument = cache(self._instrument)
 
     def pieces(self, types: dict[str, Any], part: Table | None = None) -> Iterator[Piece]:
         """Frames of one instrument: `TS`, `AVAILABLE_AT`, `LINE` and the columns of those roles that exist."""
@@ -109,7 +110,9 @@ class Rows:
             left &= ~same
         return pl.Series(meanings, dtype=kind).gather(codes)
 
-    def instrument(self, venue: str | None, symbol: str | None, market: str | None = None) -> tuple[str, str]:
+    def _instrument(
+        self, venue: str | None, symbol: str | None, market: str | None = None
+    ) -> tuple[str, str]:
         """The lake's names for what a row says, helped by folders such as `symbol=BTC-USDT`."""
         folders = dict(
             unquote(part).partition("=")[::2] for part in self.table.file.path.absolute().parts[:-1]
@@ -126,10 +129,9 @@ class Rows:
         return instrument(self.table.file, self._options, venue, symbol, derivative)
 
     def _instrument_of(self, frame: pl.DataFrame) -> tuple[str, str]:
-        said = tuple(frame[self._naming[role]][0] if role in self._naming else None for role in _NAMING)
-        if said not in self._instruments:
-            self._instruments[said] = self.instrument(*said)
-        return self._instruments[said]
+        return self.instrument(
+            *(frame[self._naming[role]][0] if role in self._naming else None for role in _NAMING)
+        )
 
     def _stamped(self, frame: pl.DataFrame) -> pl.DataFrame:
         if "date" in self.roles and frame["time"].dtype in (pl.String, pl.Time):

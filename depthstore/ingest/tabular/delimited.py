@@ -74,7 +74,7 @@ class Delimited(Table):
             skip = self._first_line - block.first_line
             if skip <= 0:
                 yield block
-            elif rest := b"\n".join([*bytes(block.data).splitlines()[skip:], b""]):
+            elif rest := bytearray(b"\n").join([*bytes(block.data).splitlines()[skip:], b""]):
                 yield Block(memoryview(rest), self._first_line)
 
     def _pieces(self, wanted: Wanted, decimal_comma: bool) -> Iterator[pl.DataFrame]:
@@ -103,12 +103,9 @@ class Delimited(Table):
 
     def _regular(self, data: bytes, line: int, attempts: Iterable[Wanted]) -> pl.DataFrame | None:
         """The block's rows, if each is one line of the right width. Polars would pad a short one."""
-        codes = np.frombuffer(data, np.uint8)
-        separators, quoted = codes == ord(self.separator), b'"' in data
-        if quoted:
-            separators &= ~np.logical_xor.accumulate(codes == ord('"'))
-        lines = int(np.count_nonzero(codes == 10))
-        width, uneven = divmod(int(np.count_nonzero(separators)) + lines, lines)
+        quoted = b'"' in data
+        lines, separators = _counts(data, self.separator, quoted)
+        width, uneven = divmod(separators + lines, lines)
         # Polars would try to inflate bytes that start like a compressed stream.
         if uneven or width not in self._widths or data[0] in b"x(\x1f":
             return None
@@ -173,3 +170,14 @@ class Delimited(Table):
         columns = [pl.Series(name, [row[i] or None for row in rows], pl.String) for name, i in places.items()]
         frame = pl.DataFrame([pl.Series(LINE, starts, pl.Int64), *columns])
         return frame, "".join(lines[done:]).encode(), line + done
+
+
+def _counts(data: bytes, separator: str, quoted: bool) -> tuple[int, int]:
+    """Line feeds, and separators outside quotes. Without quotes, in pieces that stay in the processor's cache."""
+    codes, lines, separators = np.frombuffer(data, np.uint8), 0, 0
+    for piece in np.array_split(codes, 1 if quoted else len(codes) // (1 << 17) + 1):
+        found = piece == ord(separator)
+        if quoted:
+            found &= ~np.logical_xor.accumulate(piece == ord('"'))
+        lines, separators = lines + np.count_nonzero(piece == 10), separators + np.count_nonzero(found)
+    return int(lines), int(separators)
