@@ -8,14 +8,19 @@ import xxhash
 from filelock import FileLock
 
 from depthstore.errors import DepthstoreError
+from depthstore.lake import settings
 from depthstore.lake.lake import Lake
 from depthstore.lake.provenance import fingerprint
 from depthstore.lake.sql import OFFLINE, create_views, literal, qualified, register_storage, view_names
+from depthstore.lake.verdicts import HELD_BACK, JUDGED_TABLES
+from depthstore.lake.views import LEAKY_VIEWS
 from depthstore.lake.writer import folder_of
 
 FILE_NAME = "catalog.duckdb"
+_DECIDE_WHAT_IS_SERVED = (*JUDGED_TABLES, HELD_BACK.name, LEAKY_VIEWS.name)
+"""Of features and labels."""
 _Stamps = dict[str, str]
-"""Each view, with a fingerprint of the lake's address and of its table's version."""
+"""Each view, with a fingerprint of all that it was made from."""
 
 
 def write_catalog(lake: Lake) -> str:
@@ -46,16 +51,23 @@ def _recorded(record: Path, content: bytes) -> _Stamps:
 
 
 def _stamps(lake: Lake) -> _Stamps:
-    stamps = {}
-    for view, table in view_names(lake).items():
-        entries = lake.storage.list(f"{folder_of(table)}/_delta_log")
-        commits = ((each.base_name, each.mtime_ns) for each in entries if each.base_name.endswith(".json"))
-        stamps[view] = fingerprint(lake.address, lake.settings.depth, table, max(commits, default=None))
-    return stamps
+    views = view_names(lake)
+    newest = {table: _newest_commit(lake, table) for table in {*views.values(), *_DECIDE_WHAT_IS_SERVED}}
+    served = [newest[table] for table in _DECIDE_WHAT_IS_SERVED]
+    lake_itself = lake.address, lake.storage.get(settings.FILE_NAME)
+    return {
+        view: fingerprint(lake_itself, table, newest[table], served if "." in view else None)
+        for view, table in views.items()
+    }
+
+
+def _newest_commit(lake: Lake, table: str) -> tuple[str, int] | None:
+    entries = lake.storage.list(f"{folder_of(table)}/_delta_log")
+    return max(((each.base_name, each.mtime_ns) for each in entries if each.extension == "json"), default=None)
 
 
 def _updated(lake: Lake, content: bytes, written: _Stamps, stamps: _Stamps) -> bytes:
-    lake.refresh()
+    lake = Lake(lake.address)
     changed = [view for view in {**written, **stamps} if written.get(view) != stamps.get(view)]
     with lake.storage.scratch() as scratch:
         draft = Path(scratch) / FILE_NAME

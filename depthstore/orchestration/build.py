@@ -18,9 +18,11 @@ from depthstore.assets.market import READABLE
 from depthstore.assets.step import Stage, Step
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Lake
+from depthstore.lake.catalog import write_catalog
 from depthstore.orchestration.graph import JOB, definitions, load_steps
 from depthstore.orchestration.instance import build_instance, dagster_home, history_errors, workers
 from depthstore.orchestration.pending import Run, pending_runs
+from depthstore.quality.repair import repair
 from depthstore.times import Month
 
 _Result = tuple[Run, list[str], float]
@@ -41,7 +43,7 @@ def build(
 ) -> Built:
     """`select` names assets, which are built with all that they depend on. A failure stops nothing else."""
     steps = _selected(load_steps(lake), select)
-    count, problems = 0, list[str]()
+    count, problems = 0, repair(lake, progress)
 
     def wanted(step: Step, month: Month | None) -> bool:
         return month is None or (first or month) <= month <= (last or month)
@@ -58,6 +60,9 @@ def build(
             if runs:
                 count += len(runs)
                 lake.refresh()
+                if stage in (Stage.MARKET, Stage.FEATURES):
+                    # The stages that follow can take long, and outside readers need not wait for them.
+                    write_catalog(lake)
     return Built(count, list(dict.fromkeys(problems)))
 
 
