@@ -22,10 +22,11 @@ from depthstore.models.direction.labels import (
     fit_epsilon,
     inverse_frequency,
 )
-from depthstore.models.direction.learners import Lesson, Predictor, learner, pack
-from depthstore.models.direction.sampling import PARTS
+from depthstore.models.direction.learners import Lesson, Predictor, import_libraries, learner, pack
+from depthstore.models.direction.sampling import PARTS, TEST
 from depthstore.models.direction.settings import Design, DirectionSettings, Target
 from depthstore.models.direction.tables import FEATURE_VERSIONS
+from depthstore.times import SECOND
 
 FEWEST_TRAINING_ROWS = 500
 FEWEST_OF_A_CLASS = 10
@@ -61,6 +62,10 @@ def fit_cells(data: Dataset, settings: DirectionSettings, notes: list[str]) -> I
     if count < FEWEST_TRAINING_ROWS:
         notes.append(f"Too little data: {count:,} training rows, and the study needs {FEWEST_TRAINING_ROWS}.")
         return
+    if not np.any(data.parts == PARTS.index(TEST)):
+        notes.append(
+            f"Too little data for a test: the embargo of {data.reach.embargo / SECOND:g} s leaves no row."
+        )
     cells: dict[Design, list[Target]] = defaultdict(list)
     labelled: dict[Target, Labelled | None] = {}
     for design, targets in settings.cells().items():
@@ -69,6 +74,9 @@ def fit_cells(data: Dataset, settings: DirectionSettings, notes: list[str]) -> I
                 labelled[target] = _label(data, target, notes)
             if labelled[target]:
                 cells[design].append(target)
+    for name in settings.fitted_models if cells else ():
+        # Now, so that no import counts as training time.
+        import_libraries(name)
     for design, targets in cells.items():
         variances = Filter.fit(data.grid, data.steps[:count]) if design.smoother == "kalman" else None
         inputs = input_rows(data.grid, data.steps, design, variances)

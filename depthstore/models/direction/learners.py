@@ -4,11 +4,10 @@ A predictor is always made from the kept arrays, so the model that is scored is 
 """
 
 import importlib
-import importlib.util
 import io
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -115,32 +114,39 @@ _DEFAULT = {
     "logistic": Learner(_fit_logistic, _restore_logistic),
     "lightgbm": Learner(_fit_lightgbm, _restore_lightgbm),
 }
-_DEEP = {
-    "xgboost": ("boosters", ["xgboost"]),
-    "deeplob": ("training", ["torch"]),
-    "cnn_lstm": ("training", ["torch"]),
-    "cnn_xgboost": ("training", ["torch", "xgboost"]),
-    "cnn_catboost": ("training", ["torch", "catboost"]),
+_LIBRARIES = {
+    "logistic": ["sklearn.linear_model"],
+    "lightgbm": ["lightgbm"],
+    "xgboost": ["xgboost"],
+    "deeplob": ["torch"],
+    "cnn_lstm": ["torch"],
+    "cnn_xgboost": ["torch", "xgboost"],
+    "cnn_catboost": ["torch", "catboost"],
 }
-"""The module of `deep` that has each, and the packages that it needs."""
 
 
-def require(names: Iterable[str]) -> None:
-    for name in names:
-        for package in _DEEP[name][1] if name in _DEEP else ():
-            if importlib.util.find_spec(package) is None:
-                raise DepthstoreError(
-                    f"The model {name} needs {package}. Install it with `pip install 'depthstore[deep]'`, or take "
-                    "the model out of `models` under [direction] in depthstore.toml."
-                )
+def import_libraries(name: str) -> None:
+    for library in _LIBRARIES[name]:
+        try:
+            importlib.import_module(library)
+        except ModuleNotFoundError:
+            raise DepthstoreError(
+                f"The model {name} needs {library}. Install it with `pip install 'depthstore[deep]'`, or take the "
+                "model out of `models` under [direction] in depthstore.toml."
+            ) from None
 
 
 def learner(name: str) -> Learner:
     if name in _DEFAULT:
         return _DEFAULT[name]
-    require([name])
-    module = importlib.import_module(f"depthstore.models.direction.deep.{_DEEP[name][0]}")
-    return Learner(*module.LEARNERS[name])
+    import_libraries(name)
+    if name == "xgboost":
+        from depthstore.models.direction.deep.boosters import XGBOOST
+
+        return XGBOOST
+    from depthstore.models.direction.deep.training import LEARNERS
+
+    return LEARNERS[name]
 
 
 def pack(weights: Weights) -> bytes:

@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Lake, Provenance, Staged
-from depthstore.models.direction import learners
 from depthstore.models.direction.dataset import Dataset, read_dataset
 from depthstore.models.direction.fitting import fit_cells
 from depthstore.models.direction.plan import Plan
@@ -35,7 +34,6 @@ def _fit(
     plan: Plan, study: Study, provenance: Provenance, progress: Callable[[str], None]
 ) -> dict[str, Staged]:
     lake, settings = plan.lake, plan.settings
-    learners.require(settings.models)
     for day in plan.verdicts.unjudged(plan.days[study]):
         raise DepthstoreError(f"{day} has not been through the quality checks. Run `depthstore build`.")
     notes: list[str] = []

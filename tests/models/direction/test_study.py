@@ -16,7 +16,7 @@ from depthstore.models.direction.plan import Plan
 from depthstore.models.direction.study import fit_month
 from depthstore.models.direction.tables import ARM
 from depthstore.orchestration.build import build
-from depthstore.simulate import MinuteMarket, write_bybit, write_crypto_lake_books
+from depthstore.simulate import MinuteMarket, write_bybit, write_crypto_lake_books, write_tardis_snapshots
 from depthstore.times import Month
 from tests.models.direction.markets import ONE_CELL, PLANTED, VENUE, WALK, configure, load, study, table
 
@@ -149,6 +149,25 @@ def test_a_mid_that_never_moves_gives_a_statement(tmp_path):
     lake = study(load(tmp_path, replace(SHORT, move_chance=0), **ONE_CELL))
     assert table(lake, "scores").is_empty()
     assert statements(lake).startswith("No binary model at 500 ms: the training rows are 0 down, 0 up")
+
+
+def test_an_embargo_that_leaves_no_test_gives_a_statement(tmp_path):
+    lake = study(load(tmp_path, replace(SHORT, length="4m"), **ONE_CELL | {"horizons_ms": [40_000]}))
+    assert table(lake, "scores").is_empty()
+    assert "the embargo of 45.01 s leaves no row" in statements(lake)
+
+
+def test_vendor_snapshots_give_the_scores_of_the_same_market_as_a_stream(tmp_path):
+    stream, snapshots = study(load(tmp_path, SHORT, **ONE_CELL)), configure(tmp_path / "other", **ONE_CELL)
+    assert not ingest(snapshots, write_tardis_snapshots(SHORT, tmp_path / "tardis")).failed
+    first, second = (table(lake, "scores")["accuracy"].to_list() for lake in (stream, study(snapshots)))
+    assert len(first) == 4 and first == pytest.approx(second, abs=0.01)
+
+
+def test_a_missing_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(DepthstoreError, match=r"deeplob needs torch.*depthstore\[deep\]"):
+        study(load(tmp_path, SHORT, **ONE_CELL | {"models": ["deeplob"]}))
 
 
 def test_minute_snapshots_are_ruled_out_from_the_logs(lake, tmp_path):

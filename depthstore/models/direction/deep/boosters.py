@@ -71,4 +71,3 @@ def _restore_catboost(weights: Weights) -> Predictor:
 
 XGBOOST = Learner(_fit_xgboost, _restore_xgboost)
 CATBOOST = Learner(_fit_catboost, _restore_catboost)
-LEARNERS = {"xgboost": XGBOOST}

@@ -21,13 +21,19 @@ class Network(nn.Module):
 
 
 def _unit(before: int, after: int, snapshots: int = 1, columns: int = 1) -> nn.Module:
-    """A convolution that merges `columns` neighbours into one and keeps the number of snapshots."""
-    return nn.Sequential(
-        nn.ZeroPad2d((0, 0, snapshots - 1, 0)),
-        nn.Conv2d(before, after, (snapshots, columns), stride=(1, columns)),
-        nn.LeakyReLU(),
-        nn.BatchNorm2d(after),
-    )
+    """A convolution that merges `columns` neighbours into one and keeps the number of snapshots.
+
+    It starts out nearly linear and reading mostly the newest snapshot. From a plain random start, eleven such
+    layers scramble the book, and a training set of some thousands of rows never gets them to learn.
+    """
+    convolution = nn.Conv2d(before, after, (snapshots, columns), stride=(1, columns))
+    with torch.no_grad():
+        convolution.weight[:, :, :-1] *= 0.1
+        convolution.weight[:, :, -1] = nn.init.orthogonal_(torch.empty(after, before, columns))
+        assert convolution.bias is not None
+        convolution.bias.fill_(2.0)
+    padding = nn.ZeroPad2d((0, 0, snapshots - 1, 0))
+    return nn.Sequential(padding, convolution, nn.LeakyReLU(), nn.BatchNorm2d(after))
 
 
 class DeepLob(Network):

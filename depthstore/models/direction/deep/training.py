@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.swa_utils import update_bn
 
 from depthstore.models.direction.deep.boosters import CATBOOST, XGBOOST
 from depthstore.models.direction.deep.networks import Cnn, CnnLstm, DeepLob, Network
@@ -52,10 +53,13 @@ def _train(architecture: Architecture, lesson: Lesson) -> Weights:
         for epoch in range(lesson.epochs):
             network.train()
             # Even batches, as batch normalisation cannot take a last one of a single row.
-            for rows in torch.randperm(cut).tensor_split(max(1, cut // BATCH)):
+            batches = torch.randperm(cut).tensor_split(max(1, cut // BATCH))
+            for rows in batches:
                 optimizer.zero_grad()
                 loss(network(inputs[rows]), rows).backward()
                 optimizer.step()
+            # After a short epoch its running statistics still describe weights that are gone.
+            update_bn((inputs[rows] for rows in batches[:8]), network)
             losses.append(float(loss(_forward(network.eval(), lesson.inputs[cut:]), slice(cut, None))))
             waited = epoch - int(np.argmin(losses))
             if not waited:
