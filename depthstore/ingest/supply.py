@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from depthstore.errors import InputError
-from depthstore.ingest.days.stored import stored_batches
 from depthstore.ingest.plan import BOOKS, Part
 from depthstore.ingest.sources import TRADES, UPDATES, Piece, Source
 from depthstore.ingest.spool import Spool
@@ -47,6 +46,8 @@ class Supply:
             except InputError:
                 if not inputs:
                     raise
+        from depthstore.ingest.days.stored import stored_batches
+
         spool = Spool(self._lake.storage.workspace)
         for batch in stored_batches(self._lake, part.piece, part.source.source_id):
             spool.add(batch)

@@ -140,7 +140,7 @@ class Lake:
         files = self.files(table.name)
         chosen = [key for key in (files if keys is None else keys) if key in files and files[key].rows]
         empty = pl.DataFrame(table.full_schema.empty_table())
-        columns = pl.Schema({name: empty.schema[name] for name in table.schema.names})
+        columns = empty.drop(table.partition_by).schema
         options = self.storage.options or None
         parts = [
             pl.scan_parquet(
