@@ -55,7 +55,7 @@ def _books(lake: Lake, plan: DayPlan, supply: Supply) -> Iterator[pl.DataFrame]:
 
 
 def _ordered(spool: Spool, piece: Piece, folder: Path) -> Iterator[pl.DataFrame]:
-    times = spool.times(piece)
+    times = spool.times(piece) if spool.pieces else np.empty(0)
     if (times[1:] > times[:-1]).all():
         yield from spool.parts(piece)
         return

@@ -34,6 +34,7 @@ _Parts = list[tuple[Part, Spool]]
 
 def write_day(lake: Lake, plan: DayPlan, supply: Supply) -> dict[str, Staged]:
     parts = [(part, supply.spool(part)) for part in plan.parts]
+    parts = [(part, spool) for part, spool in parts if spool.pieces]
     frames = _frames(parts)
     if not _is_in_order(parts):
         frames = reordered(frames, _order(parts), lake.storage.workspace)

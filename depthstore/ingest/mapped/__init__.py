@@ -39,7 +39,7 @@ def _holds_best_quotes(rows: Rows) -> bool:
     if "bids" in rows.roles or rows.roles.get("bid_price") not in rows.table.sample.columns:
         return False
     cells = rows.table.sample[rows.roles["bid_price"]]
-    return not cells.dtype.is_nested() and not cells.cast(str).str.contains(r"[\[(]").any()
+    return not cells.dtype.is_nested() and cells.cast(str).str.contains(r"^[^\[(]").any()
 
 
 def users_mapping(table: Table, options: Options, defaults: Mapping) -> Mapping:

@@ -98,7 +98,7 @@ def resolve(names: Sequence[str], mapping: Mapping) -> Columns | str:
     lists = levels.pop(None, {}) | {field: roles[field] for field in LEVEL_FIELDS if field in roles}
     depth = 0
     if any(len(fields) > 1 for fields in levels.values()):
-        shape, first = Shape.WIDE, min(1, *levels)  # type: ignore[type-var]
+        shape, first = Shape.WIDE, 0 if 0 in levels else 1
         for depth, field in product(range(1, len(levels) + 1), LEVEL_FIELDS):
             if field not in levels.get(first + depth - 1, {}):
                 return f"the table has no single {field} column for level {first + depth - 1}. {_HOW}"
@@ -146,11 +146,12 @@ def _level_name(name: str) -> tuple[str, int | None] | None:
 def _levels(names: Sequence[str], mapping: Mapping) -> dict[int | None, dict[str, str]]:
     """For each level number, or None, the columns of its fields. A field with two columns has none."""
     patterns = {field: _pattern(name) for field, name in mapping.columns.items() if "{level}" in name}
+    named = mapping.columns
     found: dict[tuple[str, int | None], list[str]] = {}
     for name in names:
         mapped = [(field, int(m[1])) for field, pattern in patterns.items() if (m := pattern.fullmatch(name))]
         usual = _level_name(name)
-        if place := mapped[0] if mapped else usual if usual and usual[0] not in mapping.columns else None:
+        if place := mapped[0] if mapped else usual if usual and usual[0] not in named else None:
             found.setdefault(place, []).append(name)
     levels: dict[int | None, dict[str, str]] = {}
     for (field, number), columns in found.items():

@@ -26,7 +26,7 @@ def read_list_books(rows: Rows) -> Iterator[Snapshots]:
     feed = Feed(f"{rows.vendor.name}_snapshots")
     types = {"update_id": pl.Int64} | dict.fromkeys(("bids", "asks") if paired else LEVEL_FIELDS)
     for venue, symbol, frame in rows.pieces(types):
-        lists = {}
+        lists: dict[str, pl.Series] = {}
         for side in ("bid", "ask"):
             names = [roles[f"{side}s"]] * 2 if paired else [roles[f"{side}_price"], roles[f"{side}_size"]]
             parts = (

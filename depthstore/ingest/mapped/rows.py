@@ -97,7 +97,8 @@ class Rows:
         name = self.roles[role]
         cells = frame[name].fill_null("") if frame[name].has_nulls() else frame[name]
         # Comparing with each of a few spellings is several times as fast as hashing every cell.
-        meanings, codes, left = [], np.zeros(len(cells), np.uint16), np.ones(len(cells), np.bool_)
+        meanings: list[Any] = []
+        codes, left = np.zeros(len(cells), np.uint16), np.ones(len(cells), np.bool_)
         while left.any():
             cell = cells[int(left.argmax())]
             same = (cells == cell).to_numpy()

@@ -1,8 +1,8 @@
 """Snapshots with four columns a level."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
+import numpy as np
 import polars as pl
 
 from depthstore.ingest.batches import Feed, Snapshots
@@ -40,11 +40,10 @@ def _without_padding(frame: pl.DataFrame, side: list[tuple[str, str]]) -> pl.Dat
 
 def _refuse_holes(rows: Rows, frame: pl.DataFrame, side: list[tuple[str, str]]) -> None:
     """Only a side's last levels may be empty, and only as a whole."""
-    needed_by = [*side, *((size, price) for price, size in side)]
-    needed_by += [(above[0], below[0]) for above, below in pairwise(side)]
-    holes = frame.select(
-        (pl.col(name).is_null() & pl.col(other).is_not_null()).alias(str(i))
-        for i, (name, other) in enumerate(needed_by)
-    )
-    for (name, other), hole in zip(needed_by, holes, strict=True):
-        rows.table.refuse(frame, hole, name, f"a number, as {other} is")
+    no_price, no_size = (np.isnan(frame[list(names)].to_numpy()) for names in zip(*side, strict=True))
+    wrong = no_price != no_size
+    wrong[:, :-1] |= no_price[:, :-1] & ~no_price[:, 1:]
+    for row, level in np.argwhere(wrong)[:1].tolist():
+        name = side[level][0 if no_price[row, level] else 1]
+        rule = "a number, as only the last levels of a side may be empty, and only as a whole"
+        rows.table.refuse(frame[row], pl.lit(True), name, rule)

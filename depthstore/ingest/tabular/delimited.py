@@ -32,8 +32,8 @@ class Delimited(Table):
         rows = [row for row in self._opening if len(row) >= self._width]
         return pl.DataFrame(
             pl.Series(name, [row[i] or None for row in rows], pl.String)
-            for i, name in enumerate(self.names[: self._width])
-            if self.names.count(name) == 1
+            for name, i in self._places.items()
+            if i < self._width
         )
 
     @cached_property
@@ -121,7 +121,7 @@ class Delimited(Table):
                     separator=self.separator,
                     quote_char='"' if quoted else None,
                     schema=schema,
-                    columns=sorted(map(self.names.index, types)),
+                    columns=sorted(map(self._places.__getitem__, types)),
                 )
             except pl.exceptions.PolarsError:
                 continue
@@ -130,8 +130,8 @@ class Delimited(Table):
             text = [name for name, kind in types.items() if kind == pl.String]
             if quoted or b" " in data or (self.separator != "\t" and b"\t" in data) or not data.isascii():
                 frame = frame.with_columns(pl.col(text).str.strip_chars().replace("", None))
-            last = max(types, key=self.names.index)
-            if len(text) == len(types) and (frame[last] == self.header[self.names.index(last)]).any():
+            last = max(types, key=self._places.__getitem__)
+            if len(text) == len(types) and (frame[last] == self.header[self._places[last]]).any():
                 return None
             frame.insert_column(0, pl.Series(LINE, np.arange(line, line + lines)))
             return frame
@@ -166,7 +166,7 @@ class Delimited(Table):
         except csv.Error as error:
             if "end of data" not in str(error):
                 raise self.error(f"the row is not valid CSV ({error}). Correct it.", line + done) from None
-        places = {name: self.names.index(name) for name in names}
+        places = {name: self._places[name] for name in names}
         columns = [pl.Series(name, [row[i] or None for row in rows], pl.String) for name, i in places.items()]
         frame = pl.DataFrame([pl.Series(LINE, starts, pl.Int64), *columns])
         return frame, "".join(lines[done:]).encode(), line + done
@@ -179,5 +179,6 @@ def _counts(data: bytes, separator: str, quoted: bool) -> tuple[int, int]:
         found = piece == ord(separator)
         if quoted:
             found &= ~np.logical_xor.accumulate(piece == ord('"'))
-        lines, separators = lines + np.count_nonzero(piece == 10), separators + np.count_nonzero(found)
-    return int(lines), int(separators)
+        lines += int(np.count_nonzero(piece == 10))
+        separators += int(np.count_nonzero(found))
+    return lines, separators

@@ -27,13 +27,12 @@ class Parquet(Table):
 
     @cached_property
     def sample(self) -> pl.DataFrame:
-        names = [name for name in self.names if self.names.count(name) == 1]
         with self._open() as parquet:
             batch = next(parquet.iter_batches(_SAMPLE_ROWS), None) or parquet.schema_arrow.empty_table()
-            return self._frame(batch, names)
+            return self._frame(batch, list(self._places))
 
     def _pieces(self, wanted: Wanted, decimal_comma: bool) -> Iterator[pl.DataFrame]:
-        columns, line = [self.header[self.names.index(name)] for name in wanted], 1
+        columns, line = [self.header[self._places[name]] for name in wanted], 1
         with self._open() as parquet:
             rows = max(1, 4 * self.file.block_bytes // (8 * _values_a_row(parquet.metadata)))
             for batch in parquet.iter_batches(rows, columns=columns):
@@ -42,7 +41,7 @@ class Parquet(Table):
                 line += batch.num_rows
 
     def _frame(self, batch: pa.RecordBatch | pa.Table, names: list[str]) -> pl.DataFrame:
-        arrow = pa.table([batch[self.header[self.names.index(name)]] for name in names], names)
+        arrow = pa.table([batch[self.header[self._places[name]]] for name in names], names)
         frame = cast(pl.DataFrame, pl.from_arrow(arrow))
         text = [name for name, kind in frame.schema.items() if kind in (pl.String, pl.Categorical, pl.Enum)]
         return frame.with_columns(pl.col(text).cast(pl.String).str.strip_chars().replace("", None))

@@ -3,6 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ With None, a CSV column is Int64, Float64 or String, and that may change from on
 _MISSING = ["", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "\\n"]
 _DECIMAL_COMMA = r"^[-+]?\d*,\d+([eE][-+]?\d+)?$"
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+_PLAIN = "Save the numbers with a decimal point and no thousands separator."
 
 
 def column_key(name: str) -> str:
@@ -32,6 +34,8 @@ class Table(ABC):
     def __init__(self, file: SourceFile, header: Sequence[str]) -> None:
         self.file, self.header = file, tuple(header)
         self.names = tuple(map(column_key, header))
+        counts = Counter(self.names)
+        self._places = {name: i for i, name in enumerate(self.names) if counts[name] == 1}
 
     @property
     @abstractmethod
@@ -51,7 +55,7 @@ class Table(ABC):
         Text is trimmed. Empty cells are null, and so are NaN, NA and the like in a column of numbers.
         """
         for name in wanted:
-            if self.names.count(name) != 1:
+            if name not in self._places:
                 raise self.error(
                     f"the table needs one column named {name!r}, and has {self.names.count(name)}. "
                     "Correct the header."
@@ -68,9 +72,9 @@ class Table(ABC):
                 frame = frame.with_columns(
                     self._typed(frame, name, wanted[name], decimal_comma) for name in untyped
                 )
-            if floats and not all(map(math.isfinite, frame[floats].sum().row(0))):
-                frame = frame.with_columns(pl.col(floats).fill_nan(None))
-                for name in floats:
+            if odd := _not_finite(frame, floats):
+                frame = frame.with_columns(pl.col(odd).fill_nan(None))
+                for name in _not_finite(frame, odd):
                     self.refuse(frame, pl.col(name).is_infinite(), name, "a finite number")
             yield frame
 
@@ -83,7 +87,7 @@ class Table(ABC):
             row = mask.arg_true()[0]
             value = frame[name][row]
             shown = "an empty cell" if value is None else repr(str(value)[:80])
-            title = self.header[self.names.index(name)].strip() if name in self.names else name
+            title = self.header[self._places[name]].strip() if name in self._places else name
             raise self.error(
                 f"{title} must be {rule}; got {shown}. {remedy or 'Correct or delete the row.'}",
                 frame[LINE][row],
@@ -124,4 +128,6 @@ class Table(ABC):
         return numbers
 
 
-_PLAIN = "Save the numbers with a decimal point and no thousands separator."
+def _not_finite(frame: pl.DataFrame, names: list[str]) -> list[str]:
+    """The columns that may hold NaN or infinity."""
+    return [name for name in names if not math.isfinite(frame[name].sum())]

@@ -208,3 +208,14 @@ def test_levels_beyond_the_lakes_depth_are_kept(lake, tmp_path):
     ingest(lake, [written(tmp_path, lines(f"ts,{header}", f"{MS},{cells}"))], **NAMED)
     assert lake.scan("books").select("bid_levels", "ask_levels").collect().rows() == [(23, 21)]
     assert lake.scan("deep_levels").select(*BOOK).collect().rows() == [([29, 28, 27], [1, 1, 1], [71], [2])]
+
+
+def test_a_later_file_takes_over_from_its_first_row(lake, tmp_path):
+    header = ",".join(f"{field}_{k}" for k in range(1, 22) for field in BOOK)
+    for size, seconds in ((1, range(4)), (2, range(2, 6))):
+        cells = ",".join(f"{50 - k},{size},{50 + k},1" for k in range(1, 22))
+        written(
+            tmp_path, lines(f"ts,{header}", *(f"{MS + 1000 * i},{cells}" for i in seconds)), f"in/{size}.csv"
+        )
+    ingest(lake, [tmp_path / "in"], **NAMED)
+    assert lake.scan("deep_levels").collect()["bid_size"].to_list() == [[1]] * 2 + [[2]] * 4
