@@ -81,7 +81,7 @@ def audit_days(
     inputs = Inputs(plan)
     for day in days:
         random = _random(view, day)
-        span = _sample(plan, definition, inputs.whole_day(definition, day), day, random)
+        span = _sample(inputs, definition, day, random)
         frames, (first, second) = inputs.load(definition, span), random.spawn(2)
         found = sees_the_future(view, frames, span, first, cuts) or depends_on_boundaries(
             view, frames, span, second, 2
@@ -97,13 +97,12 @@ def _random(view: View, place: object) -> np.random.Generator:
     return np.random.default_rng(int(fingerprint(str(view), place), 16))
 
 
-def _sample(plan: Plan, view: Definition, span: Span, day: Day, random: np.random.Generator) -> Span:
+def _sample(inputs: Inputs, view: Definition, day: Day, random: np.random.Generator) -> Span:
     """Of a large day, a stretch of some thousands of input rows, so that the audit costs less than the build."""
-    files = [stored for name in plan.roots(view) if (stored := plan.lake.files(name).get(day))]
-    largest = max(files, key=lambda stored: stored.rows, default=None)
+    span, largest = inputs.whole_day(view, day), inputs.largest(view, day)
     if largest is None or largest.rows <= _MOST_ROWS:
         return span
-    starts = plan.lookup.starts(largest)
+    starts = inputs.plan.lookup.starts(largest)
     start = int(starts[0] if view.restarts_daily else random.choice(starts))
     length = max(DAY * _MOST_ROWS // largest.rows, 10 * (view.cadence or 0))
     return span._replace(start=start, end=min(span.end, start + length))

@@ -100,13 +100,10 @@ def _conformed(view: View, rows: object) -> pl.DataFrame:
         )
     conformed = pl.DataFrame(stamps | values)
     order = [name for name in (key, "sequence") if name in stamps]
-    if all(conformed[name].is_sorted() for name in order) or _rises(conformed, order):
-        return conformed
-    return conformed.sort(order, maintain_order=True)
+    return conformed if _rises(conformed, order) else conformed.sort(order, maintain_order=True)
 
 
 def _rises(rows: pl.DataFrame, order: list[str]) -> bool:
-    """Whether it is in order though `sequence` starts again, as it does at midnight."""
     time, sequence = np.diff(micros(rows, order[0])), np.diff(micros(rows, order[-1]))
     return bool(((time > 0) | ((time == 0) & (sequence >= 0))).all())
 

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.compare import difference
-from depthstore.feature_store.compute import compute, numbered
 from depthstore.feature_store.inputs import Inputs
 from depthstore.feature_store.plan import Plan
 from depthstore.feature_store.probe import probe_output
@@ -91,11 +90,8 @@ def _difference_from_stored(lake: Lake, view: View, views: Mapping[str, View]) -
     plan, definition = plan_for(lake, views), view.definition
     for day, stored in reversed(list(lake.files(definition.table_name).items())):
         if stored.rows > 1 and plan.can_remake(definition, day):
-            inputs = Inputs(plan)
-            span = inputs.whole_day(definition, day)
-            rows = compute(view, inputs.load(definition, span), span)
             kept = pl.DataFrame(lake.parquet(stored).read())
-            found = difference(kept, None if rows is None else numbered(rows), _TOLERANCE)
+            found = difference(kept, Inputs(plan).rows(view, day), _TOLERANCE)
             return found and f"on {day}, {found}"
     return None
 

@@ -1,23 +1,25 @@
 """Reading a view's inputs from the lake: only the row groups and columns in its reach, and no held-back day."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.compute import SPAN_INPUTS, Frames
+from depthstore.feature_store.compute import SPAN_INPUTS, Frames, compute, numbered
 from depthstore.feature_store.plan import Plan, days_in_reach
 from depthstore.feature_store.releases import merged
 from depthstore.features import trades
 from depthstore.features.arrays import TIME, micros
-from depthstore.features.view import Definition, Span
-from depthstore.lake import Day, Stored
+from depthstore.features.view import Definition, Span, View
+from depthstore.lake import Day, Stored, lookup
 from depthstore.lake.lookup import default_max_age
 from depthstore.lake.market import GAPS, TRADES, books_table
-from depthstore.times import DAY, day_of, midnight
+from depthstore.times import DAY, HOUR, day_of, midnight
 
+_PIECE_ROWS = 200_000
 _ALWAYS = ("ts", "available_at", "release_at", "known_at")
 
 
@@ -45,6 +47,31 @@ class Inputs:
     def whole_day(self, view: Definition, day: Day) -> Span:
         start, max_age = midnight(day.date), default_max_age(self.plan.source_cadence(view, day))
         return Span(day.venue, day.symbol, start, start + DAY, max_age)
+
+    def rows(self, view: View, day: Day) -> pl.DataFrame | None:
+        """A view's partition. A large day is computed in pieces, so that its inputs are never all in memory."""
+        definition = view.definition
+        span, largest = self.whole_day(definition, day), self.largest(definition, day)
+        edges = [span.start, span.end]
+        if (
+            largest
+            and largest.rows > _PIECE_ROWS
+            and not definition.restarts_daily
+            and definition.lookback <= HOUR
+        ):
+            starts = self.plan.lookup.starts(largest)
+            edges[1:1] = starts[:: max(1, len(starts) * _PIECE_ROWS // largest.rows)][1:].tolist()
+        pieces = (span._replace(start=start, end=end) for start, end in pairwise(edges))
+        parts = (compute(view, self.load(definition, piece), piece) for piece in pieces)
+        found = [part for part in parts if part is not None and part.height]
+        if len(found) < 2:
+            return numbered(found[0]) if found else None
+        return numbered(pl.concat(found, how="vertical_relaxed"))
+
+    def largest(self, view: Definition, day: Day) -> Stored | None:
+        """The day's file with the most rows, of the market tables behind a view."""
+        files = (self.lake.files(name).get(day) for name in sorted(self.plan.roots(view)))
+        return max(filter(None, files), key=lambda stored: stored.rows, default=None)
 
     def load(self, view: Definition, span: Span) -> Frames:
         """For a span that lies within one day."""
@@ -81,11 +108,14 @@ class Inputs:
             part for each in files if each and each.rows for part in self._groups(each, columns, start, end)
         ]
         rows = pa.concat_tables(parts) if parts else schema.empty_table().select(columns)
-        return pl.DataFrame(rows)
+        # Polars takes a stream of one batch several times as quickly as a table.
+        return pl.DataFrame(rows.combine_chunks().to_reader())
 
     def _groups(self, stored: Stored, columns: list[str], start: int, end: int) -> list[pa.Table]:
         first, last = np.searchsorted(self.plan.lookup.starts(stored), [start, end]).tolist()
-        return [self.plan.lookup.read(stored, group, columns) for group in range(max(first - 1, 0), last)]
+        groups = [self.plan.lookup.read(stored, group, columns) for group in range(max(first - 1, 0), last)]
+        bounds = (np.searchsorted(lookup.micros(each["available_at"]), [start, end]) for each in groups)
+        return [each[first:last] for each, (first, last) in zip(groups, bounds, strict=True)]
 
     def _covered(self, stored: Stored) -> np.ndarray:
         if stored.path not in self._coverage:

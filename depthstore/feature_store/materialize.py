@@ -1,11 +1,11 @@
 """Building the partitions of a view that are missing or stale."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.audit import audit_probe
-from depthstore.feature_store.compute import compute, numbered
 from depthstore.feature_store.enrol import enrol, is_enrolled
 from depthstore.feature_store.inputs import Inputs
 from depthstore.feature_store.plan import Plan, days_in_reach
@@ -13,7 +13,9 @@ from depthstore.feature_store.versions import Versions
 from depthstore.features.view import Definition, View
 from depthstore.lake import Day
 
-ROW_GROUP_ROWS = 32_768
+_ROW_GROUP_ROWS = 32_768
+_PARQUET = {"compression": "snappy", "compression_level": None}
+"""Computed floats hardly compress, and reads spend most of their time decoding them."""
 
 
 class Work(NamedTuple):
@@ -44,17 +46,17 @@ def materialize(
     if not (view.built_in or is_enrolled(lake, view)) and (problem := audit_probe(lake, view, views)):
         raise DepthstoreError(problem)
     enrol(lake, view, views)
-    table, inputs, staged = Versions(lake).table(definition), Inputs(plan), []
+    table = replace(Versions(lake).table(definition), parquet=_PARQUET)
+    inputs, staged = Inputs(plan), []
     for day in todo.build:
-        span = inputs.whole_day(definition, day)
-        rows = compute(view, inputs.load(definition, span), span)
-        rows = table.schema.empty_table() if rows is None or not rows.height else numbered(rows).to_arrow()
+        computed = inputs.rows(view, day)
+        rows = table.schema.empty_table() if computed is None else computed.to_arrow()
         if sorted(rows.column_names) != sorted(table.schema.names):
             raise DepthstoreError(
                 f"{view} returned the columns {rows.column_names} for {day}, but has {table.schema.names}. "
                 "A view must return the same columns for every day."
             )
-        staged.append(lake.stage(table, day, plan.provenance(definition, day), rows, ROW_GROUP_ROWS))
+        staged.append(lake.stage(table, day, plan.provenance(definition, day), rows, _ROW_GROUP_ROWS))
     if staged or todo.remove:
         lake.commit(table, staged, todo.remove)
     return todo.build

@@ -12,7 +12,8 @@ from depthstore.lake.live import LiveLake
 from depthstore.lake.views import leaks
 from depthstore.times import DAY, Month, day_of, midnight
 
-_KEPT_BYTES = 16 << 20
+_KEPT_BYTES = 128 << 20
+"""Room for a month of minute snapshots, which several views read in turn."""
 _PLANNED_FROM = ("books", "trades", "gaps", "book_messages", "held_back", "calendar", "calendar_coverage")
 
 

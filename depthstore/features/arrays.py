@@ -16,7 +16,9 @@ NEVER = np.iinfo(np.int64).max
 
 def micros(frame: pl.DataFrame, column: str = "available_at") -> np.ndarray:
     """A time column as integers. Null, as in the end of a gap that is still open, is never."""
-    return frame[column].to_physical().fill_null(NEVER).to_numpy()
+    times = frame.get_column(column)
+    values = times.to_numpy().view(np.int64)
+    return np.where(times.is_null().to_numpy(), NEVER, values) if times.null_count() else values
 
 
 def rows_at(times: np.ndarray, columns: Mapping[str, object], stamp: str = "available_at") -> pl.DataFrame:

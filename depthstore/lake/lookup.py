@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from typing import NamedTuple
@@ -69,7 +68,7 @@ class Lookup:
         self._cadences: dict[str, int] = {}
         self._gaps: dict[str, np.ndarray] = {}
         self._starts: dict[str, np.ndarray] = {}
-        self._kept: OrderedDict[tuple[object, ...], pa.Table] = OrderedDict()
+        self._kept: dict[tuple[str, int], dict[str, pa.ChunkedArray]] = {}
         self._open: tuple[str, pq.ParquetFile] | None = None
 
     def books(
@@ -128,22 +127,22 @@ class Lookup:
         return gaps if gaps is not None and gaps.rows else None
 
     def read(self, stored: Stored, group: int, columns: Sequence[str]) -> pa.Table:
-        key = (stored.path, group, *columns)
-        if key in self._kept:
-            self._kept.move_to_end(key)
-            return self._kept[key]
-        try:
-            rows = self.file(stored).read_row_group(group, columns, use_threads=stored.rows > 8_192)
-        except (pa.ArrowInvalid, OSError) as error:
-            raise DepthstoreError(
-                f"{self.lake.storage.uri(stored.path)} is damaged ({error}). Run `depthstore check`, then "
-                "`depthstore build`."
-            ) from None
-        if self._keep_bytes:
-            self._kept[key], self._kept_bytes = rows, self._kept_bytes + rows.nbytes
-            while self._kept_bytes > self._keep_bytes:
-                self._kept_bytes -= self._kept.popitem(last=False)[1].nbytes
-        return rows
+        kept = self._kept.pop((stored.path, group), {})
+        if missing := [name for name in columns if name not in kept]:
+            try:
+                rows = self.file(stored).read_row_group(group, missing, use_threads=stored.rows > 8_192)
+            except (pa.ArrowInvalid, OSError) as error:
+                raise DepthstoreError(
+                    f"{self.lake.storage.uri(stored.path)} is damaged ({error}). Run `depthstore check`, then "
+                    "`depthstore build`."
+                ) from None
+            kept |= zip(rows.column_names, rows.columns, strict=True)
+            self._kept_bytes += sum(kept[name].get_total_buffer_size() for name in missing)
+        self._kept[stored.path, group] = kept
+        while self._kept and self._kept_bytes > self._keep_bytes:
+            oldest = self._kept.pop(next(iter(self._kept)))
+            self._kept_bytes -= sum(each.get_total_buffer_size() for each in oldest.values())
+        return pa.Table.from_arrays([kept[name] for name in columns], list(columns))
 
     def file(self, stored: Stored) -> pq.ParquetFile:
         if self._open is None or self._open[0] != stored.path:

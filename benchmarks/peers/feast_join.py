@@ -1,0 +1,39 @@
+"""Feast's point-in-time join on its DuckDB offline store. Prints the seconds that the join alone took."""
+
+import sys
+import time
+from datetime import timedelta
+from pathlib import Path
+
+import pandas as pd
+from feast import Entity, FeatureStore, FeatureView, Field, FileSource, RepoConfig, ValueType
+from feast.data_format import ParquetFormat
+from feast.types import Float64
+
+folder, names = Path(sys.argv[1]), sys.argv[2:]
+config = RepoConfig(
+    project="benchmark",
+    provider="local",
+    registry=str(folder / "registry.db"),
+    offline_store={"type": "duckdb"},
+    online_store={"type": "sqlite", "path": str(folder / "online.db")},
+    entity_key_serialization_version=3,
+)
+store, symbol = FeatureStore(config=config), Entity(name="symbol", value_type=ValueType.STRING)
+source = FileSource(
+    path=str(folder / "rows.parquet"), file_format=ParquetFormat(), timestamp_field="available_at"
+)
+schema = [Field(name=name, dtype=Float64) for name in names]
+store.apply(
+    [
+        symbol,
+        FeatureView(name="wide", entities=[symbol], ttl=timedelta(seconds=5), schema=schema, source=source),
+    ]
+)
+requests = pd.read_parquet(folder / "requests.parquet")[["symbol", "ts"]].rename(
+    columns={"ts": "event_timestamp"}
+)
+started = time.perf_counter()
+rows = store.get_historical_features(requests, [f"wide:{name}" for name in names]).to_df()
+print(time.perf_counter() - started)
+rows.to_parquet(folder / "answer.parquet")
