@@ -7,6 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.audit import audit_lake
 from depthstore.lake import Day, Lake
 from depthstore.lake.damage import Damage, find_damage, record, recorded
 from depthstore.lake.market import SNAPSHOT_CHECKS
@@ -32,6 +33,7 @@ _COLUMNS = (
 class Inspection(NamedTuple):
     files: int
     days: int
+    views: int
     failed: pl.DataFrame
     """The checks that did not pass, errors first."""
     problems: list[str]
@@ -67,8 +69,19 @@ def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Callable[[str
             f'{Day(*key)} is held back by {", ".join(checks)}. Correct its source, or add "{Day(*key)}" to '
             "`accept` under [quality] in depthstore.toml."
         )
+    audited = []
+    # An audit that fails on damaged rows would condemn a sound view.
+    if not damaged:
+        progress("Auditing the views")
+        audited = audit_lake(lake, lambda day: wanted(Month.of(day.date)))
+    problems += [each.problem for each in audited if each.problem]
     return Inspection(
-        len(paths), len(days), failed, problems + _empty_tables(lake, wanted), bool(judged) and not damaged
+        len(paths),
+        len(days),
+        len(audited),
+        failed,
+        problems + _empty_tables(lake, wanted),
+        bool(judged) and not damaged,
     )
 
 

@@ -28,11 +28,18 @@ class Measures(NamedTuple):
 
 
 def measure(lake: Lake, days: Sequence[Day], limits: QualitySettings) -> Measures:
-    """`days` are of one instrument, in order. Those with no rows are left out."""
+    """`days` are of one instrument, in order, and small if there are several. Those with no rows are left out."""
     depth = lake.settings.depth
-    books = _book_flags(lake.scan(books_table(depth), days), depth).collect(engine="streaming").lazy()
+    levels = lake.scan(books_table(depth), days)
+    if len(days) == 1:
+        books = _book_flags(levels, depth).collect(engine="streaming").lazy()
+    else:
+        # Hundreds of expressions on each of many small files cost five times what they do on one block.
+        books = _book_flags(levels.collect().rechunk().lazy(), depth).collect(engine="in-memory").lazy()
     books = _with_gaps(books, limits).collect().lazy()
     trades = lake.scan(TRADES, days).with_columns(pl.col("ts", "available_at").cast(pl.Int64))
+    if len(days) > 1:
+        trades = trades.drop("venue", "symbol", "size_unit", "source_id").collect().rechunk().lazy()
     by_day = _book_days(books, depth).join(_standstills(books, limits), on="date", how="left")
     return Measures(*pl.collect_all([by_day, _trade_days(trades, books, limits), _hours(books)]))
 

@@ -1,17 +1,23 @@
 """Making damaged files anew from their sources. One that cannot be made is left as it is, and reported."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+import pyarrow as pa
+
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.enrol import enrol
+from depthstore.feature_store.registry import declared_views
 from depthstore.ingest import builder, pipeline
 from depthstore.ingest.plan import BESIDE_BOOKS, BOOKS, plan
 from depthstore.ingest.sources import SOURCES, TRADES, Source, registered
 from depthstore.ingest.survey import Surveyor
-from depthstore.lake import Day, Lake, market
+from depthstore.lake import Day, Lake, Provenance, market
 from depthstore.lake.damage import Damage, LakeWithout, find_damage, record
 from depthstore.lake.verdicts import HELD_BACK
+from depthstore.lake.views import LEAKY_VIEWS, VIEW_DEFINITIONS
 
 _MAIN = {TRADES: TRADES, BOOKS: BOOKS} | {table.name: BOOKS for table in BESIDE_BOOKS}
 _CALENDAR_SOURCES = "calendar_sources"
@@ -40,6 +46,8 @@ def repair(lake: Lake, progress: Callable[[str], None] = lambda line: None) -> l
         reasons |= _rebuild_days(lake, [each for each in read if each.table in _MAIN])
         reasons |= _rebuild_calendar(lake, [each for each in read if each.table in _CALENDAR])
         lake.refresh()
+    if views := [each for each in damaged if _is_of_view(each)]:
+        reasons |= _restore_views(lake, views)
     left = [each for each in reasons if _is_committed(lake, each)]
     _take_out(lake, [each for each in damaged if each not in reasons and _is_committed(lake, each)])
     # A verdict may have been reached on the damaged rows.
@@ -100,6 +108,33 @@ def _rebuild_calendar(lake: Lake, damaged: Sequence[Damage]) -> dict[Damage, str
     if damaged:
         pipeline.update_calendar(LakeWithout(lake, damaged))
     return {}
+
+
+def _is_of_view(damage: Damage) -> bool:
+    is_records = damage.table in (VIEW_DEFINITIONS.name, LEAKY_VIEWS.name)
+    return is_records or re.fullmatch(r"\w+\.\w+_v\d+", damage.table) is not None
+
+
+def _restore_views(lake: Lake, damaged: Sequence[Damage]) -> dict[Damage, str]:
+    """A view's source is its declaration."""
+    views, reasons = declared_views(lake), {}
+    by_table = {view.definition.table_name: view for view in views.values()}
+    for each in damaged:
+        table = each.table if "." in each.table else each.key[0]
+        if each.table == LEAKY_VIEWS.name:
+            # Taking this out would serve the view.
+            problem = f"{table} once failed the leakage audit, and is not served. Run `depthstore check`."
+            rows = pa.Table.from_pylist([{"problem": problem}], LEAKY_VIEWS.schema)
+            provenance = Provenance(table, {"problem": problem})
+            lake.commit(LEAKY_VIEWS, [lake.stage(LEAKY_VIEWS, each.key, provenance, rows)])
+        elif table not in by_table:
+            reasons[each] = (
+                "that version of the view is no longer declared. Declare it again, or put the file back."
+            )
+        elif each.table == VIEW_DEFINITIONS.name:
+            enrol(LakeWithout(lake, [each]), by_table[table], views)
+    lake.refresh()
+    return reasons
 
 
 def _why_gone(surveyor: Surveyor, fingerprints: Sequence[str]) -> str | None:

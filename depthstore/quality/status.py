@@ -1,5 +1,6 @@
 """What a lake has and lacks, from its table logs and its registry of sources."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, timedelta
@@ -8,22 +9,34 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from depthstore.feature_store.status import ViewStatus, view_status
 from depthstore.ingest import builder, pipeline
 from depthstore.ingest.sources import registered
 from depthstore.lake import TIME, Day, Lake
 from depthstore.lake.damage import recorded
 from depthstore.lake.market import CALENDAR_COVERAGE
+from depthstore.lake.verdicts import HELD_BACK as VERDICTS
 from depthstore.lake.verdicts import JUDGED_TABLES, Verdicts
 from depthstore.times import Month
 
-MISSING, STALE, HELD_BACK, ACCEPTED, DAMAGED = "missing", "stale", "held back", "accepted", "damaged"
-_COUNTS = ("book_days", "books", "trade_days", "trades", "missing", "stale", "held_back")
+MISSING, UNBUILT, STALE, HELD_BACK = "missing", "unbuilt", "stale", "held back"
+ACCEPTED, DAMAGED, NOT_SERVED = "accepted", "damaged", "not served"
+_VIEWS_NAMED = 3
+_COUNTS = ("book_days", "books", "trade_days", "trades", "missing", "unbuilt", "stale", "held_back")
 _MONTHS = pa.schema(
     [
         *((name, pa.string()) for name in ("venue", "symbol", "month")),
         *((name, pa.int64()) for name in _COUNTS),
         ("synthetic", pa.bool_()),
         ("why", pa.string()),
+    ]
+)
+_VIEWS = pa.schema(
+    [
+        ("view", pa.string()),
+        ("declared", pa.bool_()),
+        *((name, pa.int64()) for name in ("built", "unbuilt", "stale")),
+        ("problem", pa.string()),
     ]
 )
 _SOURCES = pa.schema([("state", pa.string()), ("path", pa.string())])
@@ -38,7 +51,7 @@ class Status:
         self.lake, self._verdicts, self._known = lake, Verdicts(lake), registered(lake)
 
     def months(self) -> pa.Table:
-        """A row for each instrument and month. `missing`, `stale` and `held_back` count days."""
+        """A row for each instrument and month. `missing`, `unbuilt`, `stale` and `held_back` count days."""
         lake, synthetic = self.lake, self.lake.synthetic
         counts: dict[tuple, dict[str, int]] = defaultdict(lambda: dict.fromkeys(_COUNTS, 0))
         for table in JUDGED_TABLES:
@@ -51,7 +64,7 @@ class Status:
             found[_month_of(day)][state, subject].add(day.date.day)
         rows = []
         for key in sorted(counts.keys() | found.keys()):
-            for state in (MISSING, STALE, HELD_BACK):
+            for state in (MISSING, UNBUILT, STALE, HELD_BACK):
                 days = set().union(*(days for (each, _), days in found[key].items() if each == state))
                 counts[key][state.replace(" ", "_")] = len(days)
             place = {"venue": key[0], "symbol": key[1], "month": str(key[2])}
@@ -80,6 +93,19 @@ class Status:
                 joined.append(span)
         return pa.Table.from_pylist(joined, _CALENDAR)
 
+    def views(self) -> pa.Table:
+        """A row for each version of a view, with its counts of instrument-days."""
+        rows = [
+            view._asdict()
+            | {"built": len(view.built), "unbuilt": len(view.missing), "stale": len(view.stale)}
+            for view in self._views
+        ]
+        return pa.Table.from_pylist(rows, _VIEWS)
+
+    @cached_property
+    def _views(self) -> list[ViewStatus]:
+        return view_status(self.lake)
+
     @cached_property
     def _changed(self) -> list[str]:
         return list(map(str, pipeline.changed_files(self.lake)))
@@ -101,10 +127,18 @@ class Status:
                     if each.path in damaged and isinstance(day, Day)
                 )
         unbuilt = set(builder.stale_days(lake))
-        yield from ((day, STALE, f"{table} (to be built)") for table, day in unbuilt)
+        yield from ((day, STALE if day in lake.files(table) else UNBUILT, table) for table, day in unbuilt)
         for source in (self._known[path] for path in self._changed if path in self._known):
             yield from ((piece.day, STALE, "source file (changed)") for piece in source.pieces)
-        yield from ((day, STALE, "quality (to be judged)") for day in verdicts.unjudged())
+        judged = lake.files(VERDICTS.name)
+        yield from ((day, STALE if day in judged else UNBUILT, "quality") for day in verdicts.unjudged())
+        for view in self._views:
+            if view.problem is not None:
+                yield from (
+                    (day, NOT_SERVED, f"{view.view} (leakage audit)") for day in view.built + view.stale
+                )
+            yield from ((day, STALE, view.view) for day in view.stale)
+            yield from ((day, UNBUILT, view.view) for day in view.missing if view.declared)
         yield from ((day, MISSING, table) for table, day in self._absent() if (table, day) not in unbuilt)
 
     def _absent(self) -> Iterator[tuple[str, Day]]:
@@ -129,7 +163,14 @@ def _why(found: Mapping[tuple[str, str], set[int]]) -> str:
     subjects = defaultdict(list)
     for (state, subject), days in sorted(found.items()):
         subjects[f"{state} {_ranges(days)}"].append(subject)
-    return "; ".join(f"{opening}: {', '.join(names)}" for opening, names in subjects.items())
+    return "; ".join(f"{opening}: {_listed(names)}" for opening, names in subjects.items())
+
+
+def _listed(names: list[str]) -> str:
+    views = [name for name in names if re.fullmatch(r"\w+@\d+", name)]
+    if len(views) > _VIEWS_NAMED:
+        names = [*(name for name in names if name not in views), f"{len(views)} views"]
+    return ", ".join(names)
 
 
 def _ranges(numbers: Iterable[int]) -> str:

@@ -26,8 +26,7 @@ def check(
         if found.failed.height:
             write_rows(found.failed.drop("observed"), form)
         label, warnings = " synthetic" * opened.synthetic, found.failed.filter(severity="warning").height
-        print(
-            f"Checked {found.files:,} files and {found.days:,}{label} instrument-days: {warnings:,} warnings."
-        )
+        checked = f"{found.files:,} files, {found.views} views and {found.days:,}{label} instrument-days"
+        print(f"Checked {checked}: {warnings:,} warnings.")
     if found.problems:
         raise DepthstoreError("\n  ".join(["the lake fails its checks:", *found.problems]))

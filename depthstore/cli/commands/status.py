@@ -11,6 +11,7 @@ _SOURCES_SHOWN = 20
 
 class Part(StrEnum):
     MONTHS = "months"
+    VIEWS = "views"
     SOURCES = "sources"
     CALENDAR = "calendar"
 
@@ -39,6 +40,8 @@ def status(
         write_rows(months.drop_columns("synthetic"), form)
     else:
         print("No books or trades yet. Add some with `depthstore ingest`.")
+    for problem in filter(None, found.views()["problem"].to_pylist()):
+        print(printable(f"\n{problem}"))
     print("\nCalendar:" + ("" if calendar else " none"))
     for span in calendar:
         print(f"  {span['start_at']:%F %R} to {span['end_at']:%F %R} UTC, releases: {span['releases']}")
@@ -47,5 +50,7 @@ def status(
         print(printable(f"  {source['state']:8}{source['path']}"))
     if len(sources) > _SOURCES_SHOWN:
         print(f"  and {len(sources) - _SOURCES_SHOWN:,} more; --show sources lists them")
-    if any(months["stale"].to_pylist()) or any(source["state"] != "gone" for source in sources):
+    if any(months["stale"].to_pylist() + months["unbuilt"].to_pylist()) or any(
+        source["state"] != "gone" for source in sources
+    ):
         print("\n`depthstore build` brings the lake up to date.")
