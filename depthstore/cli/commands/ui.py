@@ -18,6 +18,7 @@ def ui(
 
     opened = Lake(lake)
     progress(f"Starting Dagster for {opened.address}. Ctrl-C stops it.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         serve(opened, port, lambda address: print(address, flush=True))
