@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from depthstore.book.messages import Messages, Rule
 from depthstore.ingest.batches import Batch, Feed, Releases, Snapshots, Trades, Updates
@@ -104,8 +105,8 @@ class Spool:
             self._parts[key].append(self._keep(coded, size))
 
     def _add_rows(self, batch: Snapshots | Trades) -> None:
-        frame = batch.frame.with_columns(batch.frame["available_at"] + self._latency)
-        times = frame["available_at"].to_numpy()
+        times = batch.frame["available_at"].to_numpy() + self._latency
+        frame = batch.frame.with_columns(available_at=times)
         days = times // DAY
         if (np.diff(days) < 0).any():
             order = np.argsort(days, kind="stable")
@@ -149,6 +150,11 @@ class Spool:
         if self._file is None:
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         position = self._file.seek(0, 2)
+        if hasattr(part, "to_arrow"):
+            import polars as pl
+
+            # Arrow's buffers are pickled as they lie, where Polars first copies a frame into one.
+            part = part.to_arrow(compat_level=pl.CompatLevel.newest())
         pickle.dump(part, self._file, protocol=5)
         return position
 
@@ -157,7 +163,12 @@ class Spool:
             return kept
         assert self._file is not None
         self._file.seek(kept)
-        return pickle.load(self._file)
+        part = pickle.load(self._file)
+        if isinstance(part, pa.Table):
+            import polars as pl
+
+            return pl.from_arrow(part, rechunk=False)
+        return part
 
 
 def level_counts(columns: list[str], side: str) -> pl.Expr:

@@ -102,6 +102,7 @@ def _options(table: Table) -> dict[str, Any]:
         "column_encoding": dict.fromkeys(counters, "DELTA_BINARY_PACKED"),
         "write_statistics": counters,
         "write_page_checksum": True,
+        "write_batch_size": 16_384,
         "store_schema": False,
         **table.parquet,
     }

@@ -87,7 +87,7 @@ def _not_repeated(spool: Spool, piece: Piece, times: np.ndarray) -> np.ndarray:
 
 def _at_depth(frame: pl.DataFrame, depth: int, deep: bool) -> pl.DataFrame:
     """The level columns of `books`, and if `deep` the lists of `deep_levels`."""
-    columns = [level_counts(frame.columns, side).alias(f"{side}_levels") for side in ("bid", "ask")]
+    columns = [_levels(frame, side).alias(f"{side}_levels") for side in ("bid", "ask")]
     present = set(frame.columns)
     for name in LEVEL_FIELDS:
         if name in present:
@@ -103,6 +103,13 @@ def _at_depth(frame: pl.DataFrame, depth: int, deep: bool) -> pl.DataFrame:
         if deep:
             columns.append(beyond.alias(name))
     return frame.with_columns(columns)
+
+
+def _levels(frame: pl.DataFrame, side: str) -> pl.Expr:
+    prices = [frame[name] for name in frame.columns if name.startswith(f"{side}_price_")]
+    if prices and not any(each.has_nulls() for each in prices):
+        return pl.lit(len(prices), pl.Int32)
+    return level_counts(frame.columns, side)
 
 
 def _as_lists(frame: pl.DataFrame, names: list[str]) -> pl.Series:

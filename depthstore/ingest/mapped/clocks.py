@@ -29,11 +29,8 @@ class Clock:
     def micros(self, frame: pl.DataFrame) -> pl.Series:
         """Null where the cell is empty, or holds a placeholder at the epoch."""
         cells = frame[self.name]
-        if self._unit and cells.dtype == pl.Int64 and not cells.has_nulls():
-            # The usual case, without the cost of the general one.
-            values, nanos = cells.to_numpy(), _NANOS[self._unit]
-            if int(values.min()) * nanos >= EARLIEST * 1000 and int(values.max()) * nanos < LATEST * 1000:
-                return pl.Series(values // 1000 if nanos == 1 else values * (nanos // 1000))
+        if (plain := self._plain(cells)) is not None:
+            return plain
         if cells.null_count() == len(cells):
             return cells.cast(pl.Int64)
         if cells.dtype == pl.String:
@@ -52,6 +49,22 @@ class Clock:
             bad = ~micros.is_between(EARLIEST, LATEST, "left")
             self._table.refuse(frame, bad, self.name, f"a time between 2001 and 2100{unit}")
         return micros
+
+    def _plain(self, cells: pl.Series) -> pl.Series | None:
+        """The usual case at a fraction of the cost: whole counts since 1970, all there and all in range."""
+        kind = cells.dtype
+        counts = kind == pl.Int64 or (isinstance(kind, pl.Datetime) and (kind.time_zone or self._tz == "UTC"))
+        if not counts or cells.has_nulls():
+            return None
+        values = cells.to_physical().to_numpy()
+        least, most = int(values.min()), int(values.max())
+        stated = kind.time_unit if isinstance(kind, pl.Datetime) else self._unit
+        for unit in [stated] if stated else _NANOS:
+            nanos = _NANOS[unit]
+            if least * nanos >= EARLIEST * 1000 and most * nanos < LATEST * 1000:
+                self._unit = unit if kind == pl.Int64 else self._unit
+                return pl.Series(values // 1000 if nanos == 1 else values * (nanos // 1000))
+        return None
 
     def _from_numbers(self, frame: pl.DataFrame, cells: pl.Series) -> pl.Series:
         cells = cells.cast(pl.Float64).fill_nan(None) if not cells.dtype.is_integer() else cells

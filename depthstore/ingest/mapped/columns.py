@@ -81,7 +81,8 @@ def fitting(mappings: Sequence[Mapping], path: Path, names: Sequence[str]) -> Ma
     return None
 
 
-def resolve(names: Sequence[str], mapping: Mapping) -> Columns | str:
+@lru_cache(maxsize=32)
+def resolve(names: tuple[str, ...], mapping: Mapping) -> Columns | str:
     """The columns of a table, or what keeps it from being one of snapshots or trades."""
     for role, name in mapping.columns.items():
         if not _named(name, names):

@@ -45,7 +45,7 @@ class Rows:
         if isinstance(columns, str):
             raise table.error(columns)
         self.table, self.mapping, self.vendor, self.columns = table, mapping, vendor, columns
-        self.roles = columns.roles
+        self.roles = dict(columns.roles)
         self._options = options._replace(
             venue=options.venue or mapping.venue, symbol=options.symbol or mapping.symbol
         )

@@ -9,13 +9,13 @@ _BOOK_SIDES = ["bid", "bids", "ask", "asks", "offer"]
 
 def shape_of_rows(rows: Rows) -> str:
     """`books` or `trades`."""
-    roles, sample = rows.roles, rows.table.sample
+    roles = rows.roles
     if rows.mapping.kind:
         return rows.mapping.kind
     if "level" in roles:
         return "books"
     named_trades = "buyer_is_maker" in roles or "trade" in roles.get("trade_id", "") or rows.mapping.trade_id
-    if named_trades or sample.is_empty():
+    if named_trades or (sample := rows.table.sample).is_empty():
         return "trades"
     if {roles.get("side"), roles["price"], rows.columns.clocks[0]} <= set(sample.columns):
         side = pl.col(roles["side"]).cast(pl.String).str.to_lowercase()

@@ -1,5 +1,6 @@
 """A table with one row a trade."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,9 +33,8 @@ def read_trades(rows: Rows) -> Iterator[Trades]:
     words = (
         dict(zip(map(str.casefold, mapping.sides), ("buy", "sell"), strict=True)) if mapping.sides else _SIDES
     )
-    ids_were_floats = not rows.vendor.counts_trades and _has_float_ids(rows)
     for venue, symbol, frame in rows.pieces(types):
-        if ids_were_floats:
+        if "trade_id" in roles and _has_float_ids(frame[roles["trade_id"]]):
             ids = frame[roles["trade_id"]].str.replace(r"^(\d+)[.,]0$", "$1")
             rounded = "A spreadsheet has rounded it: use the original file."
             rows.table.refuse(
@@ -66,9 +66,6 @@ def read_trades(rows: Rows) -> Iterator[Trades]:
         )
 
 
-def _has_float_ids(rows: Rows) -> bool:
-    """pandas and spreadsheets turn whole numbers into floats, which would not match another file's ids."""
-    name, sample = rows.roles.get("trade_id", ""), rows.table.sample
-    return (
-        name in sample.columns and sample[name].cast(pl.String).str.contains(rf"^\d+[.,]0$|{_ROUNDED}").any()
-    )
+def _has_float_ids(ids: pl.Series) -> bool:
+    """pandas and spreadsheets turn a column of whole numbers into floats, which match no other file's ids."""
+    return ids.dtype == pl.String and any(re.match(rf"\d+[.,]0$|{_ROUNDED}", each or "") for each in ids[:8])

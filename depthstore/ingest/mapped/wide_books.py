@@ -20,7 +20,7 @@ def read_wide_books(rows: Rows) -> Iterator[Snapshots]:
     ]
     for venue, symbol, frame in rows.pieces({"update_id": pl.Int64} | dict.fromkeys(levels, pl.Float64)):
         for side in sides:
-            if (frame[side[-1][0]] == 0).any():
+            if 0 in frame[side[-1][0]].to_numpy():
                 frame = _without_padding(frame, side)
             if any(frame[name].has_nulls() for level in side for name in level):
                 _refuse_holes(rows, frame, side)

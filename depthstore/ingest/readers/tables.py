@@ -27,7 +27,7 @@ def _table(file: SourceFile, options: Options) -> Table | None:
 
     def is_mapped(names: Sequence[str]) -> bool:
         mapping = fitting(mappings, file.path, names)
-        return mapping is not None and not isinstance(resolve(names, mapping), str)
+        return mapping is not None and not isinstance(resolve(tuple(names), mapping), str)
 
     table = find_table(file, is_mapped) if mappings else None
     # A mapping that says what the rows are overrules a resemblance to another format.
@@ -38,7 +38,9 @@ def _table(file: SourceFile, options: Options) -> Table | None:
     # Failing a sound header, the likeliest one is read, for an error that says what it lacks.
     is_meant = fitting(mappings, file.path, ()) is not None
     return (
-        find_table(file, lambda names: is_header(names) and not isinstance(resolve(names, Mapping()), str))
+        find_table(
+            file, lambda names: is_header(names) and not isinstance(resolve(tuple(names), Mapping()), str)
+        )
         or find_table(file, is_header)
         or find_table(file, lambda names: is_meant)
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from depthstore.ingest.source_file import SourceFile
 from depthstore.ingest.tabular.delimited import Delimited
 from depthstore.ingest.tabular.opening import Row, opening_rows
-from depthstore.ingest.tabular.parquet import Parquet
+from depthstore.ingest.tabular.parquet import parquet_table
 from depthstore.ingest.tabular.table import LINE, Table, column_key
 
 __all__ = ["LINE", "Delimited", "Table", "column_key", "find_headless_table", "find_table"]
@@ -14,7 +14,7 @@ __all__ = ["LINE", "Delimited", "Table", "column_key", "find_headless_table", "f
 def find_table(file: SourceFile, is_header: Callable[[Sequence[str]], object]) -> Table | None:
     """The table under the first row near the top whose `column_key`s satisfy `is_header`, if there is one."""
     if file.head.startswith(b"PAR1"):
-        table = Parquet(file)
+        table = parquet_table(file)
         return table if is_header(table.names) else None
     for row in opening_rows(file.head):
         if is_header(row.keys):

@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -25,6 +26,7 @@ _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 _PLAIN = "Save the numbers with a decimal point and no thousands separator."
 
 
+@lru_cache(maxsize=1 << 14)
 def column_key(name: str) -> str:
     """A name without its letter case, spacing and punctuation: `Asks[0].Price` is `asks_0_price`."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
