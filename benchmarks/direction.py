@@ -14,7 +14,7 @@ from depthstore.simulate import TickMarket, write_bybit
 MILLION = """
 rows_a_month = 1_200_000
 inputs = ["book"]
-smoothers = ["savgol_lagged"]
+smoothers = ["savgol_edge"]
 tasks = ["binary"]
 horizons_ms = [1000]
 depths = [5]

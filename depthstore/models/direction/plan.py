@@ -25,6 +25,7 @@ class Plan:
             kind = self._held_back if self.verdicts.is_held_back(day) else self.days
             kind = self._short if stored.rows < FEWEST_BOOKS else kind
             kind[Study(day.venue, day.symbol, str(Month.of(day.date)))].append(day)
+        self._unchecked = {study for study, days in self.days.items() if self.verdicts.unjudged(days)}
 
     def fits(self) -> Wanted:
         books = self.lake.files("books")
@@ -38,8 +39,8 @@ class Plan:
         }
 
     def stale_fits(self) -> list[Study]:
-        """Those to fit, and those to remove because they no longer have a day."""
-        return self._stale(FITTED, self.fits())
+        """Those to fit, and those to remove because they no longer have a day. An unchecked day makes one wait."""
+        return [study for study in self._stale(FITTED, self.fits()) if study not in self._unchecked]
 
     def months_to_fit(self) -> set[Month]:
         return {Month.parse(study.month) for study in self.stale_fits()}
@@ -61,7 +62,8 @@ class Plan:
 
     def statements(self) -> list[tuple[Study, str]]:
         """Why days are in no study."""
-        found = []
+        waiting = "Not up to date: a day has not been through the quality checks. Run depthstore build."
+        found = [(study, waiting) for study in self._unchecked]
         for study, days in self._short.items():
             books = f"fewer than {FEWEST_BOOKS:,} books"
             if study in self.days or study in self._held_back:

@@ -8,7 +8,6 @@ import polars as pl
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from depthstore.errors import DepthstoreError
 from depthstore.lake import Lake, Provenance, Staged
 from depthstore.models.direction.dataset import Dataset, read_dataset
 from depthstore.models.direction.fitting import fit_cells
@@ -34,8 +33,6 @@ def _fit(
     plan: Plan, study: Study, provenance: Provenance, progress: Callable[[str], None]
 ) -> dict[str, Staged]:
     lake, settings = plan.lake, plan.settings
-    for day in plan.verdicts.unjudged(plan.days[study]):
-        raise DepthstoreError(f"{day} has not been through the quality checks. Run `depthstore build`.")
     notes: list[str] = []
     data = read_dataset(lake, plan.days[study], settings, notes)
     total = sum(map(len, settings.cells().values()))

@@ -13,12 +13,23 @@ import pytest
 from depthstore.errors import DepthstoreError
 from depthstore.ingest.pipeline import ingest
 from depthstore.models.direction.plan import Plan
+from depthstore.models.direction.scoring import score_lake
 from depthstore.models.direction.study import fit_month
 from depthstore.models.direction.tables import ARM
 from depthstore.orchestration.build import build
 from depthstore.simulate import MinuteMarket, write_bybit, write_crypto_lake_books, write_tardis_snapshots
 from depthstore.times import Month
-from tests.models.direction.markets import ONE_CELL, PLANTED, VENUE, WALK, configure, load, study, table
+from tests.models.direction.markets import (
+    ONE_CELL,
+    PLANTED,
+    VENUE,
+    WALK,
+    configure,
+    load,
+    pass_checks,
+    study,
+    table,
+)
 
 SHORT = replace(PLANTED, start="2025-01-30T23:56:00Z", length="7m", depth=8)
 CELL = {"model": "logistic", "inputs": "features", "smoother": "raw", "history": 1, "horizon_ms": 500}
@@ -49,6 +60,17 @@ def test_honest_arms_find_a_planted_imbalance(planted):
     assert prompt.height == 32
     assert (prompt["ci_low"] > prompt["majority_rate"]).all()
     assert (prompt["markout_gross_bps_low"] > 0).all()
+
+
+def test_the_lagged_smoother_finds_an_imbalance_that_outlives_its_lag(tmp_path):
+    slow = replace(PLANTED, start="2025-01-30T23:30:00Z", length="60m", depth=8, activity=0.2)
+    settings = {
+        "smoothers": ["raw", "kalman", "savgol_lagged", "savgol_edge"],
+        "models": ["lightgbm"],
+        "rounds": 15,
+    }
+    scores = table(study(load(tmp_path, slow, **ONE_CELL | settings)), "scores").filter(test_set="last_day")
+    assert scores.height == 16 and (scores["balanced_ci_low"] > 0.5).all()
 
 
 def test_the_split_is_in_time_order_with_an_embargo(planted):
@@ -186,8 +208,8 @@ def test_a_days_tail_is_not_taken_for_the_last_day(tmp_path):
 
 def test_held_back_and_unchecked_days_stay_out(tmp_path):
     lake = load(tmp_path, SHORT, **ONE_CELL)
-    with pytest.raises(DepthstoreError, match="quality checks"):
-        fit_month(lake, Month(2025, 1))
+    assert fit_month(lake, Month(2025, 1)) == score_lake(lake) == []
+    assert "has not been through the quality checks" in statements(lake)
     days = list(lake.files("books"))
     assert table(study(lake), "predictions")["ts"].max().day == 31
     assert table(study(lake, held_back=days[1:]), "predictions")["ts"].max().day == 30
@@ -209,6 +231,7 @@ def test_build_redoes_only_what_is_stale(tmp_path):
     assert (table(lake, "scores")["markout_net_bps"] - net).to_list() == pytest.approx([8] * 4)
 
     ingest(lake, write_bybit(replace(SHORT, start="2025-03-05T00:00:00Z"), tmp_path / "march"), venue=VENUE)
+    pass_checks(lake)
     assert Plan(lake).months_to_fit() == {Month(2025, 3)}
     assert Plan(configure(tmp_path / "lake", **ONE_CELL, entry_latency_ms=200)).months_to_fit() == {
         Month(2025, 1),
