@@ -16,8 +16,8 @@ class QualitySettings(Section):
     # Past one of these, a day is held back.
     max_crossed_share: Share = 0.05
     max_malformed_share: Share = 0.0
-    max_replay_mismatches: int = Field(0, ge=0)
-    max_frozen_changes: int = Field(30, ge=0)
+    max_replay_mismatches: int = Field(default=0, ge=0)
+    max_frozen_changes: int = Field(default=30, ge=0)
     # Past one of these, there is a warning.
     min_complete_share: Share = 0.95
     min_coverage: Share = 0.95

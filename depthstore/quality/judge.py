@@ -29,7 +29,8 @@ def judge(
     lake: Lake, days: Iterable[Day] | None = None, progress: Callable[[str], None] = lambda line: None
 ) -> list[Day]:
     """Bring the verdicts on these days, or on all, up to date. Gives the days that needed it."""
-    among, done = None if days is None else set(days), set()
+    among = None if days is None else set(days)
+    done: set[Day] = set()
     # Another writer may commit new books, or an older verdict, meanwhile. So look again until settled.
     for _ in range(_ROUNDS):
         pending = pending_days(lake, among)

@@ -92,7 +92,7 @@ def _rebuild_days(lake: Lake, damaged: Sequence[Damage]) -> dict[Damage, str]:
         return reasons
     for key, files in days.items():
         try:
-            builder.update(without, lambda *other, key=key: other == key)  # type: ignore[misc]
+            builder.update(without, lambda *other, key=key: other == key)
         except DepthstoreError as error:
             reasons |= dict.fromkeys(files, str(error))
     return reasons

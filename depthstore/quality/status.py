@@ -148,9 +148,9 @@ class Status:
             spans[day[:2]].append(day.date)
         for table in JUDGED_TABLES:
             files = self.lake.files(table)
-            for instrument in {day[:2] for day in files}:
-                first, last = spans[instrument][0], spans[instrument][-1]
-                days = (Day(*instrument, first + timedelta(days=n)) for n in range((last - first).days + 1))
+            for venue, symbol in {day[:2] for day in files}:
+                first, last = spans[venue, symbol][0], spans[venue, symbol][-1]
+                days = (Day(venue, symbol, first + timedelta(days=n)) for n in range((last - first).days + 1))
                 yield from ((table, day) for day in days if day not in files or not files[day].rows)
 
 
