@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib
 import polars as pl
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 BLUE, ORANGE, GREEN, RED, GREY = "#1f6fb2", "#d9822b", "#2e8b6b", "#c0392b", "#8a929b"
 WIDTH = 10.0
@@ -19,7 +20,7 @@ _STYLE: Any = {
     "axes.titlesize": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(color=[BLUE, ORANGE, GREEN, RED, GREY]),
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, RED, GREY]),
     "legend.frameon": False,
     # A symbol with dollar signs is not a formula.
     "text.parse_math": False,

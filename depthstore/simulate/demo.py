@@ -14,11 +14,11 @@ from depthstore.simulate.ticks import TickMarket
 TICKS = TickMarket(start="2025-01-30T23:00:00Z", length="80m", imbalance_signal=0.6)
 SMALL_TICKS = replace(TICKS, start="2025-01-30T23:45:00Z", length="20m", depth=50, changes=20)
 MINUTES = MinuteMarket(
-    start=date(2024, 6, 1),
-    months=8,
-    persistence=0.85,
-    nonlinear_effect=0.6,
-    flow_effects={"SYNTHETICETH": 0.7},
+    start=date(2024, 8, 1),
+    months=6,
+    persistence=0.95,
+    nonlinear_effect=0.45,
+    flow_effects={"SYNTHETICETH": 0.6},
     price_drift=0.05,
     releases_a_month=400,
 )

@@ -102,7 +102,7 @@ class Market:
         """Whether each half-open span, shorter than a day, lies in part on a day that passes the test."""
         numbers = np.stack([starts, ends - 1]) // DAY
         passing = [number for number in np.unique(numbers) if test(self._day(number))]
-        return np.isin(numbers, passing).any(axis=0)
+        return np.isin(numbers[0], passing) | np.isin(numbers[1], passing)
 
     def _days(self, starts: np.ndarray, ends: np.ndarray) -> list[Day]:
         return [self._day(number) for number in np.unique(np.stack([starts, ends - 1]) // DAY)]

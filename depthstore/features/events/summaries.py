@@ -7,7 +7,7 @@ import pyarrow as pa
 from depthstore.features import book
 from depthstore.features.arrays import micros
 from depthstore.features.events.settings import PRE_MINUTES
-from depthstore.features.trades import signs
+from depthstore.features.trades import flow_before
 from depthstore.times import MINUTE
 
 LEVELS = 20
@@ -97,29 +97,6 @@ def taker_flow(trades: pl.DataFrame, times: np.ndarray) -> pl.DataFrame:
     """A row for each time, with what `FLOW_SUMMARIES` reads but the mid. No trades is zero volume."""
     whole, last = (flow_before(trades, times, minutes * MINUTE) for minutes in (PRE_MINUTES, 1))
     return pl.DataFrame(whole | {"signed_volume_1m": last["signed_volume"]}, nan_to_null=True)
-
-
-def flow_before(trades: pl.DataFrame, ends: np.ndarray, width: int) -> dict[str, np.ndarray]:
-    first, last = np.searchsorted(micros(trades), [ends - width, ends])
-    count, edges = last - first, np.column_stack([first, last]).ravel()
-
-    def total(values: np.ndarray) -> np.ndarray:
-        return np.where(count > 0, np.add.reduceat(np.append(values, 0.0), edges)[::2], 0.0)
-
-    price, size, sign = trades["price"].to_numpy(), trades["size"].to_numpy(), signs(trades)
-    weight = np.where((trades["size_unit"] == "quote").to_numpy(), size / price, size)
-    volume, signed, padded = total(size), total(size * sign), np.append(price, np.nan)
-    closing = np.where(count > 0, padded[last - 1], np.nan)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return {
-            "trade_count": count,
-            "volume": volume,
-            "signed_volume": signed,
-            "volume_imbalance": signed / volume,
-            "count_imbalance": total(sign) / count,
-            "vwap": total(price * weight) / total(weight),
-            "trade_return": np.log(closing / padded[first]),
-        }
 
 
 def _within(rows: pl.DataFrame, clock: str, starts: np.ndarray, ends: np.ndarray) -> pl.DataFrame:

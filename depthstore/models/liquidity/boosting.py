@@ -133,10 +133,10 @@ def _fill(histogram: np.ndarray, grouped: np.ndarray, pulls: np.ndarray, rows: n
         for i in range(len(rows)):
             row = rows[i]
             for lane in range(LANES):
-                _add_four(part, lane * (BINS + 1) + bins[row, lane], pulls, row)  # type: ignore[call-arg]
+                _add_four(part, lane * (BINS + 1) + bins[row, lane], pulls, row)
         for i in range(BINS):
             for lane in range(LANES):
-                _add_four(part, lane * (BINS + 1) + i + 1, part, lane * (BINS + 1) + i)  # type: ignore[call-arg]
+                _add_four(part, lane * (BINS + 1) + i + 1, part, lane * (BINS + 1) + i)
 
 
 @inlined
@@ -197,7 +197,9 @@ def _pull(odds: np.ndarray, labels: np.ndarray, pulls: np.ndarray) -> None:
 
 
 @kernel
-def _boost(grouped: np.ndarray, labels: np.ndarray, trees: Trees, work: _Work, rate: float, l2: float) -> None:
+def _boost(
+    grouped: np.ndarray, labels: np.ndarray, trees: Trees, work: _Work, rate: float, l2: float
+) -> None:
     splits, histograms, sums = trees.feature.shape[1], work.histograms, work.sums
     order, starts, held = work.order[0], work.places[0], work.places[1]
     for tree in range(len(trees.value)):

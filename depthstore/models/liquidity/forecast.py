@@ -47,7 +47,7 @@ def forecast(
     layer = _checked(plan, venue, symbol, horizon, model)
     micros = [to_micros(instant(each, "at")) for each in ([at] if isinstance(at, str | datetime) else at)]
     asked = pl.DataFrame({"ts": pl.Series(micros, dtype=pl.Int64).cast(TIME)})
-    answers = [pl.DataFrame(schema={"ts": TIME, **_ANSWER})]  # type: ignore[dict-item]
+    answers = [pl.DataFrame(schema={"ts": TIME, **_ANSWER})]
     for (month,), part in (
         asked.unique().sort("ts").group_by(pl.col("ts").dt.strftime("%Y-%m").alias("month"))
     ):

@@ -34,7 +34,7 @@ class FitSettings(Section):
     logit_l2: float = Field(1.0, gt=0, le=1e6)
     min_training_windows: int = Field(200, ge=10)
     seed: int = Field(0, ge=0, lt=2**32)
-    tree: TreeSettings = Field(default_factory=TreeSettings)
+    tree: TreeSettings = Field(default_factory=lambda: TreeSettings.model_validate({}))
     layers: dict[Annotated[str, Field(pattern=r"^\w+$")], LayerSettings] = Field(default_factory=dict)
 
 

@@ -1,3 +1,3 @@
 """The parts of the report. Each module has `section(lake) -> Section`."""
 
-NAMES: tuple[str, ...] = ("direction",)
+NAMES = ("coverage", "liquidity", "direction")

@@ -1,0 +1,110 @@
+"""The liquidity study at the article's size, and its shuffle nulls against a plain scikit-learn loop."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, cpu_count, delayed
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from benchmarks.harness import Figure
+from benchmarks.minute_lake import minute_lake, with_settings
+from depthstore.features.events.measures import SUMMARIES, update_measures
+from depthstore.lake import Lake
+from depthstore.models.liquidity import study
+from depthstore.models.liquidity.fold import Fold
+from depthstore.models.liquidity.layers import ladder
+from depthstore.models.liquidity.nulls import Null
+from depthstore.models.liquidity.provenance import Plan, months_of
+from depthstore.simulate import MinuteMarket
+from depthstore.times import Month
+
+ARTICLE_SIZE = MinuteMarket(
+    start=date(2023, 1, 1),
+    months=41,
+    persistence=0.9,
+    nonlinear_effect=0.3,
+    flow_effects={"SYNTHETICETH": 0.3},
+    price_drift=0.05,
+    trades_a_minute=2,
+    releases_a_month=326,
+)
+QUICK = replace(ARTICLE_SIZE, months=3)
+
+
+def run(work: Path, quick: bool) -> Iterator[Figure]:
+    lake = minute_lake(work, QUICK if quick else ARTICLE_SIZE, "[liquidity]\nshuffles = 1\n")
+    measuring = seconds_of(lambda: update_measures(lake, lambda month: True))
+    months = sorted(months_of(Plan(lake).folds))
+    fitting = seconds_of(lambda: [study.update_folds(lake, month) for month in months])
+    for month in months:
+        study.update_nulls(lake, month)
+    scoring = seconds_of(lambda: study.update_scores(lake))
+    windows = sum(stored.rows for stored in lake.files(SUMMARIES.name).values())
+    size = f"{len(months) - 1} folds, {windows:,} windows, two symbols, synthetic"
+    yield Figure(
+        "Event windows, summaries and outcomes", measuring, note=f"{len(months)} months of minute books"
+    )
+    yield Figure("Fit and test every fold", fitting)
+    yield Figure("Scores and bootstrap intervals", scoring)
+    yield Figure("Liquidity study but the shuffles, in one process", measuring + fitting + scoring, note=size)
+
+    shuffles, middle = 4 if quick else 64, months[(len(months) + 1) // 2]
+    lake = with_settings(lake, f"[liquidity]\nshuffles = {shuffles}\n")
+    note = f"fold {months.index(middle)} of {len(months) - 1}, both symbols and horizons, {cpu_count()} cores"
+    yield Figure(
+        f"All nulls of the middle fold, {shuffles} shuffles",
+        seconds_of(lambda: study.update_nulls(lake, middle)),
+        note=note,
+    )
+    yield from _against_scikit_learn(lake, middle, shuffles)
+
+
+def seconds_of(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _against_scikit_learn(lake: Lake, month: Month, shuffles: int) -> Iterator[Figure]:
+    plan = Plan(lake)
+    symbol = plan.folds[-1].symbol
+    windows = study.usable_windows(lake, [key for key in plan.folds if key.symbol == symbol])
+    fold, layer = Fold(windows.filter(horizon="5m"), month, plan.settings), ladder(plan.settings)["tree_flow"]
+    start = time.perf_counter()
+    null = Null(fold, layer, "state", symbol)
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        ours = np.array(list(pool.map(null.probabilities, range(shuffles))))
+    seconds = time.perf_counter() - start
+    yield Figure(f"The flow null of that fold, {null.split:,} training rows", seconds)
+
+    inputs, labels = layer.matrix(null.windows), fold.train["label"].to_numpy()
+    jobs = [(inputs, labels, null.added, null.shuffler.donors(shuffle)) for shuffle in range(shuffles)]
+    with Parallel(cpu_count()) as parallel:
+        parallel(delayed(refit)(*job) for job in jobs[: 2 * cpu_count()])
+        for name, loop in (
+            ("a scikit-learn loop", lambda: [refit(*job) for job in jobs]),
+            (
+                "scikit-learn in a warm process for each core",
+                lambda: parallel(delayed(refit)(*job) for job in jobs),
+            ),
+        ):
+            start = time.perf_counter()
+            difference = np.abs(np.array(loop()) - ours).max()
+            theirs = time.perf_counter() - start
+            note = f"{theirs / seconds:.1f} times as long; probabilities differ by at most {difference:.0e}"
+            yield Figure(f"The same, {name}", theirs, note=note)
+
+
+def refit(inputs: np.ndarray, labels: np.ndarray, added: list[int], donors: np.ndarray) -> np.ndarray:
+    """One shuffle as scikit-learn does it. The rows beyond the labels are the test month's."""
+    shuffled = inputs.copy()
+    shuffled[:, added] = inputs[donors][:, added]
+    tree = HistGradientBoostingClassifier(
+        max_depth=3, max_iter=60, learning_rate=0.05, l2_regularization=1.0, early_stopping=False
+    )
+    return tree.fit(shuffled[: len(labels)], labels).predict_proba(shuffled[len(labels) :])

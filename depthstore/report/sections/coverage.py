@@ -1,0 +1,130 @@
+"""Which days the lake holds, which it holds back, and how complete their books are."""
+
+import polars as pl
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.patches import Patch
+
+from depthstore.lake import Lake
+from depthstore.lake.market import GAPS
+from depthstore.lake.verdicts import Verdicts
+from depthstore.quality.checks import LEVELS
+from depthstore.quality.results import LEVEL_COMPLETENESS, QUALITY_RESULTS
+from depthstore.report.blocks import BLUE, GREEN, GREY, ORANGE, RED, Block, Chart, Notice, Rows, Section
+
+_INSTRUMENT = ("venue", "symbol")
+_COLOURS = {
+    "books and trades": BLUE,
+    "books only": GREEN,
+    "trades only": ORANGE,
+    "no rows": GREY,
+    "held back": RED,
+}
+
+
+def section(lake: Lake) -> Section:
+    verdicts = Verdicts(lake)
+    days = _days(lake, verdicts)
+    if days.is_empty():
+        return Section(
+            "Coverage", [Notice("The lake has no books or trades. Add some with `depthstore ingest`.")]
+        )
+    blocks: list[Block] = [_calendar(days), _totals(lake, days), *_completeness(lake), *_failures(lake)]
+    if unjudged := len(verdicts.unjudged()):
+        blocks.insert(
+            0, Notice(f"{unjudged:,} instrument-days have not been checked. Run `depthstore build`.")
+        )
+    return Section("Coverage", blocks)
+
+
+def _days(lake: Lake, verdicts: Verdicts) -> pl.DataFrame:
+    tables = [lake.files(name) for name in ("books", "trades")]
+    rows = [
+        (*day, *(files[day].rows if day in files else 0 for files in tables), verdicts.is_held_back(day))
+        for day in verdicts.days()
+    ]
+    return pl.DataFrame(rows, [*_INSTRUMENT, "date", "books", "trades", "held_back"], orient="row")
+
+
+def _calendar(days: pl.DataFrame) -> Chart:
+    books, trades = pl.col("books") > 0, pl.col("trades") > 0
+    status = (
+        pl.when("held_back")
+        .then(4)
+        .when(books & trades)
+        .then(0)
+        .when(books)
+        .then(1)
+        .when(trades)
+        .then(2)
+        .otherwise(3)
+    )
+    run = (pl.col("date").cast(pl.Int32) - pl.int_range(pl.len())).alias("run")
+    instruments = days.with_columns(status=status).partition_by(_INSTRUMENT, as_dict=True)
+    chart = Chart("Instrument-days in the lake. A blank is a day with no data.")
+    with chart.drawing(0.75 + 0.25 * len(instruments)) as figure:
+        axes, colours = figure.subplots(), list(_COLOURS.values())
+        for row, part in enumerate(instruments.values()):
+            runs = part.group_by("status", run, maintain_order=True).agg(pl.col("date").min(), pl.len())
+            for kind, _, first, length in runs.iter_rows():
+                axes.barh(row, length, 0.7, left=date2num(first), color=colours[kind])
+        axes.set_yticks(range(len(instruments)), [" ".join(key) for key in instruments])
+        axes.invert_yaxis()
+        axes.xaxis.set_major_locator(locator := AutoDateLocator())
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        patches = [Patch(color=colour, label=name) for name, colour in _COLOURS.items()]
+        figure.legend(handles=patches, loc="outside upper right", ncols=len(patches))
+    return chart
+
+
+def _totals(lake: Lake, days: pl.DataFrame) -> Rows:
+    length = (pl.col("end_at") - pl.col("start_at")).dt.total_microseconds().sum() / 1e6
+    gaps = (
+        lake.scan(GAPS)
+        .group_by(_INSTRUMENT)
+        .agg(pl.len().alias("gaps"), length.alias("gap seconds"))
+        .collect()
+    )
+    date = pl.col("date")
+    totals = days.group_by(_INSTRUMENT, maintain_order=True).agg(
+        date.min().alias("first"),
+        date.max().alias("last"),
+        pl.len().alias("days"),
+        ((date.max() - date.min()).dt.total_days() + 1 - pl.len()).alias("missing"),
+        pl.col("held_back").sum().alias("held back"),
+        pl.col("books", "trades").sum(),
+    )
+    totals = totals.join(gaps, _INSTRUMENT, "left", maintain_order="left").fill_null(0)
+    return Rows(totals, formats={"gap seconds": ",.1f"})
+
+
+def _completeness(lake: Lake) -> list[Block]:
+    names = {f"levels_{k}": f"{k} levels" for k in LEVELS} | {"levels_full": "the source's full depth"}
+    books = pl.col("books")
+    shares = [
+        ((pl.col(column) * books).sum() / books.filter(pl.col(column).is_not_null()).sum())
+        .fill_nan(None)
+        .alias(name)
+        for column, name in names.items()
+    ]
+    rows = lake.scan(LEVEL_COMPLETENESS).group_by(_INSTRUMENT).agg(shares).sort(_INSTRUMENT).collect()
+    caption = "Completeness: the share of books with so many levels on both sides."
+    return [Rows(rows, caption, dict.fromkeys(names.values(), ".1%"))] if len(rows) else []
+
+
+def _failures(lake: Lake) -> list[Block]:
+    check = [*_INSTRUMENT, "table_name", "check_name", "severity"]
+    failed = (
+        lake.scan(QUALITY_RESULTS)
+        .filter(~pl.col("passed"))
+        .group_by(check)
+        .agg(
+            days=pl.len(),
+            accepted=pl.col("accepted").sum(),
+            first=pl.col("date").min(),
+            last=pl.col("date").max(),
+        )
+        .sort(check)
+        .collect()
+    )
+    caption = f"Failed quality checks ({failed['days'].sum():,}). An error holds its day back unless it is accepted."
+    return [Rows(failed, caption, folded=True)] if len(failed) else []

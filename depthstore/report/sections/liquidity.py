@@ -1,0 +1,137 @@
+"""The liquidity-state study."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from depthstore.features.events.measures import EXCLUSIONS
+from depthstore.features.events.windows import EVENT_MATCHING, matching_warnings
+from depthstore.lake import Lake, Table
+from depthstore.models.liquidity import tables
+from depthstore.models.liquidity.provenance import Plan
+from depthstore.models.liquidity.scores import ALL, FLOW_CELL
+from depthstore.report import liquidity_charts as charts
+from depthstore.report.blocks import Block, Heading, Notice, Rows, Section, Text
+from depthstore.report.liquidity_article import comparison
+
+TITLE = "Liquidity states"
+_LOPSIDED = 0.9
+_GATE = ["n", "joint_gain", "ci_low", "ci_high", "null_p95", "p_value", "admitted"]
+
+
+def section(lake: Lake) -> Section:
+    plan = Plan(lake)
+    if not lake.files(tables.SCORES.name):
+        return Section(
+            TITLE,
+            [
+                Notice(
+                    "The study has not been built. Ingest books and a calendar, then run `depthstore build`."
+                )
+            ],
+        )
+    if not plan.scores_are_current():
+        return Section(
+            TITLE,
+            [Notice("Data or settings have changed since the study was built. Run `depthstore build`.")],
+        )
+    scores = lake.scan(tables.SCORES).collect()
+    blocks: list[Block] = []
+    for (venue,), cells in scores.partition_by("venue", as_dict=True).items():
+        blocks += _venue(plan, str(venue), cells)
+    return Section(TITLE, [*_introduction(scores), *blocks, *_windows(lake), *_notes(lake)])
+
+
+def _introduction(scores: pl.DataFrame) -> Iterator[Block]:
+    if scores.is_empty():
+        yield Notice("There is too little data for any score. What is missing is listed below.")
+        return
+    yield Text(
+        "Does the book's state before a scheduled release (calm, mixed or stressed) predict its state after it? A "
+        "joint gain is the mean of the gains in log-loss and Brier score on months that the model never saw. A layer "
+        "is admitted when its interval is above zero and its gain is above the 95th percentile of its shuffle null."
+    )
+
+
+def _venue(plan: Plan, venue: str, scores: pl.DataFrame) -> Iterator[Block]:
+    def stored(table: Table) -> pl.LazyFrame:
+        keys = [key for key in plan.finished if key.venue == venue and key.symbol in scores["symbol"]]
+        return plan.lake.scan(table, keys if table.partition_by else None).filter(venue=venue)
+
+    level = f"{plan.settings.interval:.0%}"
+    yield Heading(f"The ladder of gains: {venue}")
+    yield charts.ladder(scores, level)
+    more = ["month_ci_low", "month_ci_high", "nll_gain", "brier_gain", "accuracy", "majority_rate"]
+    for panel, name in (("events", "event windows"), (ALL, "the full panel of events and controls")):
+        rows = scores.filter(panel=panel, regime=ALL).select(
+            "symbol", "horizon", "model", "baseline", *_GATE, *more
+        )
+        yield Rows(rows, f"Scores by symbol on {name}", {"p_value": ".3f"}, folded=True)
+    yield from _flow(plan, scores, level)
+    if len(counts := stored(tables.TRANSITIONS).collect()):
+        yield Heading("Transitions")
+        yield charts.transitions(counts)
+        yield Heading("Calibration")
+        models = [model for model, _ in charts.HEADLINE]
+        yield charts.calibration(stored(tables.PREDICTIONS).filter(pl.col("model").is_in(models)).collect())
+        yield Heading("Fold by fold")
+        yield charts.fold_gains(stored(tables.FOLD_SCORES).collect())
+        yield from _flags(stored(tables.CUTS).collect())
+    yield from comparison(scores, plan.lake.synthetic)
+
+
+def _flow(plan: Plan, scores: pl.DataFrame, level: str) -> Iterator[Block]:
+    cells, shuffles = scores.filter(FLOW_CELL), plan.settings.shuffles
+    family = cells.filter(panel=ALL)
+    floor = f"Each null has {shuffles} shuffles, which cannot give a p-value under 1/{shuffles + 1}."
+    if family.is_empty():
+        yield Text(floor)
+        return
+    yield Heading("Trade flow on top of the book")
+    yield charts.flow(scores, level)
+    yield Text(
+        f"{family['admitted'].sum()} of these {len(family)} cells are admitted, {family['admitted_hour'].sum()} under "
+        f"the stricter null, and {family['discovery'].sum()} have a Benjamini-Hochberg q-value of at most "
+        f"{plan.settings.false_discovery_rate:g}. {floor}"
+    )
+    stricter = ["q_value", "null_p95_hour", "admitted_hour", "permutable_hour"]
+    rows = cells.sort("panel", "symbol", "horizon", "regime").select(
+        "panel", "symbol", "horizon", "regime", *_GATE, *stricter
+    )
+    yield Rows(
+        rows, "The flow cells", dict.fromkeys(("p_value", "q_value", "permutable_hour"), ".3f"), folded=True
+    )
+
+
+def _flags(cuts: pl.DataFrame) -> Iterator[Block]:
+    yield charts.flag_shares(cuts)
+    lopsided = cuts.filter(~pl.col("test_share").is_between(1 - _LOPSIDED, _LOPSIDED), horizon="5m")
+    for symbol, descriptor, folds in (
+        lopsided.group_by("symbol", "descriptor", maintain_order=True).len().iter_rows()
+    ):
+        yield Notice(
+            f"{symbol}: in {folds} of the folds, {descriptor} flags over {_LOPSIDED:.0%} or under {1 - _LOPSIDED:.0%} "
+            "of the windows. There the state partly says which month it is, so judge it against recent_marginal."
+        )
+
+
+def _windows(lake: Lake) -> Iterator[Block]:
+    months = lake.scan(EVENT_MATCHING).collect()
+    if months.is_empty():
+        return
+    events, unmatched, controls = (int(months[name].sum()) for name in ("events", "unmatched", "controls"))
+    yield Heading("Windows")
+    yield Text(
+        f"The calendar gives {events:,} event windows and {controls:,} controls. {unmatched:,} events "
+        f"({unmatched / events:.1%}) have no control: their slot is busy in later weeks, or the calendar ends."
+    )
+    yield from map(Notice, matching_warnings(lake))
+    reason = ["venue", "symbol", "horizon", "reason"]
+    left_out = lake.scan(EXCLUSIONS).group_by(reason).agg(windows=pl.len()).sort(reason).collect()
+    if len(left_out):
+        yield Rows(left_out, "Windows left out of the months that have books, by reason.")
+
+
+def _notes(lake: Lake) -> Iterator[Block]:
+    for venue, symbol, note in lake.scan(tables.NOTES).collect().iter_rows():
+        yield Notice(note if symbol == ALL else f"{venue} {symbol}: {note}")

@@ -1,0 +1,187 @@
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from benchmarks.minute_lake import VENUE, put
+from depthstore import FeatureStore
+from depthstore.errors import DepthstoreError
+from depthstore.features.events.inputs import WindowInputs
+from depthstore.features.events.market import Market
+from depthstore.features.events.measures import stale_measures, update_measures
+from depthstore.ingest.pipeline import ingest
+from depthstore.lake import Day
+from depthstore.lake.market import TRADES, books_table
+from depthstore.lake.verdicts import HELD_BACK, Verdicts
+from depthstore.times import DAY, MINUTE, SECOND, day_of, instant, to_micros
+
+SYMBOL = "SYNTHETICBTC"
+RELEASE, MONTH_END = (to_micros(instant(at)) for at in ("2024-01-05 14:30", "2024-02-01"))
+
+
+def books(ts, bid_size, ask_size=200.0, bid=99_995.0, ask=100_005.0):
+    """All of a side's size is on its best level."""
+    return pl.DataFrame(
+        {"ts": ts, "bid_price_1": bid, "ask_price_1": ask, "bid_size_1": bid_size, "ask_size_1": ask_size}
+    )
+
+
+def store(lake, rows, table=None):
+    arrival = pl.col("available_at" if "available_at" in rows else "ts")
+    for (number,), part in rows.group_by((arrival // DAY).alias("day")):
+        put(lake, table or books_table(20), Day(VENUE, SYMBOL, day_of(number * DAY)), part)
+
+
+def market(lake, *times):
+    return Market(WindowInputs(lake), VENUE, SYMBOL, np.array(times), 5)
+
+
+def numbered(centre):
+    """A book a minute whose depth is 1,000 plus its minutes from the centre."""
+    minutes = np.arange(-10, 11)
+    return books(centre + minutes * MINUTE, 800.0 + minutes)
+
+
+@pytest.mark.parametrize("sizes", [(800.0, 200.0), (200.0, 800.0)])
+def test_the_articles_spread_and_imbalance(lake, sizes):
+    store(lake, books(RELEASE - np.arange(5, 0, -1) * MINUTE, *sizes))
+    assert market(lake, RELEASE).before().select("spread_5m", "abs_imbalance_5m", "depth_5m").row(0) == (
+        0.0001,
+        0.6,
+        1000,
+    )
+
+
+@pytest.mark.parametrize("at", [RELEASE, MONTH_END, MONTH_END - 2 * MINUTE, MONTH_END + 3 * MINUTE])
+def test_the_snapshot_at_the_release_is_in_the_label_and_not_the_features(lake, at):
+    store(lake, numbered(at))
+    around = market(lake, at)
+    assert around.before().select("books", "depth_1m", "depth_3m", "depth_5m").row(0) == (5, 999, 998, 997)
+    assert around.after(1).select("books", "post_depth").row(0) == (1, 1000)
+    assert around.after(5).select("books", "post_depth", pl.col("available_at").dt.epoch("us")).row(0) == (
+        5,
+        1002,
+        at + 5 * MINUTE,
+    )
+
+
+def test_a_book_that_arrives_after_the_release_is_no_feature(lake):
+    store(lake, numbered(RELEASE).with_columns(available_at=pl.col("ts") + 70 * SECOND))
+    around = market(lake, RELEASE)
+    assert around.before()["depth_1m"][0] == 998
+    assert around.after(1).select("post_depth", pl.col("available_at").dt.epoch("us")).row(0) == (
+        1000,
+        RELEASE + 70 * SECOND,
+    )
+
+
+def test_dense_books_give_what_their_minute_snapshots_do(lake):
+    rng, ts = np.random.default_rng(0), MONTH_END + np.arange(-900, 900) * SECOND
+    dense = books(ts, rng.uniform(1, 900, len(ts)), bid=rng.uniform(99_990, 100_000, len(ts)))
+    found = []
+    for rows in (dense, dense.gather_every(60)):
+        store(lake, rows.with_columns(available_at=pl.col("ts") + 2 * SECOND))
+        around = market(lake, MONTH_END - 3 * MINUTE, MONTH_END + 40 * SECOND)
+        found.append((around.before(), around.after(5)))
+    assert found[0][0]["books"].to_list() == [5, 5]
+    for one, other in zip(*found, strict=True):
+        assert_frame_equal(one, other, check_exact=True)
+
+
+def test_a_constant_spread_ties_at_every_scale(lake):
+    store(lake, numbered(RELEASE).with_columns(bid_price_1=64_123.4, ask_price_1=64_123.5))
+    around = market(lake, RELEASE)
+    spreads = [
+        *around.before().select("^spread_.*$").row(0),
+        *(around.after(h)["post_spread"][0] for h in (1, 5)),
+    ]
+    assert len(set(spreads)) == 1
+
+
+def test_flow_and_price_summaries_by_hand(lake):
+    mids = np.array([100.0, 100.0, 101.0, 101.0, 100.0])
+    store(lake, books(RELEASE - np.arange(5, 0, -1) * MINUTE, 1.0, bid=mids - 0.5, ask=mids + 0.5))
+    trades = {
+        "ts": RELEASE + np.array([-400, -300, -200, -30, 0]) * SECOND,
+        "side": ["sell", "buy", "buy", "sell", "buy"],
+        "price": [90.0, 100.0, 102.0, 101.0, 150.0],
+        "size": [50.0, 1.0, 2.0, 1.0, 50.0],
+        "size_unit": "base",
+    }
+    store(lake, pl.DataFrame(trades), TRADES)
+    around = market(lake, RELEASE, RELEASE + 6 * MINUTE, RELEASE + 60 * MINUTE).before()
+    expected = {
+        "signed_volume_1m": -1,
+        "signed_volume_5m": 2,
+        "volume_imbalance_5m": 0.5,
+        "count_imbalance_5m": 1 / 3,
+        "trade_count_5m": 3,
+        "volume_5m": 4,
+        "vwap_bps_5m": 125,
+        "return_bps_5m": np.log(1.01) * 1e4,
+        "mid_change_bps_1m": -1e4 / 101,
+        "mid_change_bps_5m": 0,
+        "volatility_bps_5m": np.hypot(100, 1e4 / 101),
+    }
+    assert around.select(list(expected)).row(0, named=True) == pytest.approx(expected)
+    assert around["volume_5m"].to_list() == [4, 0, None]
+
+
+def test_windows_are_stored_or_counted_by_reason(lake, tmp_path):
+    times = ["01-05T14:30", "01-06T14:30", "01-07T14:30", "01-08T14:30", "01-09T14:30", "01-31T23:58"]
+    (tmp_path / "c.csv").write_text(
+        "time,country,name,importance\n" + "".join(f"2024-{at}:00Z,US,Report,low\n" for at in times)
+    )
+    lake.storage.put("depthstore.toml", b"[events]\ncontrols = 0\n")
+    lake = type(lake)(lake.address)
+    ingest(lake, [tmp_path / "c.csv"])
+    for rows in (
+        numbered(RELEASE),
+        numbered(RELEASE + DAY)[7:],
+        numbered(RELEASE + 2 * DAY)[:13],
+        numbered(RELEASE + 3 * DAY),
+        numbered(RELEASE + 4 * DAY).with_columns(source_depth=5),
+        numbered(MONTH_END - 2 * MINUTE),
+    ):
+        store(lake, rows)
+
+    def hold_back(held):
+        day, failure = (
+            Day(VENUE, SYMBOL, held),
+            pl.DataFrame({name: ["x"] for name in HELD_BACK.schema.names}),
+        )
+        lake.commit(HELD_BACK, [lake.stage(HELD_BACK, day, Verdicts(lake).provenance(day), failure)])
+        assert update_measures(lake, lambda month: True) == 1
+        assert not stale_measures(WindowInputs(lake))
+        return (
+            lake.scan("event_exclusions")
+            .select(pl.col("window_id").str.slice(10, 4), "horizon", "reason")
+            .collect()
+            .rows()
+        )
+
+    assert hold_back(date(2024, 1, 8)) == [
+        ("0106", "1m", "few_books_before"),
+        ("0106", "5m", "few_books_before"),
+        ("0107", "5m", "few_books_after"),
+        ("0108", "1m", "held_back"),
+        ("0108", "5m", "held_back"),
+        ("0109", "1m", "few_books_before"),
+        ("0109", "5m", "few_books_before"),
+    ]
+    assert hold_back(date(2024, 2, 1))[-2:] == [
+        ("0109", "5m", "few_books_before"),
+        ("0131", "5m", "held_back"),
+    ]
+
+    features = FeatureStore(lake.address)
+    joined = "from features.event_summaries s join labels.event_outcomes o using (venue, symbol, window_id)"
+    assert features.sql(f"select count(*), bool_and(o.available_at > s.available_at) {joined}").row(0) == (
+        4,
+        True,
+    )
+    with pytest.raises(DepthstoreError, match="event_outcomes"):
+        requests = pl.DataFrame({"venue": VENUE, "symbol": SYMBOL, "ts": [instant("2024-01-05 14:40")]})
+        features.get_features(requests, ["event_outcomes:post_depth"])

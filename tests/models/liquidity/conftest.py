@@ -1,0 +1,31 @@
+import shutil
+from datetime import date
+
+import pytest
+
+from benchmarks.minute_lake import minute_lake, run_study
+from depthstore.lake import Lake
+from depthstore.simulate import MinuteMarket
+
+PLANTED = MinuteMarket(
+    start=date(2024, 1, 18),
+    days=48,
+    persistence=0.95,
+    nonlinear_effect=0.7,
+    flow_effects={"SYNTHETICETH": 0.8},
+    trades_a_minute=1,
+    releases_a_month=1200,
+)
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory):
+    """A built study of January to March. Tests that write take `copied`."""
+    lake = minute_lake(tmp_path_factory.mktemp("planted"), PLANTED, "[liquidity]\nshuffles = 5\n")
+    run_study(lake)
+    return lake
+
+
+@pytest.fixture
+def copied(planted, tmp_path):
+    return Lake(shutil.copytree(planted.address, tmp_path / "lake"))

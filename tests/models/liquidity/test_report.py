@@ -1,0 +1,29 @@
+import base64
+import re
+from xml.etree import ElementTree
+
+from benchmarks.minute_lake import with_settings
+from depthstore.report.page import render
+
+
+def test_the_report_has_the_whole_study_and_loads_nothing(planted):
+    page = render(planted)
+    for words in (
+        "Synthetic data",
+        "ladder of gains",
+        "Transitions",
+        "Calibration",
+        "Different data",
+        "under 1/6",
+        "have no control",
+    ):
+        assert words in page
+    links = re.findall(r'(?:src|href)="([^"]*)"', page)
+    pictures = [link.partition(",")[2] for link in links if not link.startswith("#")]
+    assert len(pictures) == 7 and "<script" not in page
+    assert all(ElementTree.fromstring(base64.b64decode(each)).tag.endswith("svg") for each in pictures)
+
+
+def test_stale_scores_are_not_shown(copied):
+    page = render(with_settings(copied, "[liquidity]\nseed = 1\n"))
+    assert "have changed since the study was built" in page and "ladder of gains" not in page
