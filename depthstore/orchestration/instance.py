@@ -66,11 +66,14 @@ def dagster_home(lake: Lake) -> Path:
 
 
 def build_instance(home: Path) -> dg.DagsterInstance:
-    runs = {"base_dir": str(home / "history" / "runs")}
-    event_log = {
-        "event_log_storage": {"module": f"{_PACKAGE}.history", "class": "OpenEventLog", "config": runs}
+    """With less spent on each run: capturing what assets print would start four processes for it."""
+    overrides = {
+        "compute_logs": _plugin("dagster._core.storage.noop_compute_log_manager.NoOpComputeLogManager")
     }
-    return dg.DagsterInstance.local_temp(str(home), overrides=None if in_cluster() else event_log)
+    if not in_cluster():
+        runs = str(home / "history" / "runs")
+        overrides["event_log_storage"] = _plugin(f"{_PACKAGE}.history.OpenEventLog", base_dir=runs)
+    return dg.DagsterInstance.local_temp(str(home), overrides=overrides)
 
 
 @contextmanager
@@ -90,19 +93,20 @@ def _settings(lake: Lake) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},
-        "concurrency": {"runs": {"max_concurrent_runs": workers(lake)}},
-        "run_launcher": {"module": f"{_PACKAGE}.liveness", "class": "LocalLauncher"},
+        "run_queue": {"max_concurrent_runs": workers(lake), "dequeue_interval_seconds": 1},
+        "run_launcher": _plugin(f"{_PACKAGE}.liveness.LocalLauncher"),
         "run_monitoring": {"enabled": True, "poll_interval_seconds": 5, "start_timeout_seconds": 600},
         # Only a run that died is tried again: an asset that failed would fail again.
         "run_retries": {"enabled": True, "max_retries": 3, "retry_on_asset_or_op_failure": False},
         "retention": {"sensor": {"purge_after_days": {"skipped": 1}}},
     }
     if in_cluster():
-        redis = {"broker": {"env": REDIS}, "backend": {"env": REDIS}}
-        settings["run_launcher"] = {
-            "module": f"{_PACKAGE}.cluster",
-            "class": "ClusterLauncher",
-            "config": redis,
-        }
+        redis = {"env": REDIS}
+        settings["run_launcher"] = _plugin(f"{_PACKAGE}.cluster.ClusterLauncher", broker=redis, backend=redis)
         settings["storage"] = {"postgres": {"postgres_url": {"env": POSTGRES}}}
     return settings
+
+
+def _plugin(name: str, **config: Any) -> dict[str, Any]:
+    module, _, kind = name.rpartition(".")
+    return {"module": module, "class": kind, "config": config}

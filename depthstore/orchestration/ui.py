@@ -1,4 +1,4 @@
-"""Dagster's web server and daemon for one lake, on loopback."""
+"""Dagster's web server, daemon and code server for one lake, on loopback."""
 
 import json
 import os
@@ -6,9 +6,10 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -19,71 +20,88 @@ from depthstore.orchestration.graph import load_steps
 from depthstore.orchestration.instance import dagster_home
 
 HOST = "127.0.0.1"
-LOCATION = "depthstore"
-_STOP_SECONDS = 20
+_STOP_SECONDS = 10
 
 
 def serve(lake: Lake, port: int, announce: Callable[[str], None]) -> None:
     """Until interrupted. `announce` is given the address once the web server answers."""
     load_steps(lake)  # A mistake in the settings or in a view is easier to read here than in the UI.
     home = dagster_home(lake)
+    with (
+        _only_one(lake, home, port),
+        tempfile.TemporaryDirectory() as private,
+        _Servers(lake, home) as servers,
+    ):
+        code, workspace = Path(private, "code"), Path(private, "workspace.yaml")
+        location = {"socket": str(code), "location_name": "depthstore"}
+        workspace.write_text(json.dumps({"load_from": [{"grpc_server": location}]}))
+        servers.start("dagster", "code-server", "start", "--socket", code, "-m", f"{__package__}.definitions")
+        servers.wait_until(code.exists)
+        servers.start(f"{__package__}.daemon", "run", "--workspace", workspace)
+        servers.start("dagster_webserver", "--workspace", workspace, "--host", HOST, "--port", port)
+        servers.wait_until(lambda: _answers(port))
+        announce(f"http://{HOST}:{port}")
+        servers.wait_until(lambda: False)
+
+
+class _Servers(ExitStack):
+    """A process group that ends with this process, however that ends."""
+
+    def __init__(self, lake: Lake, home: Path) -> None:
+        super().__init__()
+        self._environment = os.environ | {"DAGSTER_HOME": str(home), "DEPTHSTORE_LAKE": lake.address}
+        self._log = self.enter_context((home / "ui.log").open("w"))
+        self._running: list[subprocess.Popen] = []
+        # Its `read` returns when our end of the pipe closes.
+        script = f"trap '' TERM; read _; kill -TERM 0; sleep {_STOP_SECONDS}; kill -KILL 0"
+        self._guard = subprocess.Popen(
+            ["sh", "-c", script], stdin=subprocess.PIPE, stdout=self._log, stderr=self._log, process_group=0
+        )
+        self.callback(self._stop)
+
+    def start(self, module: str, *arguments: object) -> None:
+        server = subprocess.Popen(
+            [sys.executable, "-m", module, *map(str, arguments), "--log-level", "warning"],
+            env=self._environment,
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
+            process_group=self._guard.pid,
+        )
+        self._running.append(server)
+
+    def wait_until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            if any(server.poll() is not None for server in self._running):
+                last_lines = Path(self._log.name).read_text(errors="replace").splitlines()[-15:]
+                raise DepthstoreError("\n".join([f"Dagster stopped. {self._log.name} ends:", *last_lines]))
+            time.sleep(0.2)
+
+    def _stop(self) -> None:
+        try:
+            assert self._guard.stdin is not None
+            self._guard.stdin.close()
+            for server in self._running:
+                server.wait()
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(self._guard.pid, signal.SIGKILL)
+            self._guard.wait()
+
+
+def _only_one(lake: Lake, home: Path, port: int) -> AbstractContextManager:
+    """Two daemons on one instance would each launch its runs."""
     try:
         lock = FileLock(home / "ui.lock").acquire(timeout=0)
     except Timeout:
         raise DepthstoreError(
             f"`depthstore ui` is already running for {lake.address}. Use that one."
         ) from None
-    with lock:
-        try:
-            socket.create_server((HOST, port)).close()
-        except OSError as error:
-            raise DepthstoreError(
-                f"Port {port}: {os.strerror(error.errno or 0)}. Pass another --port."
-            ) from None
-        with _dagster(lake, home, port) as server:
-            while server.poll() is None and not _answers(port):
-                time.sleep(0.2)
-            if server.poll() is None:
-                announce(f"http://{HOST}:{port}")
-            server.wait()
-    last_lines = "\n".join((home / "ui.log").read_text(errors="replace").splitlines()[-15:])
-    raise DepthstoreError(f"Dagster stopped by itself. The end of {home / 'ui.log'}:\n{last_lines}")
-
-
-@contextmanager
-def _dagster(lake: Lake, home: Path, port: int) -> Iterator[subprocess.Popen]:
-    """`dagster dev` and all that it starts, in a process group that ends with this process, however that ends."""
-    module = {"module_name": "depthstore.orchestration.definitions", "location_name": LOCATION}
-    workspace = home / "workspace.yaml"
-    workspace.write_text(json.dumps({"load_from": [{"python_module": module}]}))
-    options = ["--workspace", str(workspace), "--host", HOST, "--port", str(port), "--log-level", "warning"]
-    environment = os.environ | {"DAGSTER_HOME": str(home), "DEPTHSTORE_LAKE": lake.address}
-    # Its `read` returns when our end of the pipe closes.
-    guard = subprocess.Popen(["sh", "-c", "read _; kill -TERM 0"], stdin=subprocess.PIPE, process_group=0)
-    with (home / "ui.log").open("w") as log:
-        server = subprocess.Popen(
-            [sys.executable, "-m", "dagster", "dev", *options],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            process_group=guard.pid,
-        )
     try:
-        yield server
-    finally:
-        deadline = time.monotonic() + _STOP_SECONDS
-        try:
-            guard.communicate()
-            server.wait(_STOP_SECONDS)
-            while time.monotonic() < deadline:
-                os.killpg(guard.pid, 0)
-                time.sleep(0.1)
-        except (ProcessLookupError, subprocess.TimeoutExpired):
-            pass
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(guard.pid, signal.SIGKILL)
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        raise DepthstoreError(f"Port {port}: {os.strerror(error.errno or 0)}. Pass another --port.") from None
+    return lock
 
 
 def _answers(port: int) -> bool:

@@ -61,7 +61,7 @@ def test_a_backfill_outlives_a_killed_worker(folder, monkeypatch):
             for name, value in stack.enter_context(service(log)).items():
                 monkeypatch.setenv(name, value)
         ui = stack.enter_context(running_ui(LAKE))
-        backfill, workers = ui.backfill(["2025-01", "2025-02"]), {}
+        backfill, workers = ui.backfill("2025-01", "2025-02"), {}
         for name in ("one", "two"):
             # A workspace each, so that as on two machines no file lock is shared.
             environment = os.environ | {"XDG_CACHE_HOME": str(folder / name)}

@@ -57,13 +57,17 @@ class UI:
         assert "errors" not in answer, answer
         return next(iter(answer["data"].values()))
 
-    def backfill(self, months):
-        """Of all assets."""
-        assets = [node["assetKey"] for node in self.ask("{assetNodes {assetKey {path}}}")]
+    def backfill(self, first, last):
+        """Of all assets, from the first month to the last."""
+        span = {"range": {"start": first, "end": last}}
+        assets = [
+            {"assetKey": node["assetKey"], "partitions": span if node["isPartitioned"] else None}
+            for node in self.ask("{assetNodes {isPartitioned assetKey {path}}}")
+        ]
         launched = self.ask(
             "mutation($given: LaunchBackfillParams!) {launchPartitionBackfill(backfillParams: $given) "
             "{... on LaunchBackfillSuccess {backfillId} ... on Error {message}}}",
-            given={"assetSelection": assets, "partitionNames": months},
+            given={"partitionsByAssets": assets},
         )
         assert "backfillId" in launched, launched
         return launched["backfillId"]
