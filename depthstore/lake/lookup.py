@@ -191,7 +191,7 @@ class Lookup:
 
     def _gaps_of(self, day: Day) -> np.ndarray:
         books = self.lake.files("books").get(day)
-        if books is None:
+        if books is None or self.lake.log("gaps") is None:
             return _NO_GAPS
         if books.path not in self._gaps:
             stored = self.gap_file(day)

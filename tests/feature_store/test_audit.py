@@ -1,0 +1,73 @@
+import duckdb
+import pytest
+
+from depthstore import DepthstoreError, FeatureStore
+from depthstore.feature_store.audit import audit_lake
+from depthstore.lake import Lake
+from depthstore.lake.catalog import write_catalog
+from tests.feature_store.lakes import build_views, declare, one_line_view, requests
+
+LEAKS = {
+    "centred window": one_line_view("MID.rolling_mean(5, center=True)"),
+    "negative shift": one_line_view("MID.shift(-1)"),
+    "whole-day z-score": one_line_view("(MID - MID.mean()) / MID.std()"),
+    "backward fill": one_line_view("pl.col('bid_size_20').backward_fill()"),
+    "exchange time": one_line_view("MID").replace("'available_at',", "available_at='ts',"),
+    "bar dated at its start": """
+        @feature_view(version=1, inputs=["trades"], lookback="1m", cadence="1m")
+        def mine(trades):
+            return trades.group_by_dynamic("available_at", every="1m").agg(x=pl.col("size").sum())
+    """,
+    "actual before its release": """
+        @feature_view(version=1, inputs=["calendar"], lookback="1d")
+        def mine(calendar):
+            return calendar.select(available_at="known_at", x="actual")
+    """,
+}
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+def test_a_leak_is_caught_before_anything_is_built_and_can_be_mended(built, leak):
+    with pytest.raises(DepthstoreError, match=r"mine@1 failed the leakage audit.*sees the future"):
+        build_views(declare(built, LEAKS[leak]), "mine")
+    with pytest.raises(DepthstoreError, match="failed the leakage audit"):
+        FeatureStore(built.address).get_features(requests("01-30T01:00"), ["mine"])
+    if leak == "negative shift":
+        assert build_views(declare(built, one_line_view("MID.shift(1)")), "mine", audit=True) == {
+            "mine@1": None
+        }
+        assert FeatureStore(built.address).get_features(requests("01-30T01:00"), ["mine"])["x"][0] == 300_058
+
+
+@pytest.mark.parametrize("expression", ["MID.cum_sum()", "MID.rolling_mean(90)"])
+def test_a_lookback_that_is_too_short_is_caught(built, expression):
+    problems = build_views(declare(built, one_line_view(expression)), "mine", audit=True)
+    assert "depend on where partitions begin" in problems["mine@1"]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["MID.rolling_std(30)", "MID.ewm_mean(half_life=1)", "MID.rolling_mean_by('available_at', '1h')"],
+)
+def test_honest_windows_pass(built, expression):
+    assert build_views(declare(built, one_line_view(expression)), "mine", audit=True) == {"mine@1": None}
+
+
+def test_a_leak_that_only_real_days_show_stops_every_interface_and_the_views_downstream(built):
+    source = one_line_view("pl.when(pl.col('source_depth') == 5).then(MID.shift(-1)).otherwise(MID)")
+    source += "@feature_view(version=1, inputs=['mine'])\ndef child(mine):\n    return mine\n"
+    build_views(declare(built, source), "mine", "child")
+    catalog, store = write_catalog(built), FeatureStore(built.address)
+    assert store.sql("from features.child").height
+    failed = {each.view: each.problem for each in audit_lake(Lake(built.address)) if each.problem}
+    assert "on bybit-linear ABCUSDT" in failed["mine@1"] and failed.keys() <= {"mine@1", "child@1"}
+    for name in ("mine", "mine_v1", "child"):
+        with pytest.raises(DepthstoreError, match="leakage audit"):
+            store.get_features(requests("01-30T01:00"), [name])
+        with pytest.raises(DepthstoreError, match="leakage audit"):
+            store.sql(f"select count(*) from features.{name} where x > 0")
+        with (
+            duckdb.connect(catalog, read_only=True) as client,
+            pytest.raises(duckdb.Error, match="leakage audit"),
+        ):
+            client.sql(f"select x from features.{name}").fetchall()

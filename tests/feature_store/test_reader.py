@@ -1,0 +1,231 @@
+import pickle
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from depthstore import DepthstoreError, FeatureStore
+from depthstore.feature_store.reader import Reader
+from depthstore.lake.live import WatchedLake
+from tests import streams
+from tests.feature_store.lakes import (
+    DAYS,
+    SYMBOL,
+    VENUE,
+    at,
+    build_views,
+    declare,
+    give_verdicts,
+    minute_file,
+    one_line_view,
+    requests,
+    take,
+)
+
+
+def mids(lake, *times, **options):
+    return (
+        FeatureStore(lake.address)
+        .get_features(requests(*times), ["book_state:mid"], **options)["mid"]
+        .to_list()
+    )
+
+
+def random_requests(count):
+    offsets = np.random.default_rng(0).integers(-3_600, 4 * 86_400 + 3_600, count)
+    return requests(*(at("01-30T00:00") + timedelta(seconds=int(each)) for each in offsets))
+
+
+def test_a_snapshot_is_seen_after_its_stamp_and_across_day_and_month_ends(built_once):
+    times = "01-30T00:00", "01-30T00:05", "01-30T00:05:00.001", "01-31T00:00", "02-01T00:00"
+    assert mids(built_once, *times) == [None, 300_004, 300_005, 301_439, 311_439]
+
+
+def test_rows_keep_their_order_duplicates_and_columns_in_every_kind_of_frame(built_once):
+    asked = requests("02-01T00:02", "01-30T00:02", "02-01T00:02").with_columns(mid=pl.Series(["a", "b", "c"]))
+    store, expected = (
+        FeatureStore(built_once.address),
+        asked.with_columns(book_state__mid=pl.Series([10_001.0, 300_001, 10_001])),
+    )
+    for frame in (asked, asked.lazy(), asked.to_arrow(), asked.to_pandas()):
+        assert_frame_equal(store.get_features(frame, ["book_state:mid"]), expected)
+    assert store.get_features(asked.clear(), ["book_state@1:rel_spread"]).schema["rel_spread"] == pl.Float64
+
+
+def test_other_zones_and_nanoseconds_never_move_a_request_later(built_once):
+    times = pd.to_datetime(["2025-01-30T00:05:00.000999999Z", "2025-01-30T00:05:00.001000000Z"]).tz_convert(
+        "Asia/Tokyo"
+    )
+    asked = pd.DataFrame({"venue": pd.Categorical([VENUE] * 2), "symbol": SYMBOL}, pd.Index(times, name="ts"))
+    assert FeatureStore(built_once.address).get_features(asked, "book_state:mid")["mid"].to_list() == [
+        300_004,
+        300_005,
+    ]
+
+
+def test_maximum_age_is_twice_the_cadence_and_can_be_overridden(built_once):
+    late = "02-03T00:01:00.001", "02-03T00:01:00.002", "02-09T00:00"
+    assert mids(built_once, *late) == [21_439, None, None]
+    assert mids(built_once, *late, max_age="7d") == [21_439] * 3
+    rows = FeatureStore(built_once.address).get_features(
+        requests(*late[:2]), ["book_state:mid"], with_age=True
+    )
+    assert rows["mid__age"].to_list() == [timedelta(minutes=2), None]
+
+
+def test_instruments_do_not_mix(built):
+    take(built, minute_file(built, DAYS[0].date, 0.5, "OTHER"))
+    build_views(built, "book_state")
+    asked = pl.concat([requests("01-30T00:02", "01-31T12:00", symbol="OTHER"), requests("01-30T00:02")])[
+        [0, 2, 1]
+    ]
+    assert FeatureStore(built.address).get_features(asked, ["book_state"])["mid"].to_list() == [
+        300_001.5,
+        300_001,
+        None,
+    ]
+
+
+def test_a_gap_is_null_from_its_detection_and_not_before(lake, tmp_path):
+    book, noon = ([(99, 1)], [(101, 1)]), streams.NOON
+    kinds = [("snapshot", 5, 0), ("delta", 6, 100), ("delta", 8, 1_500), ("snapshot", 20, 3_000)]
+    take(
+        lake,
+        streams.write(
+            tmp_path / "a.jsonl", [streams.bybit(kind, u, noon + ms, *book) for kind, u, ms in kinds]
+        ),
+    )
+    build_views(lake, "book_state")
+    times = (
+        at("01-31T12:00") + timedelta(milliseconds=ms) for ms in (1_500, 1_501, 3_000, 3_001, 8_001, 8_002)
+    )
+    assert mids(lake, *times) == [100, None, None, 100, 100, None]
+
+
+def test_a_held_back_day_has_no_rows_and_is_not_in_its_neighbours_lookback(built):
+    give_verdicts(built, hold=[DAYS[1]])
+    store = FeatureStore(built.address)
+    assert DAYS[1].date not in store.sql("from features.book_state")["date"]
+    assert mids(built, "01-31T00:00", "01-31T12:00", max_age="9d") == [None, None]
+    with pytest.raises(DepthstoreError, match="2025-02-01 is stale"):
+        mids(built, "02-01T00:01")
+    assert build_views(built, "book_state") == {"book_state@1": [DAYS[2]]}
+    rows = store.get_features(requests("02-01T00:00", "02-01T00:00:01", "02-01T00:01:01"), ["book_state"])
+    assert rows.select("mid", pl.col("weighted_mid_change").round(6)).rows() == [
+        (None, None),
+        (10_000, None),
+        (10_001, 1),
+    ]
+    give_verdicts(built, release=[DAYS[1]])
+    assert build_views(built, "book_state") == {"book_state@1": DAYS[1:3]}
+
+
+@pytest.mark.parametrize(
+    ("asked", "feature", "message"),
+    [
+        (requests(datetime(2025, 1, 30, 1)), "book_state", "naive"),
+        (requests("01-30T01:00").cast({"ts": pl.String}), "book_state", "of type String"),
+        (requests("01-30T01:00", None), "book_state", "Row 1 of requests has no ts"),
+        (requests("01-30T01:00").drop("venue"), "book_state", "lack venue"),
+        (
+            requests("01-30T01:00", symbol="abcusdt"),
+            "book_state",
+            "never seen.*Nearest: bybit-linear ABCUSDT",
+        ),
+        (requests("01-30T01:00"), "book_state:midd", "no column 'midd'. It has: mid,"),
+        (requests("01-30T01:00"), "mid", "no view 'mid'"),
+        (requests("01-30T01:00"), "book_state@2", "no version 2"),
+        (requests("01-30T01:00"), "forward_1m:return_1m", "is a label"),
+        (requests("01-30T01:00"), "bars_1s", "from_minute_snapshots"),
+    ],
+)
+def test_mistakes_are_errors_and_not_nulls(built_once, asked, feature, message):
+    with pytest.raises(DepthstoreError, match=message):
+        FeatureStore(built_once.address).get_features(asked, [feature])
+
+
+def test_no_trades_and_no_update_stream_give_null(built_once):
+    rows = FeatureStore(built_once.address).get_features(
+        requests("01-30T01:00"), ["trade_flow:volume", "book_flow:ofi_1"]
+    )
+    assert rows.select("volume", "ofi_1").rows() == [(None, None)]
+
+
+def test_sub_minute_views_are_built_from_minute_snapshots_when_asked_for(built):
+    declare(built, one_line_view("MID"), 'from_minute_snapshots = ["bars_1s"]')
+    build_views(built, "bars_1s")
+    assert (
+        FeatureStore(built.address).get_features(requests("01-30T00:05:30"), ["bars_1s"])["close"][0]
+        == 300_005
+    )
+
+
+def test_new_days_are_errors_until_built_and_an_open_store_then_sees_them(built):
+    store, asked = FeatureStore(built.address), requests("02-05T00:02")
+    assert store.get_features(asked, ["book_state"])["mid"][0] is None
+    take(built, minute_file(built, at("02-05T00:00").date()))
+    with pytest.raises(DepthstoreError, match=r"quality is unchecked.*depthstore build"):
+        store.get_features(asked, ["book_state"])
+    give_verdicts(built)
+    with pytest.raises(DepthstoreError, match="2025-02-05 has not been built"):
+        store.get_features(asked, ["book_state"])
+    build_views(built, "book_state")
+    assert pickle.loads(pickle.dumps(store)).get_features(asked, ["book_state"])["mid"][0] == 50_001
+    assert store.get_features(asked, ["book_state"])["mid"][0] == 50_001
+
+
+def test_only_the_days_asked_for_are_opened(built_once):
+    reader = Reader(WatchedLake(built_once.address, datetime.now(UTC)))
+    reader.features(requests("02-01T10:00"), reader.resolve("book_state:mid"))
+    assert {path.split("/")[-2] for path in reader.lake.opened if "date=" in path} == {"date=2025-02-01"}
+
+
+def test_batches_give_the_rows_of_one_read(built_once, tmp_path):
+    store, asked = FeatureStore(built_once.address), random_requests(500)
+    asked.write_parquet(tmp_path / "asked[1].parquet")
+    for source in (asked, asked.lazy(), tmp_path / "asked[1].parquet", asked.to_arrow().to_reader(70)):
+        batches = list(store.iter_features(source, ["book_state"], batch_rows=200))
+        assert max(map(len, batches)) <= 200
+        assert_frame_equal(pl.concat(batches), store.get_features(asked, ["book_state"]))
+
+
+def test_sql_gives_the_same_join(built_once):
+    store, asked = FeatureStore(built_once.address), random_requests(5_000)
+    calls = "feature('book_state:mid', venue, symbol, ts, max_age := '30s') as mid"
+    calls += ", feature_age('book_state:mid', venue, symbol, ts, max_age := '30s') as mid__age"
+    expected = store.get_features(asked, ["book_state:mid"], max_age="30s", with_age=True)
+    seconds = pl.col("mid__age").dt.total_microseconds() / 1e6
+    assert_frame_equal(
+        store.sql(f"select *, {calls} from asked", asked=asked), expected.with_columns(seconds)
+    )
+    assert (
+        store.sql("select feature('bars_1m:close', ?, ?, '2025-01-30 00:05Z')", [VENUE, SYMBOL]).item()
+        == 300_004
+    )
+    for call, message in (
+        ("'forward_1m:return_1m', venue, symbol, ts", "is a label"),
+        ("'book_state:mid', venue, symbol, ts::timestamp", "zone"),
+    ):
+        with pytest.raises(DepthstoreError, match=message):
+            store.sql(f"select feature({call}) from asked", asked=asked)
+
+
+def test_a_training_job_needs_neither_heavy_imports_nor_the_users_module(built):
+    declare(built, one_line_view("MID"))
+    build_views(built, "mine")
+    (built.storage.workspace.parent / "views.py").unlink()
+    script = f"""
+import sys, depthstore
+assert "polars" not in sys.modules
+rows = depthstore.FeatureStore({built.address!r}).training_set(["mine"], ["forward_1m"], every="6h").frame
+print(rows["x"][1], {{"dagster", "great_expectations", "numba", "lightgbm"}} & set(sys.modules))
+"""
+    assert (
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+        == "300359.0 set()\n"
+    )

@@ -1,0 +1,71 @@
+"""What every built-in view must satisfy."""
+
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+
+from depthstore.feature_store.compute import compute
+from depthstore.feature_store.leakage import depends_on_boundaries, sees_the_future
+from depthstore.feature_store.probe import probe_output, scenes
+from depthstore.feature_store.registry import built_in_views
+from depthstore.features.view import STAMPS
+
+VIEWS = built_in_views()
+each_view = pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+TOTALS = {
+    "bars_1m@1": 4203330.4908,
+    "bars_1s@1": 158143.775868,
+    "book_flow@1": 7988.29093984,
+    "book_shape@1": 72981122.4634,
+    "book_state@1": 13795999.2089,
+    "forward_10s@1": -8536.91992683,
+    "forward_1m@1": -655375.055286,
+    "forward_1s@1": -15669.3469204,
+    "forward_5m@1": -385228.032064,
+    "trade_flow@1": 4397748.2222,
+    "release_clock@1": 13419703.3665,
+    "smoothed_mid@1": 3575268.71354,
+    "trade_flow_1s@1": 7216980.48906,
+    "vpin@1": 1724901.21709,
+    "volatility@1": 1922513.8137,
+    "price_impact@1": 1268770.11473,
+}
+
+
+@each_view
+def test_it_sees_no_future_and_has_no_seams(view):
+    random = np.random.default_rng(0)
+    for frames, span in scenes(view, VIEWS, 20):
+        assert sees_the_future(view, frames, span, random, 8) is None
+        assert depends_on_boundaries(view, frames, span, random, 6) is None
+
+
+@each_view
+def test_it_copes_with_no_rows_and_with_one(view):
+    frames, span = next(scenes(view, VIEWS, 20))
+    assert compute(view, {name: frame.clear() for name, frame in frames.items()}, span) is None
+    assert compute(view, {name: frame.head(1) for name, frame in frames.items()}, span) is not None
+
+
+@each_view
+def test_every_column_is_described_and_has_values(view):
+    rows = probe_output(view, VIEWS, 20).drop(STAMPS)
+    assert set(rows.columns) <= set(re.findall(r"`(\w+)`", view.definition.description))
+    assert all(each.count() and each.drop_nulls().is_finite().all() for each in rows)
+
+
+@each_view
+def test_neither_the_probe_nor_a_version_has_changed(view):
+    """Lakes keep each version's output on the probe, and would refuse to build. Add a new version instead."""
+    assert total(probe_output(view, VIEWS, 20)) == pytest.approx(TOTALS[str(view)], rel=1e-9)
+
+
+def total(rows):
+    values = pl.exclude(STAMPS).cast(pl.Float64)
+    return sum(
+        rows.select((values * pl.int_range(pl.len())).sum() / values.abs().mean() + values.abs().mean()).row(
+            0
+        )
+    )

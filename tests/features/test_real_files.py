@@ -1,0 +1,274 @@
+"""Each built-in feature against a plain loop, on a real Binance recording that crosses midnight."""
+
+import bisect
+import math
+import statistics
+from collections import defaultdict
+from itertools import accumulate, pairwise
+
+import numpy as np
+import polars as pl
+import pytest
+
+from depthstore import FeatureStore
+from depthstore.lake import Lake
+from depthstore.times import DAY, MINUTE, SECOND
+from tests.feature_store.lakes import build_views, take
+
+WIDTHS = {"1s": SECOND, "1m": MINUTE}
+
+
+@pytest.fixture(scope="module")
+def table(real, tmp_path_factory):
+    lake = Lake.create(tmp_path_factory.mktemp("real") / "lake")
+    take(
+        lake,
+        *real.glob("binance/spot_btcusdt_*"),
+        *real.rglob("fxstreet_2023.csv"),
+        venue=None,
+        tz="UTC",
+        date_order="mdy",
+    )
+    assert set(build_views(lake, audit=True).values()) == {None}
+
+    def rows(name):
+        frame = FeatureStore(lake.address).sql(f"from {name} order by date, available_at, sequence")
+        return frame.with_columns(pl.col("ts", "available_at").dt.epoch("us")).to_dicts()
+
+    return rows
+
+
+@pytest.fixture(scope="module")
+def books(table):
+    rows = table("books")
+    for row in rows:
+        for side in ("bid", "ask"):
+            row[side] = [(row[f"{side}_price_{k}"], row[f"{side}_size_{k}"]) for k in range(1, 21)]
+        row["mid"] = (row["bid_price_1"] + row["ask_price_1"]) / 2
+    return rows
+
+
+def agree(rows, expected):
+    assert len(rows) == len(expected) > 0
+    for name in expected[0]:
+        found, wanted = (np.array([row[name] for row in each], float) for each in (rows, expected))
+        np.testing.assert_allclose(
+            found, wanted, 1e-6, 1e-8 * np.nanmax(np.abs(wanted), initial=0), err_msg=name
+        )
+
+
+def size(levels):
+    return sum(each for _, each in levels)
+
+
+def imbalance(book, k):
+    return (size(book["bid"][:k]) - size(book["ask"][:k])) / size(book["bid"][:k] + book["ask"][:k])
+
+
+def windows(rows, width):
+    groups = defaultdict(list)
+    for row in rows:
+        groups[(row["available_at"] // width + 1) * width].append(row)
+    return groups
+
+
+def test_book_state(table, books):
+    def plain(before, book):
+        mids = [
+            [(each["bid"][k][0] + each["ask"][k][0]) / 2 for k in range(3)] for each in (before or book, book)
+        ]
+        return {f"imbalance_{k}": imbalance(book, k) for k in (1, 5, 20)} | {
+            "available_at": book["available_at"],
+            "mid": book["mid"],
+            "rel_spread": (book["ask"][0][0] - book["bid"][0][0]) / book["mid"],
+            "depth_20": size(book["bid"] + book["ask"]),
+            "weighted_mid_change": before
+            and sum((mids[1][k] - mids[0][k]) / (k + 1) for k in range(3)) * 6 / 11,
+            "proven_levels": book["proven_levels"],
+        }
+
+    agree(table("features.book_state"), [plain(*pair) for pair in pairwise([None, *books])])
+
+
+def test_book_shape(table, books):
+    def cost(levels, notional, mid):
+        left, coins = notional, 0
+        for price, offered in levels:
+            coins, left = coins + min(offered, left / price), left - min(offered * price, left)
+        return None if left else abs(notional / coins / mid - 1) * 1e4
+
+    def plain(book):
+        (bid, bid_size), (ask, ask_size) = book["bid"][0], book["ask"][0]
+        row = {"spread": ask - bid, "weighted_mid": (bid * ask_size + ask * bid_size) / (bid_size + ask_size)}
+        for side, taker in (("bid", "sell"), ("ask", "buy")):
+            levels, away = book[side], [abs(price / book["mid"] - 1) * 1e4 for price, _ in book[side]]
+            row |= {f"{side}_depth_{k}": size(levels[:k]) for k in (1, 5, 10, 20)}
+            totals = list(accumulate(each for _, each in levels))
+            row[f"{side}_slope"] = statistics.linear_regression(away, totals, proportional=True).slope
+            for band in (1, 5, 25):
+                row[f"{side}_depth_{band}bp"] = (
+                    size(levels[: bisect.bisect(away, band)]) if away[-1] >= band else None
+                )
+            for name, notional in {"10k": 1e4, "100k": 1e5, "1m": 1e6}.items():
+                row[f"{taker}_cost_{name}"] = cost(levels, notional, book["mid"])
+        return row | {"imbalance_10": imbalance(book, 10)}
+
+    agree(table("features.book_shape")[::7], [plain(book) for book in books[::7]])
+
+
+def test_book_flow(table, books):
+    def flow(old, new, k):
+        (b0, q0), (b1, q1), (a0, r0), (a1, r1) = old["bid"][k], new["bid"][k], old["ask"][k], new["ask"][k]
+        return (b1 >= b0) * q1 - (b1 <= b0) * q0 - (a1 <= a0) * r1 + (a1 >= a0) * r0
+
+    steps = windows(
+        [{"available_at": new["available_at"], "pair": (old, new)} for old, new in pairwise(books)], SECOND
+    )
+    first, *rows = table("features.book_flow")
+    assert first["ofi_1"] is None and len(rows) >= len(steps) - 1
+    agree(
+        rows,
+        [
+            {f"ofi_{k + 1}": sum(flow(*each["pair"], k) for each in steps[row["ts"]]) for k in range(5)}
+            for row in rows
+        ],
+    )
+
+
+@pytest.mark.parametrize("cadence", WIDTHS)
+def test_bars(table, books, cadence):
+    expected, close = [], None
+    for end, group in windows(books, WIDTHS[cadence]).items():
+        mids = [book["mid"] for book in group]
+        squares = [math.log(b / a) ** 2 for a, b in pairwise([close, *mids]) if a]
+        prices = {"open": mids[0], "high": max(mids), "low": min(mids), "close": mids[-1]}
+        spread = statistics.fmean((book["ask_price_1"] - book["bid_price_1"]) / book["mid"] for book in group)
+        moves = {
+            "log_return": close and math.log(mids[-1] / close),
+            "realised_vol": sum(squares) ** 0.5 if squares else None,
+        }
+        expected.append(
+            {"available_at": end, "book_count": len(mids), "mean_rel_spread": spread} | prices | moves
+        )
+        close = mids[-1]
+    agree(table(f"features.bars_{cadence}"), expected)
+
+
+def test_volatility(table):
+    returns = [row["log_return"] for row in table("features.bars_1m")]
+    recent = (
+        [each for each in returns[max(0, i - 4) : i + 1] if each is not None] for i in range(len(returns))
+    )
+    agree(
+        table("features.volatility"),
+        [{"realised_vol_5m": math.hypot(*each) if len(each) >= 4 else None} for each in recent],
+    )
+
+
+@pytest.mark.parametrize(("view", "cadence"), [("trade_flow", "1m"), ("trade_flow_1s", "1s")])
+def test_trade_flow(table, view, cadence):
+    def plain(trades):
+        signs = [1 if each["side"] == "buy" else -1 for each in trades]
+        volume, turnover = (
+            sum(each["size"] for each in trades),
+            sum(each["size"] * each["price"] for each in trades),
+        )
+        signed = sum(sign * each["size"] for sign, each in zip(signs, trades, strict=True))
+        return {
+            "trade_count": len(trades),
+            "volume": volume,
+            "signed_volume": signed,
+            "turnover": turnover,
+        } | {
+            "volume_imbalance": signed / volume if trades else None,
+            "count_imbalance": statistics.fmean(signs) if trades else None,
+            "vwap": turnover / volume if trades else None,
+            "last_price": trades[-1]["price"] if trades else None,
+            "trade_return": math.log(trades[-1]["price"] / trades[0]["price"]) if trades else None,
+        }
+
+    groups, rows = windows(table("trades"), WIDTHS[cadence]), table(f"features.{view}")
+    assert sum(row["trade_count"] for row in rows) == 19_904
+    agree(rows, [plain(groups[row["available_at"]]) for row in rows])
+
+
+def test_price_impact(table):
+    bars, expected = table("features.trade_flow"), []
+    for count in range(1, len(bars) + 1):
+        r, later = (
+            [math.log(b["last_price"] / a["last_price"]) for a, b in pairwise(bars[:count])],
+            bars[1:count],
+        )
+        slope = (
+            statistics.linear_regression([bar["signed_volume"] for bar in later], r).slope
+            if len(r) >= 5
+            else None
+        )
+        ratios = [abs(each) / bar["turnover"] for each, bar in zip(r, later, strict=True)]
+        roll = 2 * math.sqrt(max(0, -statistics.covariance(r[1:], r[:-1]))) if len(r) >= 6 else None
+        expected.append(
+            {
+                "kyle_lambda": slope,
+                "amihud": statistics.fmean(ratios) if len(r) >= 5 else None,
+                "roll_spread": roll,
+            }
+        )
+    agree(table("features.price_impact"), expected)
+
+
+def test_vpin(table):
+    def plain(time):
+        buckets, net, room = [], 0, 1e5
+        for trade in (each for each in trades if time // DAY * DAY <= each["available_at"] < time):
+            left, sign = trade["price"] * trade["size"], 1 if trade["side"] == "buy" else -1
+            while left >= room:
+                buckets.append(abs(net + sign * room))
+                left, net, room = left - room, 0, 1e5
+            net, room = net + sign * left, room - left
+        return {"vpin_100k": statistics.fmean(buckets[-50:]) / 1e5 if len(buckets) >= 50 else None}
+
+    trades, rows = table("trades"), table("features.vpin")
+    assert any(row["vpin_100k"] for row in rows)
+    agree(rows, [plain(row["available_at"]) for row in rows])
+
+
+def test_smoothed_mid(table, books):
+    rows, available, expected, mids = (
+        table("features.smoothed_mid"),
+        [book["available_at"] for book in books],
+        [],
+        [],
+    )
+    for row in rows:
+        mids = [] if row["ts"] % DAY == 0 else mids
+        mids.append(books[bisect.bisect(available, row["ts"]) - 1]["mid"])
+        if len(mids) == 1:
+            estimate, variance = mids[0], 1.0
+        else:
+            gain = (variance + 0.25) / (variance + 1.25)
+            estimate, variance = estimate + gain * (mids[-1] - estimate), (1 - gain) * (variance + 0.25)
+        fit = (
+            np.polyval(np.polyfit(np.arange(-20, 1), mids[-21:], 3), [-10, 0])
+            if len(mids) > 20
+            else [np.nan] * 2
+        )
+        expected.append([estimate, *fit])
+    found = [[row[f"mid_{name}"] for name in ("kalman", "savgol_lagged", "savgol_edge")] for row in rows]
+    np.testing.assert_allclose(np.array(found, float), expected, 1e-11)
+
+
+@pytest.mark.parametrize(
+    ("horizon", "ahead"), [("1s", SECOND), ("10s", 10 * SECOND), ("1m", MINUTE), ("5m", 5 * MINUTE)]
+)
+def test_labels(table, books, horizon, ahead):
+    def plain(t):
+        now, later = (books[np.flatnonzero(times <= each)[-1]] for each in (t, t + ahead))
+        return {
+            f"return_{horizon}": later["mid"] / now["mid"] - 1,
+            f"buy_markout_{horizon}": (later["mid"] - now["ask_price_1"]) / now["mid"] * 1e4,
+            f"sell_markout_{horizon}": (now["bid_price_1"] - later["mid"]) / now["mid"] * 1e4,
+        }
+
+    times, rows = np.array([book["ts"] for book in books]), table(f"labels.forward_{horizon}")
+    assert all(row["ts"] + ahead <= min(times[-1], row["available_at"]) for row in rows)
+    agree(rows, [plain(row["ts"]) for row in rows])
