@@ -12,6 +12,7 @@ from sklearn.metrics import brier_score_loss, log_loss
 from benchmarks.liquidity_gate import NOTHING, trials
 from benchmarks.minute_lake import VENUE, minute_lake, put, run_study, serve_all, with_settings
 from depthstore.errors import DepthstoreError
+from depthstore.ingest.pipeline import forget
 from depthstore.lake import Day
 from depthstore.lake.market import books_table
 from depthstore.models.liquidity import study
@@ -19,6 +20,7 @@ from depthstore.models.liquidity.fold import PROBABILITIES
 from depthstore.models.liquidity.provenance import Plan
 from depthstore.models.liquidity.scores import FLOW_CELL
 from depthstore.models.liquidity.tables import FOLD_TABLES, NULLS
+from depthstore.orchestration.build import build
 from depthstore.simulate import MinuteMarket
 from depthstore.times import Month
 
@@ -189,3 +191,18 @@ def test_deciding_what_is_stale_imports_nothing_heavy(planted):
         assert not {{"sklearn", "numba", "scipy"}} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_month_with_nothing_to_test_and_a_calendar_that_is_taken_away(tmp_path):
+    lake = minute_lake(tmp_path, replace(SHORT, days=8, trades_a_minute=1), "[liquidity]\nshuffles = 1\n")
+    day = Day(VENUE, BTC, date(2024, 2, 1))
+    put(lake, books_table(20), day, lake.scan("books", [day]).slice(100, 3).collect())
+    assert run_study(lake).is_empty()
+    assert table(lake, "folds", fold="2024-02").select("trained", "test_windows").rows() == [(True, 0)] * 2
+    assert "No window could be tested in 2024-02" in table(lake, "notes")["note"][0]
+
+    forget(lake, [tmp_path / "synthetic_calendar.csv"])
+    assert build(with_settings(lake, "[build]\nworkers = 1\n"), select=["liquidity_scores"]).problems == []
+    lake.refresh()
+    assert not any(lake.files(name) for name in ("event_windows", "labels.event_outcomes", "liquidity_models"))
+    assert "no calendar" in table(lake, "notes")["note"][0]
