@@ -42,7 +42,7 @@ class _Unneeded:
 def _start_quickly() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    if sys.argv[1:2] in (["ingest"], ["sql"], ["book"], ["catalog"]):
+    if sys.argv[1:2] in (["ingest"], ["sql"], ["book"], ["catalog"], ["status"]):
         sys.meta_path.insert(0, _Unneeded())
 
 

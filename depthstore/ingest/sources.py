@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 import uuid
 from collections.abc import Sequence
@@ -11,14 +12,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from depthstore.book.messages import Rule
 from depthstore.ingest.batches import Feed
-from depthstore.lake import TIME, Day, Lake, Provenance, Table
+from depthstore.lake import TIME, Day, Key, Lake, Provenance, Table
 
 UPDATES, SNAPSHOTS, TRADES = "updates", "snapshots", "trades"
 FOLDER, FORGOTTEN, EMPTY, CALENDAR = "folder", "forgotten", "empty", "calendars"
 _MOST_FILES = 16
+_last_read: dict[tuple, dict[str, Source]] = {}
 
 SOURCES = Table(
     "sources",
@@ -72,12 +75,12 @@ class Source(NamedTuple):
     pieces: tuple[Piece, ...] = ()
 
     def is_unchanged(self) -> bool:
-        return stamp_of(Path(self.path)) == self.stamp
+        return stamp_of(self.path) == self.stamp
 
 
-def stamp_of(path: Path) -> str | None:
+def stamp_of(path: Path | str) -> str | None:
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116 (Path is slow for years of files)
     except OSError:
         return None
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
@@ -85,8 +88,15 @@ def stamp_of(path: Path) -> str | None:
 
 def registered(lake: Lake) -> dict[str, Source]:
     """By path, in order."""
-    rows = _newest_rows(lake)
-    return {path: _source(rows[path]) for path in sorted(rows) if rows[path]["format"] != FORGOTTEN}
+    # A file of the registry never changes, and one command asks several times.
+    key = (lake.address, *lake.files(SOURCES.name).values())
+    found = _last_read.get(key)
+    if found is None:
+        rows = _newest_rows(lake)
+        found = {path: _source(rows[path]) for path in sorted(rows) if rows[path]["format"] != FORGOTTEN}
+        _last_read.clear()
+        _last_read[key] = found
+    return dict(found)
 
 
 def register(lake: Lake, sources: Sequence[Source]) -> None:
@@ -100,16 +110,38 @@ def register(lake: Lake, sources: Sequence[Source]) -> None:
         encoded = {"given": json.dumps(source.given), "pieces": json.dumps(source.pieces, default=str)}
         rows[source.path] = source._asdict() | encoded | {"registered_at": time.time_ns() // 1000}
     table = pa.Table.from_pylist(list(rows.values()), SOURCES.schema)
-    lake.commit(
-        SOURCES, [lake.stage(SOURCES, (uuid.uuid4().hex,), Provenance("sources@1", {}), table)], folded
-    )
+    staged = lake.stage(SOURCES, (uuid.uuid4().hex,), Provenance("sources@1", {}), table)
+    # Nothing else could make this file again, so it has a spare.
+    lake.storage.put(_spare(staged.key), lake.storage.get(staged.path) or b"")
+    lake.commit(SOURCES, [staged], folded)
+    for key in folded:
+        lake.storage.delete(_spare(key))
+
+
+def restore(lake: Lake, key: Key) -> bool:
+    """Put back a damaged file of the registry from its spare, if that is sound."""
+    content = lake.storage.get(_spare(key))
+    try:
+        pq.read_table(pa.BufferReader(content or b""), page_checksum_verification=True)
+    except (pa.ArrowInvalid, OSError):
+        return False
+    lake.storage.put(lake.files(SOURCES.name)[key].path, content or b"")
+    return True
+
+
+def _spare(key: Key) -> str:
+    return f"{SOURCES.name}/_spares/{key[0]}"
 
 
 def _newest_rows(lake: Lake) -> dict[str, dict]:
     rows = []
     for stored in lake.files(SOURCES.name).values():
         table = lake.parquet(stored).read(use_threads=False)
-        rows += table.set_column(8, "registered_at", table["registered_at"].cast(pa.int64())).to_pylist()
+        rows += (
+            table.drop_columns("registered_at")
+            .append_column("registered_at", table["registered_at"].cast(pa.int64()))
+            .to_pylist()
+        )
     return {row["path"]: row for row in sorted(rows, key=lambda row: row["registered_at"])}
 
 

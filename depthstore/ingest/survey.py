@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from pathlib import Path
 
 import xxhash
@@ -55,8 +56,9 @@ class Surveyor:
         """The files that are registered, or lie under a remembered folder or one in the settings."""
         folders = [Path(path) for path, source in self.known.items() if source.format == FOLDER]
         roots = [*folders, *map(Path, self.configured)]
-        files = {Path(path) for path, source in self.known.items() if source.format != FOLDER}
-        return sorted(path for path in files.union(*map(files_under, roots)) if path.is_file())
+        files = {str(path): path for root in roots for path in files_under(root)}
+        files |= {path: Path(path) for path in self.known.keys() - files.keys()}
+        return [files[name] for name in sorted(files) if files[name].is_file()]
 
     def is_up_to_date(self, path: Path, given: Mapping[str, str]) -> bool:
         old = self.known.get(str(path))
@@ -103,7 +105,7 @@ class Surveyor:
     def _options(self, path: Path, given: Mapping[str, str]) -> tuple[Options, int]:
         """Nearer the file wins, and the command line wins over the settings."""
         chosen: dict = {"latency_ms": self.settings.latency_ms}
-        for place in map(str, [*reversed(path.parents), path]):
+        for place in (path.anchor, *accumulate(str(path).split(os.sep), lambda a, b: a + os.sep + b)):  # noqa: PTH206
             chosen |= self.configured.get(place, {})
             if place in self.known and self.known[place].format == FOLDER:
                 chosen |= self.known[place].given
@@ -126,9 +128,12 @@ def files_under(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
-    seen = set()
+    seen, resolved = set(), {}
     for folder, subfolders, names in os.walk(path, followlinks=True):
-        here = Path(folder).resolve()
+        # Only a link needs resolving, which is slow for a folder a day.
+        parent, _, name = folder.rpartition(os.sep)
+        plain = parent in resolved and not os.path.islink(folder)  # noqa: PTH114
+        here = resolved[folder] = resolved[parent] / name if plain else Path(folder).resolve()
         is_lake = FILE_NAME in names and here != path
         if here in seen or is_lake or "_delta_log" in subfolders:
             subfolders.clear()

@@ -12,7 +12,7 @@ from depthstore.feature_store.enrol import enrol
 from depthstore.feature_store.registry import declared_views
 from depthstore.ingest import builder, pipeline
 from depthstore.ingest.plan import BESIDE_BOOKS, BOOKS, plan
-from depthstore.ingest.sources import SOURCES, TRADES, Source, registered
+from depthstore.ingest.sources import SOURCES, TRADES, Source, registered, restore
 from depthstore.ingest.survey import Surveyor
 from depthstore.lake import Day, Lake, Provenance, market
 from depthstore.lake.damage import Damage, LakeWithout, find_damage, record
@@ -33,12 +33,13 @@ def repair(lake: Lake, progress: Callable[[str], None] = lambda line: None) -> l
     lake.refresh()
     damaged = find_damage(lake)
     for each in damaged:
-        if each.table == SOURCES.name:
+        if each.table == SOURCES.name and not restore(lake, each.key):
             raise DepthstoreError(
-                f"{each.describe(lake)}. It is unrecoverable: it said which files the lake was read from. "
+                f"{each.describe(lake)}. It is unrecoverable, as its spare is damaged too: it said which files the lake was read from. "
                 "Restore it from a backup, or ingest those files into a new lake."
             )
         progress(f"damaged: {each.describe(lake)}")
+    damaged = [each for each in damaged if each.table != SOURCES.name]
     reasons: dict[Damage, str] = {}
     if read := [each for each in damaged if each.table in _MAIN or each.table in _CALENDAR]:
         # A source may have been moved or corrected since it was read.

@@ -65,8 +65,7 @@ def test_every_table_is_made_again(filled):
 def test_all_files_cut_short_at_once(filled):
     before = contents(filled)
     for path in all_paths(filled):
-        if not path.startswith("sources"):
-            Path(filled.address, path).write_bytes(b"PAR1")
+        Path(filled.address, path).write_bytes(b"PAR1")
     assert repair(filled) == []
     assert contents(filled) == before
 
@@ -124,6 +123,7 @@ def test_forgetting_the_source_ends_the_matter(filled, tmp_path):
 def test_a_lost_registry_stops_the_build_and_removes_nothing(filled):
     paths = all_paths(filled)
     file_of(filled, "sources").unlink()
+    shutil.rmtree(Path(filled.address, "sources", "_spares"))
     with pytest.raises(DepthstoreError, match="unrecoverable"):
         repair(filled)
     assert all_paths(filled) == paths

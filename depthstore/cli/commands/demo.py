@@ -24,6 +24,7 @@ def demo(
     from depthstore.ingest import pipeline
     from depthstore.ingest.sources import FOLDER, registered
     from depthstore.lake import Lake
+    from depthstore.lake.settings import FILE_NAME, INITIAL_TEXT
     from depthstore.report.page import write_report
     from depthstore.simulate import write_demo
 
@@ -32,6 +33,10 @@ def demo(
         raise DepthstoreError(
             f"{opened.address} holds real data, and the demo is synthetic. Pass another --lake."
         )
+    if opened.storage.get(FILE_NAME) == INITIAL_TEXT.encode():
+        # 40 is about the fewest with which half of the flow cells can pass Benjamini-Hochberg.
+        settings = f"{INITIAL_TEXT}\n[liquidity]\nshuffles = {10 if small else 40}\n"
+        opened.storage.put(FILE_NAME, settings.encode())
     folder = (opened.storage.workspace if opened.storage.remote else Path(opened.address)) / "synthetic-files"
     progress(f"Simulating vendor files in {folder}")
     files = write_demo(folder, small)
