@@ -120,8 +120,6 @@ def _covered(chain: Sequence[Part]) -> int:
 def _richness(chain: Sequence[Part]) -> tuple:
     source, piece = chain[0]
     return (
-        # Deltas with no snapshot among them may give no book at all.
-        piece.kind != UPDATES or piece.feed.rule != Rule.NO_IDS or any(part.piece.anchored for part in chain),
         piece.kind == UPDATES,
         not piece.feed.aggregated,
         piece.depth or float("inf"),

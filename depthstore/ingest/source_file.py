@@ -12,7 +12,6 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from depthstore.errors import InputError
 
@@ -23,6 +22,7 @@ MAX_INFLATION = 500
 _RATIO_FROM = 64 << 20
 HEAD_BYTES = 256 << 10
 BLOCK_BYTES = 4 << 20
+_DAMAGE: Any = (EOFError, OSError, isal_zlib.error, zipfile.BadZipFile)
 _AGAIN = "Download or copy it again."
 
 
@@ -163,7 +163,7 @@ class _Guarded(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             count = int(self._inflated.readinto(buffer))
-        except (EOFError, OSError, IsalError, zipfile.BadZipFile) as error:
+        except _DAMAGE as error:
             raise self._file.error(
                 f"the file is cut short or damaged after {self._given:,} inflated bytes ({error}). {_AGAIN}"
             ) from None

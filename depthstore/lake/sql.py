@@ -2,8 +2,11 @@
 
 import glob
 import re
+import tempfile
+import uuid
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -32,7 +35,9 @@ def qualified(table_name: str) -> str:
 
 def connect(lake: Lake, query: str) -> duckdb.DuckDBPyConnection:
     """A UTC session with a view for each table that the query names, as binding all of them is slow."""
-    connection = duckdb.connect(config={**OFFLINE, "temp_directory": ""})
+    # DuckDB makes this folder only if a query outgrows memory. By default it would be in the working directory.
+    spill = Path(tempfile.gettempdir()) / f"depthstore-{uuid.uuid4().hex}"
+    connection = duckdb.connect(config={**OFFLINE, "temp_directory": str(spill)})
     connection.execute("set TimeZone = 'UTC'")
     register_storage(connection, lake)
     names = list(view_names(lake))

@@ -35,8 +35,8 @@ def repair(lake: Lake, progress: Callable[[str], None] = lambda line: None) -> l
     for each in damaged:
         if each.table == SOURCES.name and not restore(lake, each.key):
             raise DepthstoreError(
-                f"{each.describe(lake)}. It is unrecoverable, as its spare is damaged too: it said which files the lake was read from. "
-                "Restore it from a backup, or ingest those files into a new lake."
+                f"{each.describe(lake)}. It is unrecoverable, as its spare is damaged too. Restore it from a "
+                "backup, or ingest the source files into a new lake."
             )
         progress(f"damaged: {each.describe(lake)}")
     damaged = [each for each in damaged if each.table != SOURCES.name]

@@ -24,8 +24,8 @@ def sql(
     """Run a query on the lake's tables."""
     import duckdb
 
+    from depthstore.feature_store.sql import connect
     from depthstore.lake import Lake
-    from depthstore.lake.sql import connect
 
     opened = Lake(lake, as_of)
     by_name = {".csv": Format.CSV, ".json": Format.JSON}.get(output.suffix.lower() if output else "")
