@@ -18,7 +18,7 @@ def difference(expected: pl.DataFrame | None, found: pl.DataFrame | None, tolera
         new = found[old.name]
         if old.dtype.is_float():
             a, b = old.to_numpy(), new.to_numpy()
-            slack = tolerance * (old.std() or 0.0) + 1e-10 * np.abs(a)  # type: ignore[operator]
+            slack = tolerance * (old.std() or 0.0) + 1e-10 * np.abs(a)
             differs = (np.isnan(a) != np.isnan(b)) | (np.abs(a - b) > slack)
         else:
             differs = old.ne_missing(new).to_numpy()

@@ -19,7 +19,8 @@ AVAILABLE_AT = "label_available_at"
 
 def label_columns(reader: Reader, requests: pl.DataFrame, columns: list[Column]) -> pl.DataFrame:
     """A row for each request: its labels, and when the last of them became known."""
-    times, instruments, values, known = times_of(requests), reader.instruments(requests), {}, []
+    times, instruments, known = times_of(requests), reader.instruments(requests), []
+    values: dict[str, pl.Series] = {}
     for view, group in by_view(columns):
         names = ["available_at", *(column.name for column in group)]
         rows = _matched(reader, view, names, times, instruments)

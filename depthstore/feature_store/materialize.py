@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.audit import audit_probe
@@ -10,23 +9,12 @@ from depthstore.feature_store.enrol import enrol, is_enrolled
 from depthstore.feature_store.inputs import Inputs
 from depthstore.feature_store.plan import Plan, days_in_reach
 from depthstore.feature_store.versions import Versions
-from depthstore.features.view import Definition, View
+from depthstore.features.view import View
 from depthstore.lake import Day
 
 _ROW_GROUP_ROWS = 32_768
 _PARQUET = {"compression": "snappy", "compression_level": None}
 """Computed floats hardly compress, and reads spend most of their time decoding them."""
-
-
-class Work(NamedTuple):
-    build: list[Day]
-    remove: list[Day]
-
-
-def work(plan: Plan, view: Definition, wanted: Callable[[Day], bool] = lambda day: True) -> Work:
-    days = plan.days(view, wanted)
-    present = {day for day in plan.lake.files(view.table_name) if wanted(day)}
-    return Work([day for day in days if not plan.is_current(view, day)], sorted(present.difference(days)))
 
 
 def materialize(
@@ -37,7 +25,7 @@ def materialize(
     The market days in reach must have been built and judged.
     """
     lake, definition = plan.lake, view.definition
-    todo = work(plan, definition, wanted)
+    todo = plan.work(definition, wanted)
     reach = {near for day in todo.build for near in days_in_reach(definition, day)}
     for name in definition.upstream:
         materialize(plan, views[name], views, reach.__contains__)

@@ -7,7 +7,8 @@ import json
 import uuid
 from collections.abc import Callable, Iterable
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.registry import feature_settings
@@ -21,6 +22,7 @@ from depthstore.times import DAY, SECOND, midnight
 _SPARSE_CADENCE = 50 * SECOND
 
 
+@lru_cache(maxsize=1 << 15)
 def shifted(day: Day, days: int) -> Day:
     return Day(day.venue, day.symbol, date.fromordinal(day.date.toordinal() + days))
 
@@ -28,6 +30,22 @@ def shifted(day: Day, days: int) -> Day:
 def days_in_reach(view: Definition, day: Day) -> list[Day]:
     first, end = view.reach(0, DAY)
     return [shifted(day, offset) if offset else day for offset in range(first // DAY, (end - 1) // DAY + 1)]
+
+
+class Work(NamedTuple):
+    build: list[Day]
+    remove: list[Day]
+
+
+class _Kind(NamedTuple):
+    """What decides which days a view has. Many views share one."""
+
+    anchors: frozenset[str]
+    """The tables on whose days it has rows. For a view of the calendar alone, both market tables."""
+    spills: bool
+    """A day's last window closes at midnight, so its row belongs to the next day."""
+    streams_only: bool
+    dense_only: bool
 
 
 class Plan:
@@ -43,6 +61,8 @@ class Plan:
         self._provenances: dict[tuple[str, int, Day], Provenance] = {}
         self._roots: dict[str, frozenset[str]] = {}
         self._candidates: dict[tuple[frozenset[str], bool], list[Day]] = {}
+        self._kinds: dict[tuple[str, int], _Kind] = {}
+        self._expected: dict[_Kind, dict[Day, bool]] = {}
         self._sparse: dict[str, bool] = {}
 
     @cached_property
@@ -60,31 +80,37 @@ class Plan:
 
     def candidates(self, view: Definition) -> list[Day]:
         """Every day that could have a partition, in order."""
-        key = self._anchors(view), self._spills(view)
+        key = self._kind(view)[:2]
         if key not in self._candidates:
             days = {day for name in key[0] for day in self.lake.files(name)}
             self._candidates[key] = sorted(days | {shifted(day, 1) for day in days if key[1]})
         return self._candidates[key]
 
-    def days(self, view: Definition, wanted: Callable[[Day], bool] = lambda day: True) -> list[Day]:
-        """Those of the wanted days that should have a partition."""
+    def work(self, view: Definition, wanted: Callable[[Day], bool] = lambda day: True) -> Work:
+        """Of the wanted days, those that are missing or stale, and those that should have no partition."""
         if view.sub_minute:
             self._recall_sparse()
         known = len(self._sparse)
         days = [day for day in self.candidates(view) if wanted(day) and self.expects(view, day)]
         if len(self._sparse) > known:
             self._remember_sparse()
-        return days
+        present = set(filter(wanted, self.lake.files(view.table_name)))
+        return Work([day for day in days if not self.is_current(view, day)], sorted(present.difference(days)))
 
     def expects(self, view: Definition, day: Day) -> bool:
-        if self.verdicts.is_held_back(day):
-            return False
-        return self._has_input(view, day) or (self._spills(view) and self._has_input(view, shifted(day, -1)))
+        """Whether the day should have a partition."""
+        kind = self._kind(view)
+        known = self._expected.setdefault(kind, {})
+        if day not in known:
+            fed = self._has_input(kind, day) or (kind.spills and self._has_input(kind, shifted(day, -1)))
+            known[day] = fed and not self.verdicts.is_held_back(day)
+        return known[day]
 
     def provenance(self, view: Definition, day: Day) -> Provenance:
         key = view.name, view.version, day
         if key not in self._provenances:
-            inputs, reach = {}, days_in_reach(view, day)
+            inputs: dict[str, str] = {}
+            reach = days_in_reach(view, day)
             for table in {MARKET_INPUTS[name] for name in view.inputs if name in MARKET_INPUTS}:
                 files = self.lake.files(table)
                 served = (each for each in reach if each in files and not self.verdicts.is_held_back(each))
@@ -124,7 +150,7 @@ class Plan:
             raise DepthstoreError(
                 f"{view} for {day} {state}. Run `depthstore build`, with that version declared."
             )
-        if self._is_too_sparse(view, day) and not view.streams_only and self._has_rows(view, day):
+        if self._has_input(self._kind(view)._replace(dense_only=False), day):
             raise DepthstoreError(
                 f"{view} is not built for {day}, whose books are a minute or more apart. Use a one-minute view, or "
                 f'set from_minute_snapshots = ["{view.name}"] under [features] and run `depthstore build`.'
@@ -146,30 +172,27 @@ class Plan:
             return 0
         return self.lookup.cadence(table, day if day in self.lake.files(table) else shifted(day, -1))
 
-    def _anchors(self, view: Definition) -> frozenset[str]:
-        """A view of the calendar alone has rows on the days that have any market data."""
-        return self.roots(view) or frozenset(MARKET_INPUTS.values() if self.lake.files("calendar") else ())
+    def _kind(self, view: Definition) -> _Kind:
+        if (view.name, view.version) not in self._kinds:
+            roots, upstream = self.roots(view), (self._kind(self.definition(each)) for each in view.upstream)
+            windowed = view.cadence is not None or any(each.spills for each in upstream)
+            self._kinds[view.name, view.version] = _Kind(
+                anchors=roots or frozenset(MARKET_INPUTS.values() if self.lake.files("calendar") else ()),
+                spills=windowed and bool(roots) and not view.is_label,
+                streams_only=view.streams_only,
+                dense_only=view.sub_minute and view.name not in self._asked,
+            )
+        return self._kinds[view.name, view.version]
 
-    def _spills(self, view: Definition) -> bool:
-        """A day's last window closes at midnight, so its row belongs to the next day."""
-        if view.is_label or not self.roots(view):
+    def _has_input(self, kind: _Kind, day: Day) -> bool:
+        if kind.streams_only and day not in self.lake.files("book_messages"):
             return False
-        return view.cadence is not None or any(self._spills(self.definition(each)) for each in view.upstream)
-
-    def _has_rows(self, view: Definition, day: Day) -> bool:
-        return any(day in self.lake.files(name) for name in self._anchors(view))
-
-    def _has_input(self, view: Definition, day: Day) -> bool:
-        if view.streams_only and day not in self.lake.files("book_messages"):
+        if not any(day in self.lake.files(name) for name in kind.anchors) or self.verdicts.is_held_back(day):
             return False
-        return self._has_rows(view, day) and not (
-            self.verdicts.is_held_back(day) or self._is_too_sparse(view, day)
-        )
+        return not (kind.dense_only and self._is_sparse(day))
 
-    def _is_too_sparse(self, view: Definition, day: Day) -> bool:
-        books = (
-            self.lake.files("books").get(day) if view.sub_minute and view.name not in self._asked else None
-        )
+    def _is_sparse(self, day: Day) -> bool:
+        books = self.lake.files("books").get(day)
         if (
             books is None
             or books.rows > 2 * DAY // _SPARSE_CADENCE

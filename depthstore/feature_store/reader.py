@@ -154,7 +154,7 @@ class Reader:
             index[rows] = np.where(found.index < 0, -1, found.index + count)
             parts.append(found.rows)
             count += found.rows.num_rows
-        return pl.DataFrame(Found(pa.concat_tables(parts), index).aligned())
+        return pl.DataFrame(Found(pa.concat_tables(parts[1:] or parts), index).aligned().to_reader())
 
     @cached_property
     def held_back(self) -> list[Day]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from datetime import date
 
 from depthstore.feature_store.enrol import is_enrolled, plan_for, verify
-from depthstore.feature_store.materialize import work
 from depthstore.feature_store.plan import Plan
 from depthstore.features.view import View
 from depthstore.lake import Day
@@ -47,7 +46,7 @@ class Schedule:
         enrolled = is_enrolled(plan.lake, view)
         if enrolled and not view.built_in:
             verify(plan.lake, view, self.views)
-        todo = work(plan, view.definition)
+        todo = plan.work(view.definition)
         months = {Month.of(day.date) for day in (*todo.build, *todo.remove)}
         if not months and (not enrolled or view.definition.table_name in leaks(plan.lake)):
             # Any month will enter it in the lake, or audit it again.

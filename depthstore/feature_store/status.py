@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from depthstore.feature_store.materialize import work
 from depthstore.feature_store.plan import Plan
 from depthstore.feature_store.registry import declared_views
 from depthstore.feature_store.versions import Versions
@@ -27,7 +26,7 @@ def view_status(lake: Lake) -> list[ViewStatus]:
     definitions = declared | {key: versions.get(key) for key in kept}
     plan, statuses = Plan(lake, definitions.__getitem__), []
     for key, view in definitions.items():
-        todo, files = work(plan, view), lake.files(view.table_name)
+        todo, files = plan.work(view), lake.files(view.table_name)
         stale = sorted([*(day for day in todo.build if day in files), *todo.remove])
         missing = [day for day in todo.build if day not in files]
         problem = versions.unserved.get(view.table_name)

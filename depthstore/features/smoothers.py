@@ -47,7 +47,7 @@ def kalman(
     if len(marks) != len(columns):
         raise ValueError(f"restart must have one mark for each of the {len(columns)} rows; got {len(marks)}.")
     variances = float(process_variance), float(noise_variance), float(first)
-    return np.asarray(recursion(np.require(columns, requirements="CW"), marks, *variances)).reshape(
+    return np.asarray(recursion(np.require(columns, requirements=["C", "W"]), marks, *variances)).reshape(
         values.shape
     )
 

@@ -55,4 +55,4 @@ class LiveLake(Lake):
 
     def _written(self, name: str, version: int) -> int | None:
         path = self.storage.path(f"{folder_of(name)}/_delta_log/{version:020}.json")
-        return self.storage.filesystem.get_file_info(path).mtime_ns  # type: ignore[no-any-return]
+        return self.storage.filesystem.get_file_info(path).mtime_ns

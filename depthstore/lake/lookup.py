@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from datetime import date
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +21,7 @@ from depthstore.times import DAY, MINUTE, SECOND, midnight
 
 SHORTEST_MAX_AGE = 5 * SECOND
 _CADENCE_ROWS = 1_024
+_THREADED_ROWS = 8_192
 _NO_GAPS = np.empty((0, 2), np.int64)
 
 
@@ -36,7 +40,8 @@ def in_gap(gaps: np.ndarray, times: np.ndarray, available_at: np.ndarray) -> np.
     return np.asarray(latest_end[np.searchsorted(gaps[:, 0], times, "right")] > available_at)
 
 
-class Found(NamedTuple):
+@dataclass(frozen=True)
+class Found:
     """`rows[index[i]]` answers the i-th time, and `index[i]` is -1 where nothing does."""
 
     rows: pa.Table
@@ -82,7 +87,7 @@ class Lookup:
         def age(day: Day) -> int:
             return default_max_age(self.cadence("books", day)) if max_age is None else max_age
 
-        days = [day for day in log.files if day[:2] == (venue, symbol)]
+        days = [day for day in self.lake.files("books") if day[:2] == (venue, symbol)]
         return self.find(
             Timeline(days, log.files.get, age, log.table.schema, lambda day: True), times, columns
         )
@@ -92,19 +97,34 @@ class Lookup:
         names = list(dict.fromkeys(["available_at", *columns]))
         order = np.argsort(times, kind="stable")
         ordered = np.asarray(times, np.int64)[order]
-        index, parts, count = np.full(len(order), -1), [], 0
-        for day, stored, group, asked in self._row_groups(timeline, ordered):
-            rows, at = self.read(stored, group, names), ordered[asked]
-            available = micros(rows["available_at"])
-            last = np.searchsorted(available, at, "right") - 1
-            good = at - available[last] <= timeline.max_age(day)
+        days = list(self._row_groups(timeline, ordered))
+        large = not self._keep_bytes and sum(stored.rows > _THREADED_ROWS for _, stored, _ in days) > 1
+
+        def last_rows(stored: Stored, groups: dict[int, slice]) -> list[pa.Table]:
+            source, found = Lookup(self.lake) if large else self, []
+            for group, asked in groups.items():
+                rows = source.read(stored, group, names, threads=not large)
+                last = np.searchsorted(micros(rows["available_at"]), ordered[asked], "right") - 1
+                found.append(rows.take(last))
+            return found
+
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            each_day = (pool.map if large else map)(
+                last_rows, [day[1] for day in days], [day[2] for day in days]
+            )
+            parts = [part for found in each_day for part in found]
+        rows = pa.concat_tables(parts or [timeline.schema.empty_table().select(names)]).combine_chunks()
+        available, index, count = micros(rows["available_at"]), np.full(len(order), -1), 0
+        for day, _, groups in days:
+            asked = slice(groups[min(groups)].start, groups[max(groups)].stop)
+            at = ordered[asked]
+            own = np.arange(count, count := count + len(at))
+            good = at - available[own] <= timeline.max_age(day)
             gaps = self._gaps_since(timeline, day, int(at[-1]))
             if len(gaps) and timeline.void_in_gaps(day):
-                good &= ~in_gap(gaps, at, available[last])
-            parts.append(rows.take(last[good]))
-            index[order[asked][good]] = np.arange(count, count + parts[-1].num_rows)
-            count += parts[-1].num_rows
-        return Found(pa.concat_tables(parts) if parts else timeline.schema.empty_table().select(names), index)
+                good &= ~in_gap(gaps, at, available[own])
+            index[order[asked]] = np.where(good, own, -1)
+        return Found(rows, index)
 
     def cadence(self, table: str, day: Day) -> int:
         """The usual microseconds between a day's rows: the median over its first ones. Zero if unknown."""
@@ -126,11 +146,13 @@ class Lookup:
             gaps = self.lake.beside_books("gaps", day)
         return gaps if gaps is not None and gaps.rows else None
 
-    def read(self, stored: Stored, group: int, columns: Sequence[str]) -> pa.Table:
+    def read(self, stored: Stored, group: int, columns: Sequence[str], threads: bool = True) -> pa.Table:
         kept = self._kept.pop((stored.path, group), {})
         if missing := [name for name in columns if name not in kept]:
             try:
-                rows = self.file(stored).read_row_group(group, missing, use_threads=stored.rows > 8_192)
+                rows = self.file(stored).read_row_group(
+                    group, missing, use_threads=threads and stored.rows > _THREADED_ROWS
+                )
             except (pa.ArrowInvalid, OSError) as error:
                 raise DepthstoreError(
                     f"{self.lake.storage.uri(stored.path)} is damaged ({error}). Run `depthstore check`, then "
@@ -162,8 +184,8 @@ class Lookup:
 
     def _row_groups(
         self, timeline: Timeline, ordered: np.ndarray
-    ) -> Iterator[tuple[Day, Stored, int, slice]]:
-        """Each row group with the times that it answers, going back a day for those before a day's first row."""
+    ) -> Iterator[tuple[Day, Stored, dict[int, slice]]]:
+        """Files, with the times that each row group answers. Those before a day's first row go back a day."""
         end = len(ordered)
         midnights = [midnight(day.date) for day in timeline.days]
         firsts = np.searchsorted(ordered, midnights).tolist()
@@ -178,9 +200,8 @@ class Lookup:
             if stored is None or not stored.rows:
                 continue
             edges = [*np.searchsorted(ordered[:end], self.starts(stored)).tolist(), end]
-            for group in range(len(edges) - 1):
-                if edges[group] < edges[group + 1]:
-                    yield day, stored, group, slice(edges[group], edges[group + 1])
+            if groups := {group: slice(a, b) for group, (a, b) in enumerate(pairwise(edges)) if a < b}:
+                yield day, stored, groups
             end = edges[0]
 
     def _gaps_since(self, timeline: Timeline, day: Day, until: int) -> np.ndarray:

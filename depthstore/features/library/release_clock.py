@@ -35,7 +35,7 @@ def release_clock(calendar: pl.DataFrame, calendar_coverage: pl.DataFrame, span:
     covered = times < ends[within]
     times, within, columns = times[covered], within[covered], {}
     high = (timed["importance"] == "high").fill_null(False).to_numpy()
-    for kind, chosen in zip(_KINDS, (slice(None), high), strict=True):
+    for kind, chosen in zip(_KINDS, (np.ones_like(high), high), strict=True):
         at, known = every_at[chosen], np.append(every_known[chosen], NEVER)
         place = np.searchsorted(at, times, "right")
         coming, last = np.append(at, NEVER)[place], np.append(at, -1)[place - 1]
