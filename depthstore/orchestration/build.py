@@ -86,7 +86,7 @@ class _Workers(ExitStack):
             yield from (_execute(address, home, run) for run in runs)
             return
         try:
-            futures = [self._pool.submit(_execute, address, home, run) for run in runs]
+            futures = [self._pool.submit(_execute_in_pool, address, home, run) for run in runs]
             yield from (future.result() for future in as_completed(futures))
         except BrokenProcessPool:
             raise DepthstoreError(
@@ -154,6 +154,13 @@ def _execute(address: str, home: Path, run: Run) -> _Result:
         if check.check_name == READABLE:
             problems += map(str, check.metadata["refused"].value)  # type: ignore[arg-type]
     return run, problems, time.monotonic() - started
+
+
+def _execute_in_pool(address: str, home: Path, run: Run) -> _Result:
+    try:
+        return _execute(address, home, run)
+    except KeyboardInterrupt:
+        os._exit(130)  # Or the pool would hand this process its next run.
 
 
 def _failure(run: Run, event: dg.DagsterEvent) -> str:

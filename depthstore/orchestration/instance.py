@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,6 +49,9 @@ def in_cluster() -> bool:
 
 def dagster_home(lake: Lake) -> Path:
     """The folder for `DAGSTER_HOME`, with its settings written and its databases made."""
+    if in_cluster():
+        # Dagster is written for psycopg2, which is no longer the driver that SQLAlchemy assumes.
+        os.environ[POSTGRES] = re.sub(r"^postgres(ql)?://", "postgresql+psycopg2://", os.environ[POSTGRES])
     home = lake.storage.workspace / ("dagster-cluster" if in_cluster() else "dagster")
     file, ready = home / "dagster.yaml", home / "ready"
     text = f"# Written by depthstore, from the lake's depthstore.toml.\n{json.dumps(_settings(lake), indent=2)}\n"
