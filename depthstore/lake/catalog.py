@@ -34,7 +34,10 @@ def write_catalog(lake: Lake) -> str:
         content = storage.get(FILE_NAME) or b""
         written = _recorded(record, content)
         # The lock does not reach other machines, so look again after writing: ours may have replaced a newer one.
-        while (stamps := _stamps(lake)) != written:
+        # A few times are enough, as a writer that is still committing will write the catalog when it is done.
+        for _ in range(3 if storage.remote else 1):
+            if (stamps := _stamps(lake)) == written:
+                break
             content = _updated(lake, content if written else b"", written, stamps)
             storage.put(FILE_NAME, content)
             record.write_text(json.dumps({xxhash.xxh3_64_hexdigest(content): stamps}))
@@ -63,7 +66,9 @@ def _stamps(lake: Lake) -> _Stamps:
 
 def _newest_commit(lake: Lake, table: str) -> tuple[str, int] | None:
     entries = lake.storage.list(f"{folder_of(table)}/_delta_log")
-    return max(((each.base_name, each.mtime_ns) for each in entries if each.extension == "json"), default=None)
+    return max(
+        ((each.base_name, each.mtime_ns) for each in entries if each.extension == "json"), default=None
+    )
 
 
 def _updated(lake: Lake, content: bytes, written: _Stamps, stamps: _Stamps) -> bytes:
@@ -98,14 +103,18 @@ def _marker(lake: Lake) -> str:
 
 
 def _at_home(lake: Lake) -> str:
-    """Views hold absolute paths, so those of a copied lake would read the original. This makes them fail."""
+    """Views hold absolute paths, so those of a copied lake would read the original. This makes them fail.
+
+    A catalog that was given another name is not part of a copied lake, and works anywhere.
+    """
     home = lake.storage.uri(FILE_NAME)
     problem = (
-        f"This catalog works only when opened as {home}. If the lake was copied or moved, run "
+        f"This catalog works only when opened as {home}, or under another file name. If the lake was copied or moved, run "
         "`depthstore catalog --lake DIR` on it."
     )
     return (
-        f"(select case when bool_or(path <> {literal(home)}) then error({literal(problem)}) else true end "
+        f"(select case when bool_or(path <> {literal(home)} and parse_filename(path) = '{FILE_NAME}') "
+        f"then error({literal(problem)}) else true end "
         f"from duckdb_databases() join duckdb_schemas() using (database_name) "
         f"where schema_name = '{_marker(lake)}')"
     )

@@ -7,11 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, date, datetime
 
+import duckdb
 import pytest
 
 from depthstore import FeatureStore
 from depthstore.lake import Day, Lake, Provenance
 from depthstore.lake.market import TRADES
+from depthstore.lake.sql import OFFLINE, register_storage
 from tests.operations import services
 from tests.operations.lakes import (
     TICK_BOOKS,
@@ -115,7 +117,12 @@ def test_every_command_works_on_that_lake(folder):
 
 
 def test_hostile_symbols_stay_text_in_keys(folder):
-    check_symbols(Lake.create(f"s3://{services.BUCKET}/names"), folder)
+    lake = Lake.create(f"s3://{services.BUCKET}/names")
+    query, expected = check_symbols(lake, folder)
+    (folder / "downloaded.duckdb").write_bytes(lake.storage.get("catalog.duckdb"))
+    with duckdb.connect(folder / "downloaded.duckdb", read_only=True, config=OFFLINE) as client:
+        register_storage(client, lake)
+        assert client.execute(query).fetchall() == expected
 
 
 def test_writers_at_once_lose_no_commit(folder):
