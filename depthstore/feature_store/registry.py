@@ -1,5 +1,6 @@
 """The views that are declared for a lake: the built-in ones, and those of the modules in its settings."""
 
+import inspect
 import pkgutil
 import sys
 import traceback
@@ -123,7 +124,10 @@ def describe_failure(error: Exception, file: str) -> str:
 def _ordered(views: Iterable[View]) -> dict[str, View]:
     unique: dict[str, View] = {}
     for view in views:
-        if unique.setdefault(str(view), view) is not view:
+        first = unique.setdefault(str(view), view)
+        # A module that is listed, and imported by another that is, runs twice.
+        again = first.function.__module__ != view.function.__module__ and _origin(first) == _origin(view)
+        if first is not view and not again:
             raise DepthstoreError(f"{view} is declared twice. Remove one, or give it another version.")
     pinned = {key: _pinned(view, unique) for key, view in sorted(unique.items())}
     try:
@@ -135,6 +139,10 @@ def _ordered(views: Iterable[View]) -> dict[str, View]:
         raise DepthstoreError(
             f"Views cannot read each other in a circle: {', '.join(error.args[1])}."
         ) from None
+
+
+def _origin(view: View) -> Path:
+    return Path(inspect.getfile(view.function)).resolve()
 
 
 def _pinned(view: View, views: dict[str, View]) -> View:

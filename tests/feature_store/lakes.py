@@ -12,10 +12,10 @@ from depthstore.feature_store.audit import audit_days
 from depthstore.feature_store.enrol import plan_for
 from depthstore.feature_store.materialize import materialize
 from depthstore.feature_store.registry import declared_views
-from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Day, Lake
 from depthstore.lake.verdicts import HELD_BACK, Verdicts
 from depthstore.times import MINUTE, midnight
+from tests.streams import load
 
 VENUE, SYMBOL = "bybit-linear", "ABCUSDT"
 DATES = [date(2025, 1, 30), date(2025, 1, 31), date(2025, 2, 1), date(2025, 2, 2)]
@@ -45,7 +45,7 @@ def minute_file(lake, on, shift=0.0, symbol=SYMBOL):
 
 
 def take(lake, *paths, **options):
-    assert not ingest(lake, paths, **({"venue": VENUE} | options)).failed
+    load(lake, *paths, **({"venue": VENUE} | options))
     lake.refresh()
 
 

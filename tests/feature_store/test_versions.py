@@ -1,3 +1,4 @@
+import sys
 import time
 from datetime import UTC, datetime
 
@@ -121,3 +122,14 @@ def test_a_view_can_read_another(built):
 def test_a_faulty_declaration_is_named(built, source, message):
     with pytest.raises(DepthstoreError, match=message):
         build_views(declare(built, source), "mine")
+
+
+def test_modules_are_found_by_name_beside_the_lake_and_may_import_each_other(built, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    header = "import polars as pl\nfrom depthstore import feature_view\n"
+    (tmp_path / "first_views.py").write_text(header + "BID = pl.col('bid_price_1')\n" + one_line_view("BID"))
+    (tmp_path / "other_views.py").write_text(
+        header + "from first_views import BID\n" + one_line_view("-BID", 2)
+    )
+    (tmp_path / "lake" / "depthstore.toml").write_text('[features]\nmodules = ["first_views", "other_views"]')
+    assert build_views(built, "mine") == {"mine@1": DAYS, "mine@2": DAYS}
