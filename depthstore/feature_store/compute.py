@@ -120,9 +120,11 @@ def _stamp(view: View, column: pl.Series) -> pl.Series:
 def _value(view: View, column: pl.Series) -> pl.Series:
     kind = column.dtype
     if kind.is_float() or kind.is_decimal() or kind == pl.Null:
-        values = (column if kind == pl.Float64 else column.cast(pl.Float64)).to_numpy()
-        infinite = np.isinf(values)
-        return pl.Series(np.where(infinite, np.nan, values) if infinite.any() else values, nan_to_null=True)
+        floats = column if kind == pl.Float64 else column.cast(pl.Float64)
+        finite = np.isfinite(values := floats.to_numpy())
+        if np.count_nonzero(finite) + floats.null_count() == len(values):
+            return floats
+        return pl.Series(column.name, np.where(finite, values, np.nan), nan_to_null=True)
     if kind.is_integer():
         return column.cast(pl.Int64)
     if kind in (pl.String, pl.Categorical, pl.Enum):
