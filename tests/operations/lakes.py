@@ -10,6 +10,7 @@ import polars as pl
 
 from depthstore import simulate
 from depthstore.lake import Lake, fingerprint, settings
+from depthstore.lake.storage import Storage
 from tests.operations.processes import succeed
 
 SEEDS = range(int(os.environ.get("DEPTHSTORE_TEST_SEEDS", "1")))
@@ -49,7 +50,7 @@ def make_lake(address, sources=None, workers=1):
     if sources is not None:
         text += f"[[ingest.sources]]\npath = '{sources}/ticks'\nvenue = 'bybit-linear'\n"
         text += f"[[ingest.sources]]\npath = '{sources}/minutes'\n"
-    Lake.create(address).storage.put(settings.FILE_NAME, text.encode())
+    Storage(address).put(settings.FILE_NAME, text.encode())
     return Lake(address)
 
 
