@@ -36,9 +36,9 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         yield Figure(f"Nothing planted, {count} seeds: {model} over {baseline}", 0, note=note)
 
     drifting = MinuteMarket(months=3 if quick else 12, price_drift=0.15, spread_ticks=0.1, trades_a_minute=0)
-    cells = trials(work / "drift", drifting, 1 if quick else 4, shuffles).filter(model="state")
-    for baseline in ("marginal", "recent_marginal"):
-        part = cells.filter(baseline=baseline)
+    cells = trials(work / "drift", drifting, 1 if quick else 4, shuffles)
+    for model, baseline in (("state", "marginal"), ("state", "recent_marginal"), ("tree", "state")):
+        part = cells.filter(model=model, baseline=baseline)
         low, high = part["joint_gain"].min(), part["joint_gain"].max()
         note = f"joint gain {low:.3f} to {high:.3f}; {part['admitted'].sum()} of {len(part)} cells admitted"
-        yield Figure(f"Price drift alone, a one-tick spread: state over {baseline}", 0, note=note)
+        yield Figure(f"Price drift alone, a one-tick spread: {model} over {baseline}", 0, note=note)
