@@ -18,6 +18,7 @@ from depthstore.times import SECOND, midnight
 
 VENUE, SYMBOL = "bybit-linear", "SYNTHETICBTC"
 NAMES = [f"f{k}" for k in range(20)]
+FEAST_SECONDS = 150.0
 MODULE = """
 import polars as pl
 from depthstore import feature_view
@@ -72,13 +73,18 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
             work / "rows.parquet"
         )
         requests.write_parquet(work / "requests.parquet")
-        cost = process(peer_python("feast"), PEERS / "feast_join.py", work, *NAMES, cwd=work)
-        assert_frame_equal(
-            pl.read_parquet(work / "answer.parquet").sort("event_timestamp").select(NAMES), expected
-        )
-        theirs = float(cost.output.split()[-1])
+        cost = process(peer_python("feast"), PEERS / "feast_join.py", work, FEAST_SECONDS, *NAMES, cwd=work)
+        theirs, note = FEAST_SECONDS, "stopped unfinished, so over "
+        if (work / "answer.parquet").exists():
+            assert_frame_equal(
+                pl.read_parquet(work / "answer.parquet").sort("event_timestamp").select(NAMES), expected
+            )
+            theirs, note = float(cost.output.split()[-1]), ""
         yield Figure(
-            "The same with Feast on DuckDB", theirs, cost.peak_mb, f"{theirs / seconds:.0f} times as long"
+            "The same with Feast on DuckDB",
+            theirs,
+            cost.peak_mb,
+            f"{note}{theirs / seconds:.0f} times as long",
         )
 
 

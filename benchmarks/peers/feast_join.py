@@ -1,6 +1,8 @@
-"""Feast's point-in-time join on its DuckDB offline store. Prints the seconds that the join alone took."""
+"""Feast's point-in-time join on its DuckDB offline store. Prints the join's seconds, if it ends in time."""
 
+import os
 import sys
+import threading
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -10,7 +12,7 @@ from feast import Entity, FeatureStore, FeatureView, Field, FileSource, RepoConf
 from feast.data_format import ParquetFormat
 from feast.types import Float64
 
-folder, names = Path(sys.argv[1]), sys.argv[2:]
+folder, patience, names = Path(sys.argv[1]), float(sys.argv[2]), sys.argv[3:]
 config = RepoConfig(
     project="benchmark",
     provider="local",
@@ -33,7 +35,11 @@ store.apply(
 requests = pd.read_parquet(folder / "requests.parquet")[["symbol", "ts"]].rename(
     columns={"ts": "event_timestamp"}
 )
+timer = threading.Timer(patience, os._exit, [0])
+timer.daemon = True
+timer.start()
 started = time.perf_counter()
 rows = store.get_historical_features(requests, [f"wide:{name}" for name in names]).to_df()
+timer.cancel()
 print(time.perf_counter() - started)
 rows.to_parquet(folder / "answer.parquet")
