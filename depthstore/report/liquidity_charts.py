@@ -43,6 +43,7 @@ def ladder(scores: pl.DataFrame, level: str) -> Chart:
                 )
             for row in range(0, len(steps), 2):
                 axes.axhspan(row - 0.5, row + 0.5, color="#f2f4f6", zorder=0)
+            axes.locator_params(axis="x", nbins=6)
             axes.axvline(0, color=GREY, linewidth=0.8, zorder=1)
             axes.set(title=f"{horizon} horizon", xlabel="joint gain", ylim=(len(steps) - 0.5, -0.5))
             axes.set_yticks(range(len(steps)), [f"{model} over {baseline}" for model, baseline in steps])

@@ -126,5 +126,8 @@ def _failures(lake: Lake) -> list[Block]:
         .sort(check)
         .collect()
     )
-    caption = f"Failed quality checks ({failed['days'].sum():,}). An error holds its day back unless it is accepted."
+    errors, warnings = (failed.filter(severity=severity)["days"].sum() for severity in ("error", "warning"))
+    caption = (
+        f"Quality checks: {errors:,} errors, which hold a day back unless accepted, and {warnings:,} warnings"
+    )
     return [Rows(failed, caption, folded=True)] if len(failed) else []

@@ -204,5 +204,7 @@ def test_a_month_with_nothing_to_test_and_a_calendar_that_is_taken_away(tmp_path
     forget(lake, [tmp_path / "synthetic_calendar.csv"])
     assert build(with_settings(lake, "[build]\nworkers = 1\n"), select=["liquidity_scores"]).problems == []
     lake.refresh()
-    assert not any(lake.files(name) for name in ("event_windows", "labels.event_outcomes", "liquidity_models"))
+    assert not any(
+        lake.files(name) for name in ("event_windows", "labels.event_outcomes", "liquidity_models")
+    )
     assert "no calendar" in table(lake, "notes")["note"][0]
