@@ -32,7 +32,7 @@ def _results(context: dg.AssetExecutionContext, lake: Lake, studies: int) -> Ite
     for key in sorted(context.selected_asset_keys):
         files = lake.files(key.to_user_string())
         metadata = {"dagster/row_count": sum(each.rows for each in files.values()), "studies_built": studies}
-        if context.has_partition_key:
+        if context.assets_def.partitions_def is not None:
             rows = (each.rows for (*_, month), each in files.items() if month == context.partition_key)
             metadata["dagster/partition_row_count"] = sum(rows)
         yield dg.MaterializeResult(asset_key=key, metadata=metadata)

@@ -32,7 +32,9 @@ def rel_spread() -> pl.Expr:
 def depth(side: str, count: int) -> pl.Expr:
     """The size on those of the first levels that exist; null if the source carries fewer. Needs `source_depth`."""
     carried = pl.col("source_depth").fill_null(count) >= count
-    return pl.when(carried & uncrossed()).then(pl.sum_horizontal(levels(count, f"{side}_size")))
+    # Not `sum_horizontal`, whose order of addition, and so whose last digit, depends on its threads.
+    first, *rest = (pl.col(name).fill_null(0) for name in levels(count, f"{side}_size"))
+    return pl.when(carried & uncrossed()).then(sum(rest, first))
 
 
 def imbalance(bid: pl.Expr, ask: pl.Expr) -> pl.Expr:

@@ -136,7 +136,8 @@ def _result(suite: str, check: Check, row: Row, passed: bool, accepted: bool) ->
         "check_name": check.name,
         "severity": check.severity,
         "passed": passed,
-        "observed": float(observed),
+        # The last digits of a quotient depend on how many days shared its query.
+        "observed": float(f"{observed:.12g}"),
         "threshold": check.least if check.most is None else check.most,
         "first_at": first_at,
         "accepted": accepted,
