@@ -1,11 +1,15 @@
 """Years of synthetic minute snapshots, from vendor files through features and event windows."""
 
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import DEPTHSTORE, Figure, process
+import numpy as np
+import polars as pl
+
+from benchmarks.harness import DEPTHSTORE, Figure, median_seconds, process
+from depthstore import FeatureStore
 from depthstore.feature_store.registry import declared_views
 from depthstore.lake import Lake
 from depthstore.simulate import (
@@ -14,6 +18,7 @@ from depthstore.simulate import (
     write_crypto_lake_books,
     write_crypto_lake_trades,
 )
+from depthstore.times import DAY, midnight
 
 
 def run(work: Path, quick: bool) -> Iterator[Figure]:
@@ -44,6 +49,20 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         costs = [process(*DEPTHSTORE, *arguments) for _ in range(3)]
         assert arguments[0] != "build" or "up to date" in costs[0].output, costs[0].output
         yield Figure(name, median(cost.seconds for cost in costs), costs[0].peak_mb, "median of 3")
+    yield from _a_week_of_requests(lake, market, market.start + timedelta(days=9 if quick else 500))
+
+
+def _a_week_of_requests(lake: Lake, market: MinuteMarket, first: date) -> Iterator[Figure]:
+    random = np.random.default_rng(0)
+    times = pl.Series(midnight(first) + random.integers(0, 7 * DAY, 1_000)).cast(pl.Datetime("us", "UTC"))
+    symbols = pl.Series(random.choice(market.symbols, 1_000))
+    requests = pl.select(venue=pl.lit("binance-usdm"), symbol=symbols, ts=times)
+    features, store = ["book_state", "trade_flow"], FeatureStore(lake.address)
+    assert store.get_features(requests, features)["mid"].null_count() == 0
+    what = "`get_features` of two views for 1,000 requests inside one week"
+    yield Figure(what, median_seconds(lambda: store.get_features(requests, features)), note="warm")
+    anew = median_seconds(lambda: FeatureStore(lake.address).get_features(requests, features))
+    yield Figure("The same with a new FeatureStore each time", anew)
 
 
 def _stored(lake: Lake) -> str:

@@ -1,29 +1,24 @@
-"""Building the built-in views: a full Bybit day, a month of aggTrades, and years of minute snapshots."""
+"""Building the built-in views: a full Bybit day, and a month of aggTrades."""
 
 import sys
 import time
 from collections.abc import Iterator
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import DEPTHSTORE, Figure, median_seconds, process
-from depthstore import FeatureStore
+from benchmarks.harness import Figure, process
 from depthstore.feature_store.enrol import plan_for
 from depthstore.feature_store.materialize import materialize
 from depthstore.feature_store.registry import built_in_views
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Lake
 from depthstore.simulate import (
-    MinuteMarket,
     TickMarket,
     write_bybit,
     write_bybit_trades,
-    write_calendar,
-    write_crypto_lake_books,
-    write_crypto_lake_trades,
 )
 from depthstore.times import DAY, midnight
 
@@ -34,7 +29,6 @@ ROOT = Path(__file__).parents[1]
 def run(work: Path, quick: bool) -> Iterator[Figure]:
     yield from _bybit_day(work / "ticks", quick)
     yield from _month_of_trades(work / "trades", quick)
-    yield from _years_of_minutes(work / "minutes", quick)
 
 
 def _bybit_day(work: Path, quick: bool) -> Iterator[Figure]:
@@ -42,7 +36,10 @@ def _bybit_day(work: Path, quick: bool) -> Iterator[Figure]:
     lake = _judged(work, write_bybit(market, work) + write_bybit_trades(market, work), "bybit-linear")
     cost = process(sys.executable, "-m", __name__, lake.address, ALL_VIEWS, cwd=ROOT)
     what = f"All built-in views of a synthetic Bybit day, {_rows(lake, 'books')} and {_rows(lake, 'trades')}"
-    yield Figure(what, cost.seconds, cost.peak_mb, "whole process, audit apart")
+    stored = sum(each.size for name in lake.table_names() for each in Lake(lake.address).files(name).values())
+    yield Figure(
+        what, cost.seconds, cost.peak_mb, f"whole process, audit apart; the lake has {stored / 1e6:.0f} MB"
+    )
 
 
 def _month_of_trades(work: Path, quick: bool) -> Iterator[Figure]:
@@ -67,30 +64,6 @@ def _month_of_trades(work: Path, quick: bool) -> Iterator[Figure]:
     cost = process(sys.executable, "-m", __name__, lake.address, "trade_flow", cwd=ROOT)
     what = f"`trade_flow` of a synthetic month of aggTrades, {_rows(lake, 'trades')}"
     yield Figure(what, cost.seconds, cost.peak_mb, "whole process, audit apart")
-
-
-def _years_of_minutes(work: Path, quick: bool) -> Iterator[Figure]:
-    market = MinuteMarket(start=date(2022, 1, 1), months=1 if quick else 41)
-    writers = (write_crypto_lake_books, write_crypto_lake_trades, write_calendar)
-    lake = _judged(work, [file for write in writers for file in write(market, work)], None)
-    days = f"{len(lake.files('books')):,} synthetic instrument-days of minute snapshots"
-    for what in (
-        f"`depthstore build` of all built-in views, with audits, for {days}",
-        "The same with nothing to do",
-    ):
-        cost = process(*DEPTHSTORE, "build", "--select", ALL_VIEWS, "--lake", lake.address)
-        yield Figure(what, cost.seconds, cost.peak_mb)
-    random, week = np.random.default_rng(0), midnight(market.start + timedelta(days=9 if quick else 500))
-    times = pl.Series(week + random.integers(0, 7 * DAY, 1_000)).cast(pl.Datetime("us", "UTC"))
-    requests = pl.select(
-        venue=pl.lit("binance-usdm"), symbol=pl.Series(random.choice(market.symbols, 1_000)), ts=times
-    )
-    features, store = ["book_state", "trade_flow"], FeatureStore(lake.address)
-    assert store.get_features(requests, features)["mid"].null_count() == 0
-    what = "`get_features` of two views for 1,000 requests inside one week of that lake"
-    yield Figure(what, median_seconds(lambda: store.get_features(requests, features)), note="warm")
-    anew = median_seconds(lambda: FeatureStore(lake.address).get_features(requests, features))
-    yield Figure("The same with a new FeatureStore each time", anew)
 
 
 def _judged(work: Path, files: list[Path], venue: str | None) -> Lake:
