@@ -1,5 +1,7 @@
 """Running whatever is missing or stale: stage by stage, a process a month, as many at once as there are cores."""
 
+import atexit
+import gc
 import multiprocessing
 import os
 import threading
@@ -80,7 +82,7 @@ class _Workers(ExitStack):
         address, home = self._lake.address, dagster_home(self._lake)
         if self._pool is None and min(len(runs), workers(self._lake)) > 1:
             spawn = multiprocessing.get_context("spawn")
-            self._pool = ProcessPoolExecutor(workers(self._lake), spawn, _end_with_parent)
+            self._pool = ProcessPoolExecutor(workers(self._lake), spawn, _start_worker, gc.get_threshold())
             self.callback(self._pool.shutdown, cancel_futures=True)
         if self._pool is None:
             yield from (_execute(address, home, run) for run in runs)
@@ -95,10 +97,12 @@ class _Workers(ExitStack):
             ) from None
 
 
-def _end_with_parent() -> None:
-    """Or the workers of a killed `build` would wait for their next run for ever."""
+def _start_worker(*gc_threshold: int) -> None:
+    gc.set_threshold(*gc_threshold)
+    atexit.register(gc.freeze)
 
     def watch() -> None:
+        """Or the workers of a killed `build` would wait for their next run for ever."""
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
