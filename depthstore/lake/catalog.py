@@ -109,8 +109,8 @@ def _at_home(lake: Lake) -> str:
     """
     home = lake.storage.uri(FILE_NAME)
     problem = (
-        f"This catalog works only when opened as {home}, or under another file name. If the lake was copied or moved, run "
-        "`depthstore catalog --lake DIR` on it."
+        f"This catalog works only when opened as {home}, or under another file name. If the lake was copied "
+        "or moved, run `depthstore catalog --lake DIR` on it."
     )
     return (
         f"(select case when bool_or(path <> {literal(home)} and parse_filename(path) = '{FILE_NAME}') "
