@@ -43,6 +43,9 @@ def _start_quickly() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     if sys.argv[1:2] in (["ingest"], ["sql"], ["book"], ["catalog"], ["status"]):
+        # A thread back from a kernel would otherwise wait 5 ms for the GIL.
+        sys.setswitchinterval(0.0005)
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         sys.meta_path.insert(0, _Unneeded())
 
 

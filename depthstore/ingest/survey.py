@@ -12,6 +12,7 @@ import xxhash
 
 from depthstore.errors import InputError
 from depthstore.ingest import readers
+from depthstore.ingest.ahead import ahead
 from depthstore.ingest.batches import Releases
 from depthstore.ingest.options import IngestSettings, Options
 from depthstore.ingest.source_file import HEAD_BYTES, SourceFile
@@ -85,7 +86,7 @@ class Surveyor:
                 empty = len(file.head) < HEAD_BYTES and not file.head.removeprefix(b"\xef\xbb\xbf").strip()
                 name = EMPTY if empty else readers.recognise(file, options)
                 source_id = pool.submit(_hash_of, path)
-                for batch in () if empty else readers.reader(name).read(file, options):
+                for batch in () if empty else ahead(readers.reader(name).read(file, options)):
                     spool.add(batch)
             if stamp is None or stamp != stamp_of(path):
                 raise file.error("the file changed while it was read. Ingest it when it is complete.")
@@ -128,7 +129,8 @@ def files_under(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
-    seen, resolved = set(), {}
+    seen: set[Path] = set()
+    resolved: dict[str, Path] = {}
     for folder, subfolders, names in os.walk(path, followlinks=True):
         # Only a link needs resolving, which is slow for a folder a day.
         parent, _, name = folder.rpartition(os.sep)

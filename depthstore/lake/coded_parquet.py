@@ -37,7 +37,10 @@ class CodedParquet:
     def __init__(
         self, sink: pa.NativeFile, schema: pa.Schema, footer: Mapping[bytes, bytes], level: int
     ) -> None:
-        self._sink, self._footer, self._codec = sink, footer, pa.Codec("zstd", level)
+        import zstandard
+
+        # PyArrow's codec makes a context for each page, which costs as much as compressing a small one.
+        self._sink, self._footer, self._codec = sink, footer, zstandard.ZstdCompressor(level)
         self._columns = [(field.name, field.type, _PHYSICAL[field.type]) for field in schema]
         self._groups: list[bytes] = []
         self._rows, self._offset = 0, sink.write(_MAGIC)
@@ -55,7 +58,7 @@ class CodedParquet:
                 extra.append((11, _I64, start))
             size = 0
             for page_type, field, header, body in pages:
-                packed, data_at = self._codec.compress(body, asbytes=True), self._offset
+                packed, data_at = self._codec.compress(body), self._offset
                 checksum = (isal_zlib.crc32(packed) ^ 1 << 31) - (1 << 31)
                 sizes = (2, _I32, len(body)), (3, _I32, len(packed))
                 header = _struct((1, _I32, page_type), *sizes, (4, _I32, checksum), (field, _STRUCT, header))
