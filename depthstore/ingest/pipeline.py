@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING
 
 from depthstore.errors import DepthstoreError, InputError
 from depthstore.ingest.builder import update
-from depthstore.ingest.sources import CALENDAR, FOLDER, FORGOTTEN, Source, register, registered
+from depthstore.ingest.sources import CALENDAR, FOLDER, FORGOTTEN, UPDATES, Source, register, registered
 from depthstore.ingest.spool import MEMORY_BYTES, Spool
 from depthstore.ingest.supply import Supply
 from depthstore.ingest.survey import Surveyor, absolute, files_under
 from depthstore.lake import Day, Lake
+from depthstore.lake.workers import worker_pool
 
 if TYPE_CHECKING:
     import polars as pl
 
 Progress = Callable[[str], None]
+_FILES_A_WORKER = 100
 
 
 @dataclass
@@ -29,16 +31,24 @@ class Outcome:
     days: set[tuple[str, Day]] = field(default_factory=set)
     """The main table and instrument-day of all that was written or removed."""
 
+    def add(self, other: Outcome) -> None:
+        self.read += other.read
+        self.unchanged += other.unchanged
+        self.failed += other.failed
+        self.days |= other.days
+
 
 def ingest(
     lake: Lake,
     paths: Iterable[Path | str],
     progress: Progress = lambda line: None,
+    workers: int = 1,
     **options: str | None,
 ) -> Outcome:
     """Read files and folders, remember them, and build their days. A bad file is left out and listed.
 
     `options` are `venue`, `symbol`, `tz` and `date_order`. They are remembered with each path.
+    Hundreds of files are shared among up to `workers` processes, for which `progress` must pickle.
     """
     lake.refresh()
     known, roots = registered(lake), [absolute(Path(path)) for path in paths]
@@ -51,7 +61,30 @@ def ingest(
     run = _Run(lake, known | {folder.path: folder for folder in folders}, progress, build=True)
     if not files:
         raise DepthstoreError(f"There are no files in {', '.join(map(str, roots))}. Check the path.")
-    run.take({path: _given(known, path) | given for path in files}, folders)
+    todo = [(path, _given(known, path) | given) for path in files]
+    new = [each for each in todo if not run.surveyor.is_up_to_date(*each)]
+    shares = min(workers, len(new) // _FILES_A_WORKER)
+    if shares < 2:
+        run.take(dict(todo), folders)
+        return run.outcome
+    waiting = dict(new)
+    run.take({path: each for path, each in todo if path not in waiting}, folders)
+    # Files go alone until one settles whether the lake is synthetic, which the workers must agree on.
+    while new and not run.kinds:
+        run.take(dict([new.pop(0)]), folders)
+    size = len(new) // shares + 1
+    with worker_pool(shares) as pool:
+        parts = (dict(new[start : start + size]) for start in range(0, len(new), size))
+        for done in [pool.submit(_ingest_share, lake.address, part, progress) for part in parts]:
+            run.outcome.add(done.result())
+    lake.refresh()
+    return run.outcome
+
+
+def _ingest_share(address: str, files: Mapping[Path, dict[str, str]], progress: Progress) -> Outcome:
+    lake = Lake(address)
+    run = _Run(lake, registered(lake), progress, build=True)
+    run.take(files, [])
     return run.outcome
 
 
@@ -131,13 +164,14 @@ class _Run:
         self.surveyor, self.outcome = Surveyor(lake, known), Outcome()
         self.records: list[Source] = []
         self.spools: dict[tuple[str, str], Spool] = {}
-        self.instruments: set[tuple[str, ...]] = set()
+        self.days: set[Day] = set()
         self.kinds = {source.synthetic for source in known.values() if source.pieces or source.synthetic}
 
     def take(self, files: Mapping[Path, dict[str, str]], folders: list[Source]) -> None:
+        failed_before = len(self.outcome.failed)
         for number, (path, given) in enumerate(files.items(), 1):
             old = self.known.get(str(path))
-            self.instruments.update(piece.day[:2] for piece in (old.pieces if old else ()))
+            self.days.update(piece.day for piece in (old.pieces if old else ()))
             if self.surveyor.is_up_to_date(path, given):
                 self.outcome.unchanged += 1
                 continue
@@ -149,7 +183,7 @@ class _Run:
             if sum(spool.bytes for spool in self.spools.values()) > MEMORY_BYTES:
                 self.records += folders
                 self._flush()
-        if len(self.outcome.failed) < len(files):
+        if len(self.outcome.failed) - failed_before < len(files) or not files:
             self.records += folders
             self._flush()
 
@@ -186,15 +220,19 @@ class _Run:
         self.records.append(source)
         self.outcome.read.append(source)
         self.spools[source.path, source.fingerprint] = spool
-        self.instruments.update(piece.day[:2] for piece in source.pieces)
+        self.days.update(piece.day for piece in source.pieces)
 
     def _flush(self) -> None:
         register(self.lake, self.records)
         if self.build:
             update_calendar(self.lake, self.spools)
-            self.outcome.days.update(
-                update(self.lake, lambda table, day: day[:2] in self.instruments, self.spools)
-            )
+            # A day of an update stream can carry its book into any number of later ones.
+            pieces = (piece for source in (*self.known.values(), *self.records) for piece in source.pieces)
+            streams = {piece.day[:2] for piece in pieces if piece.kind == UPDATES} & {
+                day[:2] for day in self.days
+            }
+            built = update(self.lake, lambda table, day: day in self.days or day[:2] in streams, self.spools)
+            self.outcome.days.update(built)
         for spool in self.spools.values():
             spool.close()
-        self.records, self.spools, self.instruments = [], {}, set()
+        self.records, self.spools, self.days = [], {}, set()

@@ -1,14 +1,9 @@
 """Running whatever is missing or stale: stage by stage, a process a month, as many at once as there are cores."""
 
-import atexit
-import gc
-import multiprocessing
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
@@ -21,8 +16,9 @@ from depthstore.assets.step import Stage, Step
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Lake
 from depthstore.lake.catalog import write_catalog
+from depthstore.lake.workers import worker_pool, workers
 from depthstore.orchestration.graph import JOB, definitions, load_steps
-from depthstore.orchestration.instance import build_instance, dagster_home, history_errors, workers
+from depthstore.orchestration.instance import build_instance, dagster_home, history_errors
 from depthstore.orchestration.pending import Run, pending_runs
 from depthstore.quality.repair import repair
 from depthstore.times import Month
@@ -81,33 +77,12 @@ class _Workers(ExitStack):
             return
         address, home = self._lake.address, dagster_home(self._lake)
         if self._pool is None and min(len(runs), workers(self._lake)) > 1:
-            spawn = multiprocessing.get_context("spawn")
-            self._pool = ProcessPoolExecutor(workers(self._lake), spawn, _start_worker, gc.get_threshold())
-            self.callback(self._pool.shutdown, cancel_futures=True)
+            self._pool = self.enter_context(worker_pool(workers(self._lake)))
         if self._pool is None:
             yield from (_execute(address, home, run) for run in runs)
             return
-        try:
-            futures = [self._pool.submit(_execute_in_pool, address, home, run) for run in runs]
-            yield from (future.result() for future in as_completed(futures))
-        except BrokenProcessPool:
-            raise DepthstoreError(
-                "A worker process was killed, perhaps for want of memory. What it had committed is kept. Run "
-                "this again, if need be with fewer `workers` under [build] in depthstore.toml."
-            ) from None
-
-
-def _start_worker(*gc_threshold: int) -> None:
-    gc.set_threshold(*gc_threshold)
-    atexit.register(gc.freeze)
-
-    def watch() -> None:
-        """Or the workers of a killed `build` would wait for their next run for ever."""
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+        futures = [self._pool.submit(_execute_in_pool, address, home, run) for run in runs]
+        yield from (future.result() for future in as_completed(futures))
 
 
 def _selected(steps: list[Step], select: Sequence[str]) -> list[Step]:

@@ -12,30 +12,14 @@ from typing import Any
 
 import dagster as dg
 from filelock import FileLock
-from pydantic import Field
 from sqlalchemy.exc import DBAPIError
 
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Lake
-from depthstore.lake.settings import Section
+from depthstore.lake.workers import workers
 
 POSTGRES, REDIS = "DEPTHSTORE_POSTGRES_URL", "DEPTHSTORE_REDIS_URL"
 _PACKAGE = "depthstore.orchestration"
-
-
-class BuildSettings(Section):
-    workers: int | None = Field(None, ge=1)
-    """Months at once. By default, one for each core."""
-    quiet_seconds: float = Field(30, ge=0)
-    """How long a source file must stay unchanged before the sensor reads it."""
-
-
-def cores() -> int:
-    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
-
-
-def workers(lake: Lake) -> int:
-    return lake.settings.section("build", BuildSettings).workers or cores()
 
 
 def in_cluster() -> bool:

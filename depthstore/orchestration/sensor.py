@@ -19,7 +19,7 @@ from depthstore.assets.step import Stage, Step
 from depthstore.ingest.pipeline import changed_files
 from depthstore.ingest.sources import SOURCES, registered, stamp_of
 from depthstore.lake import Lake, fingerprint, settings
-from depthstore.orchestration.instance import BuildSettings
+from depthstore.lake.workers import BuildSettings
 from depthstore.orchestration.pending import Run, pending_runs
 from depthstore.times import Month
 

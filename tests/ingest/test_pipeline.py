@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from depthstore.errors import DepthstoreError
-from depthstore.ingest import spool
+from depthstore.ingest import pipeline, spool
 from depthstore.ingest.builder import stale_days, update
 from depthstore.ingest.pipeline import forget, ingest, register_changes
 from depthstore.lake import Lake
@@ -269,3 +269,14 @@ def test_depth_is_fixed_by_the_first_book(lake, tmp_path):
     lake.storage.put("depthstore.toml", b"depth = 20")
     with pytest.raises(DepthstoreError, match="books have 30 levels"):
         update(Lake(lake.address), lambda table, day: True)
+
+
+def test_several_workers_give_the_tables_of_one(lake, tmp_path, monkeypatch):
+    monkeypatch.setattr(pipeline, "_FILES_A_WORKER", 1)
+    paths = [*recording_days(tmp_path / "in"), tmp_path / "in" / "notes.txt"]
+    paths[-1].write_text("not market data")
+    reference = Lake.create(tmp_path / "reference")
+    load(reference, *paths[:3])
+    outcome = ingest(lake, [tmp_path / "in"], print, workers=2)
+    assert (len(outcome.read), [error.path for error in outcome.failed]) == (3, paths[3:])
+    assert contents(lake) == contents(reference) and stale_days(lake) == []

@@ -12,6 +12,10 @@ from features.book_state group by all order by all
 """
 
 
+def _quietly(line: str) -> None:
+    """A line for each of a thousand small files would bury the rest."""
+
+
 def demo(
     small: Annotated[bool, typer.Option("--small", help="Just enough data for both studies.")] = False,
     lake: LakeOption = "demo-lake",
@@ -25,6 +29,7 @@ def demo(
     from depthstore.ingest.sources import FOLDER, registered
     from depthstore.lake import Lake
     from depthstore.lake.settings import FILE_NAME, INITIAL_TEXT
+    from depthstore.lake.workers import workers
     from depthstore.report.page import write_report
     from depthstore.simulate import write_demo
 
@@ -43,7 +48,7 @@ def demo(
     progress(f"Ingesting {len(files)} synthetic files (the first run also compiles the kernels)")
     for venue in dict.fromkeys(options.venue for _, options in files):
         paths = [path for path, options in files if options.venue == venue]
-        fail_for(pipeline.ingest(opened, paths, venue=venue).failed)
+        fail_for(pipeline.ingest(opened, paths, _quietly, workers(opened), venue=venue).failed)
     build(lake=lake)
     sql(_SAMPLE, lake=lake)
     print(f"Report on synthetic data: {write_report(Lake(lake))}")

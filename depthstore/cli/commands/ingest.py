@@ -27,10 +27,13 @@ def ingest(
     from depthstore.ingest import pipeline
     from depthstore.lake import Lake
     from depthstore.lake.catalog import write_catalog
+    from depthstore.lake.workers import workers
 
     opened = Lake.create(lake)
     order = date_order and date_order.value
-    outcome = pipeline.ingest(opened, paths, progress, venue=venue, symbol=symbol, tz=tz, date_order=order)
+    outcome = pipeline.ingest(
+        opened, paths, progress, workers(opened), venue=venue, symbol=symbol, tz=tz, date_order=order
+    )
     if outcome.read or outcome.unchanged:
         write_catalog(opened)
     label = " (synthetic)" if opened.synthetic else ""

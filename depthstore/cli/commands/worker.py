@@ -14,7 +14,8 @@ def worker(
 ) -> None:
     """Execute the runs of a cluster's `depthstore ui` on this machine."""
     from depthstore.lake import Lake
-    from depthstore.orchestration.instance import POSTGRES, REDIS, cores, dagster_home, in_cluster
+    from depthstore.lake.workers import cores
+    from depthstore.orchestration.instance import POSTGRES, REDIS, dagster_home, in_cluster
 
     if not in_cluster():
         raise DepthstoreError(f"A worker belongs to a cluster. Set {POSTGRES} and {REDIS}.")

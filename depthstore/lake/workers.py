@@ -1,0 +1,59 @@
+"""The processes that write a lake at once."""
+
+import atexit
+import gc
+import multiprocessing
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+
+from pydantic import Field
+
+from depthstore.errors import DepthstoreError
+from depthstore.lake.lake import Lake
+from depthstore.lake.settings import Section
+
+
+class BuildSettings(Section):
+    workers: int | None = Field(None, ge=1)
+    """Months at once. By default, one for each core."""
+    quiet_seconds: float = Field(30, ge=0)
+    """How long a source file must stay unchanged before the sensor reads it."""
+
+
+def cores() -> int:
+    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
+
+
+def workers(lake: Lake) -> int:
+    return lake.settings.section("build", BuildSettings).workers or cores()
+
+
+@contextmanager
+def worker_pool(count: int) -> Iterator[ProcessPoolExecutor]:
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, gc.get_threshold())
+    try:
+        yield pool
+    except BrokenProcessPool:
+        raise DepthstoreError(
+            "A worker process was killed, perhaps for want of memory. What it had committed is kept. Run "
+            "this again, if need be with fewer `workers` under [build] in depthstore.toml."
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start(*gc_threshold: int) -> None:
+    gc.set_threshold(*gc_threshold)
+    atexit.register(gc.freeze)
+
+    def watch() -> None:
+        """Or the workers of a killed command would wait for their next task for ever."""
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
