@@ -56,12 +56,11 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
     shuffles, middle = 4 if quick else 64, months[(len(months) + 1) // 2]
     lake = with_settings(lake, f"[liquidity]\nshuffles = {shuffles}\n")
     note = f"fold {months.index(middle)} of {len(months) - 1}, both symbols and horizons, {cpu_count()} cores"
-    yield Figure(
-        f"All nulls of the middle fold, {shuffles} shuffles",
-        seconds_of(lambda: study.update_nulls(lake, middle)),
-        note=note,
-    )
+    one = seconds_of(lambda: study.update_nulls(lake, middle))
+    yield Figure(f"All nulls of the middle fold, {shuffles} shuffles", one, note=note)
     yield from _against_scikit_learn(lake, middle, shuffles)
+    rest = seconds_of(lambda: [study.update_nulls(lake, month) for month in months])
+    yield Figure(f"All nulls of all {len(months) - 1} folds, {shuffles} shuffles", one + rest)
 
 
 def seconds_of(call: Callable[[], object]) -> float:
