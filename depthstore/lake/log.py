@@ -103,7 +103,7 @@ class TableLog:
         values = [actions[f"partition.{name}"].to_numpy().tolist() for name in names]
         keys = list(map(Day, *values)) if names == Day._fields else list(zip(*values, strict=True)) or [()]
         folder = folder_of(self.name)
-        details = (actions[name].to_pylist() for name in ("path", "num_records", "size_bytes"))
+        details = (actions[name].to_numpy().tolist() for name in ("path", "num_records", "size_bytes"))
         files = {
             key: Stored(f"{folder}/{unquote(path)}", path.rpartition("/")[2].partition("-")[0], rows, size)
             for key, path, rows, size in zip(keys, *details, strict=True)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 FOOTER_KEY = b"depthstore.provenance"
+_as_json = json.JSONEncoder(sort_keys=True, default=str, check_circular=False).encode
 
 
 def fingerprint(*parts: object) -> str:
     """A short hash of JSON-like values."""
-    text = json.dumps(parts, sort_keys=True, default=str)
-    return hashlib.blake2b(text.encode(), digest_size=10).hexdigest()
+    return hashlib.blake2b(_as_json(parts).encode(), digest_size=10).hexdigest()
 
 
 @dataclass(frozen=True)

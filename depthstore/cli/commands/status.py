@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from typing import Annotated
 
@@ -25,9 +26,15 @@ def status(
 ) -> None:
     """Show by instrument and month what is there, missing, stale or held back, and why."""
     from depthstore.lake import Lake
-    from depthstore.quality.status import Status
 
-    found = Status(Lake(lake))
+    opened = Lake(lake)
+    # Reading a log releases the GIL, so years of them are opened while the rest is imported.
+    with ThreadPoolExecutor(2) as pool:
+        logs = pool.map(opened.log, opened.table_names())
+        from depthstore.quality.status import Status
+
+        list(logs)
+    found = Status(opened)
     if show is not None or form != Format.TABLE:
         write_rows(getattr(found, show or Part.MONTHS)(), form)
         return
