@@ -105,7 +105,11 @@ class Lake:
 
     def parquet(self, stored: Stored) -> pq.ParquetFile:
         try:
-            return pq.ParquetFile(self.storage.open(stored.path), page_checksum_verification=True)
+            return pq.ParquetFile(
+                self.storage.open(stored.path),
+                page_checksum_verification=True,
+                pre_buffer=self.storage.remote,
+            )
         except FileNotFoundError:
             raise self._missing(stored) from None
         except (pa.ArrowInvalid, OSError) as error:
