@@ -86,9 +86,9 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
             yield Figure(f"Bybit, a tenth of a day, {label}", ours.seconds, ours.peak_mb)
             yield peer("order_book", path, ours, "... order_book")
 
-    (path,) = write_binance(tenth if quick else replace(day, length="12h"), work / "binance")
+    (path,) = write_binance(tenth if quick else replace(day, length="6h"), work / "binance")
     ours = ingest(path)
-    yield Figure("Binance USD-M recording, 12 hours", ours.seconds, ours.peak_mb)
+    yield Figure("Binance USD-M recording, 6 hours", ours.seconds, ours.peak_mb)
     yield peer("hftbacktest_binance", path, ours, "... hftbacktest")
     real = Path(__file__).parents[2] / "shared" / "data" / "binance" / "usdm_btcusdt_20240719.gz"
     if real.exists():

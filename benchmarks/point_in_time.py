@@ -18,7 +18,7 @@ from depthstore.times import SECOND, midnight
 
 VENUE, SYMBOL = "bybit-linear", "SYNTHETICBTC"
 NAMES = [f"f{k}" for k in range(20)]
-FEAST_SECONDS = 150.0
+FEAST_SECONDS = 75.0
 MODULE = """
 import polars as pl
 from depthstore import feature_view

@@ -32,10 +32,10 @@ def make_app() -> typer.Typer:
 
 
 class _Unneeded:
-    """PyArrow, DuckDB and Numba import pandas and SciPy whenever they find them, which takes half a second."""
+    """PyArrow, DuckDB and Numba import pandas, SciPy and cffi whenever they find them, which takes half a second."""
 
     def find_spec(self, fullname: str, path: object, target: object = None) -> None:
-        if fullname in ("pandas", "scipy"):
+        if fullname in ("pandas", "scipy", "cffi"):
             raise ModuleNotFoundError(f"{fullname} is not used by this command", name=fullname)
 
 

@@ -59,6 +59,7 @@ class Plan:
         self.lookup, self.verdicts = Lookup(lake, keep_bytes), Verdicts(lake)
         self._asked = feature_settings(lake).from_minute_snapshots
         self._provenances: dict[tuple[str, int, Day], Provenance] = {}
+        self._market_inputs: dict[tuple[str, Day], dict[str, str]] = {}
         self._roots: dict[str, frozenset[str]] = {}
         self._candidates: dict[tuple[frozenset[str], bool], list[Day]] = {}
         self._kinds: dict[tuple[str, int], _Kind] = {}
@@ -112,9 +113,8 @@ class Plan:
             inputs: dict[str, str] = {}
             reach = days_in_reach(view, day)
             for table in {MARKET_INPUTS[name] for name in view.inputs if name in MARKET_INPUTS}:
-                files = self.lake.files(table)
-                served = (each for each in reach if each in files and not self.verdicts.is_held_back(each))
-                inputs |= {f"{table} {each.date}": files[each].fingerprint for each in served}
+                for each in reach:
+                    inputs.update(self._market_input(table, each))
             for upstream in map(self.definition, view.upstream):
                 made = (each for each in reach if self.expects(upstream, each))
                 inputs |= {
@@ -125,6 +125,16 @@ class Plan:
                 inputs["calendar"] = self.releases.fingerprint(*view.reach(start, start + DAY))
             self._provenances[key] = Provenance(str(view), dict(sorted(inputs.items())))
         return self._provenances[key]
+
+    def _market_input(self, table: str, day: Day) -> dict[str, str]:
+        """Most views read the same days."""
+        found = self._market_inputs.get((table, day))
+        if found is None:
+            stored = self.lake.files(table).get(day)
+            served = stored is not None and not self.verdicts.is_held_back(day)
+            found = {f"{table} {day.date}": stored.fingerprint} if stored and served else {}
+            self._market_inputs[table, day] = found
+        return found
 
     def is_current(self, view: Definition, day: Day) -> bool:
         stored = self.lake.files(view.table_name).get(day)

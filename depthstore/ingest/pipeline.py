@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from depthstore.errors import DepthstoreError, InputError
 from depthstore.ingest.builder import update
+from depthstore.ingest.plan import key_of
 from depthstore.ingest.sources import CALENDAR, FOLDER, FORGOTTEN, UPDATES, Source, register, registered
 from depthstore.ingest.spool import MEMORY_BYTES, Spool
 from depthstore.ingest.supply import Supply
@@ -72,7 +73,8 @@ def ingest(
     # Files go alone until one settles whether the lake is synthetic, which the workers must agree on.
     while new and not run.kinds:
         run.take(dict([new.pop(0)]), folders)
-    size = len(new) // shares + 1
+    # Neighbouring files stay together, as they share days, but in parts small enough to even out the work.
+    size = min(len(new) // shares + 1, 2 * _FILES_A_WORKER)
     with worker_pool(shares) as pool:
         parts = (dict(new[start : start + size]) for start in range(0, len(new), size))
         for done in [pool.submit(_ingest_share, lake.address, part, progress) for part in parts]:
@@ -164,14 +166,14 @@ class _Run:
         self.surveyor, self.outcome = Surveyor(lake, known), Outcome()
         self.records: list[Source] = []
         self.spools: dict[tuple[str, str], Spool] = {}
-        self.days: set[Day] = set()
+        self.days: set[tuple[str, Day]] = set()
         self.kinds = {source.synthetic for source in known.values() if source.pieces or source.synthetic}
 
     def take(self, files: Mapping[Path, dict[str, str]], folders: list[Source]) -> None:
         failed_before = len(self.outcome.failed)
         for number, (path, given) in enumerate(files.items(), 1):
             old = self.known.get(str(path))
-            self.days.update(piece.day for piece in (old.pieces if old else ()))
+            self.days.update(key_of(piece) for piece in (old.pieces if old else ()))
             if self.surveyor.is_up_to_date(path, given):
                 self.outcome.unchanged += 1
                 continue
@@ -220,7 +222,7 @@ class _Run:
         self.records.append(source)
         self.outcome.read.append(source)
         self.spools[source.path, source.fingerprint] = spool
-        self.days.update(piece.day for piece in source.pieces)
+        self.days.update(key_of(piece) for piece in source.pieces)
 
     def _flush(self) -> None:
         register(self.lake, self.records)
@@ -229,9 +231,11 @@ class _Run:
             # A day of an update stream can carry its book into any number of later ones.
             pieces = (piece for source in (*self.known.values(), *self.records) for piece in source.pieces)
             streams = {piece.day[:2] for piece in pieces if piece.kind == UPDATES} & {
-                day[:2] for day in self.days
+                day[:2] for _, day in self.days
             }
-            built = update(self.lake, lambda table, day: day in self.days or day[:2] in streams, self.spools)
+            built = update(
+                self.lake, lambda table, day: (table, day) in self.days or day[:2] in streams, self.spools
+            )
             self.outcome.days.update(built)
         for spool in self.spools.values():
             spool.close()

@@ -61,6 +61,10 @@ Plans = dict[tuple[str, Day], DayPlan]
 """By main table, `books` or `trades`, and instrument-day, in order."""
 
 
+def key_of(piece: Piece) -> tuple[str, Day]:
+    return TRADES if piece.kind == TRADES else BOOKS, piece.day
+
+
 def plan(sources: Iterable[Source], depth: int, leave_out: Iterable[tuple[str, Piece]] = ()) -> Plans:
     """`leave_out` has the source fingerprint and piece of rows that can no longer be had."""
     lost = set(leave_out)
@@ -68,7 +72,7 @@ def plan(sources: Iterable[Source], depth: int, leave_out: Iterable[tuple[str, P
     for source in sources:
         for piece in source.pieces:
             if not lost or (source.fingerprint, piece) not in lost:
-                offered[TRADES if piece.kind == TRADES else BOOKS, piece.day].append(Part(source, piece))
+                offered[key_of(piece)].append(Part(source, piece))
     plans: Plans = {}
     for table, day in sorted(offered):
         yesterday = plans.get((table, day._replace(date=day.date - timedelta(days=1))))

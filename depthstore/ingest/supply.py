@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from depthstore.errors import InputError
-from depthstore.ingest.plan import BOOKS, Part
-from depthstore.ingest.sources import TRADES, UPDATES, Piece, Source
+from depthstore.ingest.plan import Part, key_of
+from depthstore.ingest.sources import UPDATES, Piece, Source
 from depthstore.ingest.spool import Spool
 from depthstore.ingest.survey import Surveyor
 from depthstore.lake import Day
@@ -84,7 +84,8 @@ class Supply:
 
     def _stored_inputs(self, part: Part) -> list[str]:
         """The sources of the stored day, if this part's is one of them."""
-        stored = self._lake.files(TRADES if part.piece.kind == TRADES else BOOKS).get(part.piece.day)
+        table, day = key_of(part.piece)
+        stored = self._lake.files(table).get(day)
         if stored is None:
             return []
         provenance = self._lake.provenance(stored)

@@ -126,26 +126,32 @@ def absolute(path: Path) -> Path:
 
 def files_under(path: Path) -> Iterator[Path]:
     """A file itself, or the files of a folder, less hidden ones, checksums, unfinished downloads and lakes."""
-    if not path.is_dir():
+    if path.is_dir():
+        yield from map(Path, _walk(str(path.resolve()), set(), top=True))
+    else:
         yield path
+
+
+def _walk(folder: str, seen: set[str], top: bool = False) -> Iterator[str]:
+    """On plain strings, as `Path` is slow for a folder a day. `folder` has no link in it."""
+    try:
+        with os.scandir(folder) as found:
+            entries = {entry.name: entry for entry in found}
+    except PermissionError:
+        yield folder  # To be refused by name, not passed over in silence.
         return
-    seen: set[Path] = set()
-    resolved: dict[str, Path] = {}
-    for folder, subfolders, names in os.walk(path, followlinks=True):
-        # Only a link needs resolving, which is slow for a folder a day.
-        parent, _, name = folder.rpartition(os.sep)
-        plain = parent in resolved and not os.path.islink(folder)  # noqa: PTH114
-        here = resolved[folder] = resolved[parent] / name if plain else Path(folder).resolve()
-        is_lake = FILE_NAME in names and here != path
-        if here in seen or is_lake or "_delta_log" in subfolders:
-            subfolders.clear()
+    except FileNotFoundError:
+        return
+    if folder in seen or "_delta_log" in entries or (FILE_NAME in entries and not top):
+        return
+    seen.add(folder)
+    for name, entry in sorted(entries.items()):
+        if name.lower().startswith(_SIDECAR_STARTS):
             continue
-        seen.add(here)
-        subfolders[:] = sorted(name for name in subfolders if not name.lower().startswith(_SIDECAR_STARTS))
-        for name in sorted(names):
-            ours = name in (FILE_NAME, "catalog.duckdb")
-            if not (ours or name.lower().startswith(_SIDECAR_STARTS) or name.lower().endswith(_SIDECARS)):
-                yield here / name
+        if entry.is_dir():
+            yield from _walk(os.path.realpath(entry) if entry.is_symlink() else entry.path, seen)
+        elif not (name in (FILE_NAME, "catalog.duckdb") or name.lower().endswith(_SIDECARS)):
+            yield entry.path
 
 
 def _hash_of(path: Path) -> str:

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -22,6 +22,8 @@ from depthstore.lake.writer import Staged, folder_of
 from depthstore.times import to_micros
 
 _COMMIT_ATTEMPTS = 20
+_day = lru_cache(maxsize=1 << 16)(Day)
+"""Most tables have the same days, and one object for each is quicker to make and to look up."""
 
 
 class Stored(NamedTuple):
@@ -99,16 +101,16 @@ class TableLog:
         actions = pa.table(self.delta.get_add_actions(flatten=True))
         if not actions.num_rows:
             return {}
-        names = self.table.partition_by
-        values = [actions[f"partition.{name}"].to_numpy().tolist() for name in names]
-        keys = list(map(Day, *values)) if names == Day._fields else list(zip(*values, strict=True)) or [()]
-        folder = folder_of(self.name)
-        details = (actions[name].to_numpy().tolist() for name in ("path", "num_records", "size_bytes"))
-        files = {
-            key: Stored(f"{folder}/{unquote(path)}", path.rpartition("/")[2].partition("-")[0], rows, size)
-            for key, path, rows, size in zip(keys, *details, strict=True)
+        names, folder = self.table.partition_by, folder_of(self.name)
+        columns = [f"partition.{name}" for name in names]
+        actions = actions.select(["path", "num_records", "size_bytes", *columns])
+        actions = actions.sort_by([(name, "ascending") for name in columns]) if names else actions
+        paths, rows, sizes, *values = (column.to_numpy().tolist() for column in actions.columns)
+        keys = map(_day, *values) if names == Day._fields else zip(*values, strict=True) if names else [()]
+        return {
+            key: Stored(f"{folder}/{unquote(path)}", path.rpartition("/")[2].partition("-")[0], count, size)
+            for key, path, count, size in zip(keys, paths, rows, sizes, strict=True)
         }
-        return dict(sorted(files.items()))
 
     def earlier(self) -> Iterator["TableLog"]:
         """The versions before this one, newest first."""

@@ -1,3 +1,4 @@
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from typing import Annotated
@@ -27,6 +28,7 @@ def status(
     """Show by instrument and month what is there, missing, stale or held back, and why."""
     from depthstore.lake import Lake
 
+    gc.disable()  # It makes a million small objects, keeps nearly all, and is soon over.
     opened = Lake(lake)
     # Reading a log releases the GIL, so years of them are opened while the rest is imported.
     with ThreadPoolExecutor(2) as pool:
