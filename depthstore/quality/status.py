@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -47,7 +47,9 @@ Finding = tuple[Day, str, str]
 
 
 class Status:
-    def __init__(self, lake: Lake) -> None:
+    def __init__(self, lake: Lake, views: Callable[[], list[ViewStatus]] | None = None) -> None:
+        """`views` gives `view_status` of the lake, if that is being worked out elsewhere."""
+        self._find_views = views or (lambda: view_status(lake))
         self.lake, self._verdicts, self._known = lake, Verdicts(lake), registered(lake)
 
     def months(self) -> pa.Table:
@@ -104,7 +106,7 @@ class Status:
 
     @cached_property
     def _views(self) -> list[ViewStatus]:
-        return view_status(self.lake)
+        return self._find_views()
 
     @cached_property
     def _changed(self) -> list[str]:
@@ -132,6 +134,7 @@ class Status:
             yield from ((piece.day, STALE, "source file (changed)") for piece in source.pieces)
         judged = lake.files(VERDICTS.name)
         yield from ((day, STALE if day in judged else UNBUILT, "quality") for day in verdicts.unjudged())
+        yield from ((day, MISSING, table) for table, day in self._absent() if (table, day) not in unbuilt)
         for view in self._views:
             if view.problem is not None:
                 yield from (
@@ -139,7 +142,6 @@ class Status:
                 )
             yield from ((day, STALE, view.view) for day in view.stale)
             yield from ((day, UNBUILT, view.view) for day in view.missing if view.declared)
-        yield from ((day, MISSING, table) for table, day in self._absent() if (table, day) not in unbuilt)
 
     def _absent(self) -> Iterator[tuple[str, Day]]:
         """Days between an instrument's first and last on which a table that has the instrument has no rows."""

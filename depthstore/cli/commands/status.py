@@ -1,12 +1,18 @@
+from __future__ import annotations
+
 import gc
-from concurrent.futures import ThreadPoolExecutor
+import sys
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from depthstore.cli.options import DEFAULT_LAKE, Format, FormatOption, LakeOption
 from depthstore.cli.output import printable, write_rows
+
+if TYPE_CHECKING:
+    from depthstore.feature_store.status import ViewStatus
+    from depthstore.quality.status import Status
 
 _SOURCES_SHOWN = 20
 
@@ -26,17 +32,33 @@ def status(
     lake: LakeOption = DEFAULT_LAKE,
 ) -> None:
     """Show by instrument and month what is there, missing, stale or held back, and why."""
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
     from depthstore.lake import Lake
 
     gc.disable()  # It makes a million small objects, keeps nearly all, and is soon over.
-    opened = Lake(lake)
-    # Reading a log releases the GIL, so years of them are opened while the rest is imported.
-    with ThreadPoolExecutor(2) as pool:
-        logs = pool.map(opened.log, opened.table_names())
+    # Half of the work is the views, which get a core of their own. Forking is safe until Polars has threads.
+    forkable = sys.platform == "linux" and "polars" not in sys.modules
+    with (
+        ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+        if forkable
+        else ThreadPoolExecutor(1) as pool
+    ):
+        views = pool.submit(_views, lake)
         from depthstore.quality.status import Status
 
-        list(logs)
-    found = Status(opened)
+        _show(Status(Lake(lake), views.result), show, form)
+
+
+def _views(lake: str) -> list[ViewStatus]:
+    from depthstore.feature_store.status import view_status
+    from depthstore.lake import Lake
+
+    return view_status(Lake(lake))
+
+
+def _show(found: Status, show: Part | None, form: Format) -> None:
     if show is not None or form != Format.TABLE:
         write_rows(getattr(found, show or Part.MONTHS)(), form)
         return
