@@ -131,7 +131,7 @@ def import_libraries(name: str) -> None:
             importlib.import_module(library)
         except ModuleNotFoundError:
             raise DepthstoreError(
-                f"The model {name} needs {library}. Install it with `pip install 'depthstore[deep]'`, or take the "
+                f"The model {name} needs {library}. Run `pip install '.[deep]'` in depthstore's folder, or take the "
                 "model out of `models` under [direction] in depthstore.toml."
             ) from None
 

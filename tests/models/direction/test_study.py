@@ -188,7 +188,7 @@ def test_vendor_snapshots_give_the_scores_of_the_same_market_as_a_stream(tmp_pat
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(DepthstoreError, match=r"deeplob needs torch.*depthstore\[deep\]"):
+    with pytest.raises(DepthstoreError, match=r"deeplob needs torch.*\.\[deep\]"):
         study(load(tmp_path, SHORT, **ONE_CELL | {"models": ["deeplob"]}))
 
 
