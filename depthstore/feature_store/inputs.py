@@ -107,11 +107,11 @@ class Inputs:
         parts = [
             part for each in files if each and each.rows for part in self._groups(each, columns, start, end)
         ]
-        rows = pa.concat_tables(parts) if parts else schema.empty_table().select(columns)
+        rows = pa.Table.from_batches(parts) if parts else schema.empty_table().select(columns)
         # Polars takes a stream of one batch several times as quickly as a table.
         return pl.DataFrame(rows.combine_chunks().to_reader())
 
-    def _groups(self, stored: Stored, columns: list[str], start: int, end: int) -> list[pa.Table]:
+    def _groups(self, stored: Stored, columns: list[str], start: int, end: int) -> list[pa.RecordBatch]:
         first, last = np.searchsorted(self.plan.lookup.starts(stored), [start, end]).tolist()
         groups = [self.plan.lookup.read(stored, group, columns) for group in range(max(first - 1, 0), last)]
         bounds = (np.searchsorted(lookup.micros(each["available_at"]), [start, end]) for each in groups)

@@ -107,9 +107,10 @@ class Reader:
         return sorted({day[:2] for name in ("books", "trades") for day in self.lake.files(name)})
 
     def max_age(self, view: Definition, day: Day) -> int:
-        if view.max_age is not None:
-            return view.max_age
-        return default_max_age(max(view.cadence or 0, self.plan.source_cadence(view, day)))
+        return default_max_age(self._cadence(view, day)) if view.max_age is None else view.max_age
+
+    def _cadence(self, view: Definition, day: Day) -> int:
+        return max(view.cadence or 0, self.plan.source_cadence(view, day))
 
     def _columns(self, reference: str, labels: bool) -> tuple[Definition, list[str]]:
         name, _, column = str(reference).partition(":")
@@ -135,16 +136,13 @@ class Reader:
         max_age: int | None,
     ) -> pl.DataFrame:
         schema = self.versions.table(view).schema
-        index, parts, count = (
-            np.full(len(times), -1),
-            [schema.empty_table().select(["available_at", *names])],
-            0,
-        )
+        index, parts, count = np.full(len(times), -1), [], 0
         for venue, symbol, rows in instruments:
             timeline = Timeline(
                 [day for day in self.plan.candidates(view) if day.symbol == symbol and day.venue == venue],
                 lambda day: self.plan.served(view, day),
-                lambda day: self.max_age(view, day) if max_age is None else max_age,
+                view.max_age if max_age is None else max_age,
+                lambda day: self._cadence(view, day),
                 schema,
                 lambda day: self._shares_book_gaps(view, day),
             )
@@ -154,7 +152,8 @@ class Reader:
             index[rows] = np.where(found.index < 0, -1, found.index + count)
             parts.append(found.rows)
             count += found.rows.num_rows
-        return pl.DataFrame(Found(pa.concat_tables(parts[1:] or parts), index).aligned().to_reader())
+        together = pa.concat_tables(parts or [schema.empty_table().select(["available_at", *names])])
+        return pl.DataFrame(Found(together, index).aligned().to_reader())
 
     @cached_property
     def held_back(self) -> list[Day]:

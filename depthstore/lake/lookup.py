@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ def default_max_age(cadence: int) -> int:
     return max(2 * cadence, SHORTEST_MAX_AGE)
 
 
-def micros(column: pa.ChunkedArray) -> np.ndarray:
+def micros(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return np.asarray(column.to_numpy()).view(np.int64)
 
 
@@ -60,9 +61,17 @@ class Timeline(NamedTuple):
 
     days: Sequence[Day]
     partition: Callable[[Day], Stored | None]
-    max_age: Callable[[Day], int]
+    max_age: int | None
+    """None for the default, which follows from `cadence`."""
+    cadence: Callable[[Day], int]
     schema: pa.Schema
     void_in_gaps: Callable[[Day], bool]
+
+    def allowed(self, day: Day, age: int) -> int:
+        """As much of this age as a row of that day may have. Finding a cadence opens a file, so it is put off."""
+        if self.max_age is not None:
+            return min(age, self.max_age)
+        return age if age <= SHORTEST_MAX_AGE else min(age, default_max_age(self.cadence(day)))
 
 
 class Lookup:
@@ -73,7 +82,7 @@ class Lookup:
         self._cadences: dict[str, int] = {}
         self._gaps: dict[str, np.ndarray] = {}
         self._starts: dict[str, np.ndarray] = {}
-        self._kept: dict[tuple[str, int], dict[str, pa.ChunkedArray]] = {}
+        self._kept: dict[tuple[str, int], pa.RecordBatch] = {}
         self._open: tuple[str, pq.ParquetFile] | None = None
 
     def books(
@@ -84,23 +93,20 @@ class Lookup:
         if log is None:
             raise DepthstoreError(f"The lake at {self.lake.address} has no books. Run `depthstore ingest`.")
 
-        def age(day: Day) -> int:
-            return default_max_age(self.cadence("books", day)) if max_age is None else max_age
-
         days = [day for day in self.lake.files("books") if day[:2] == (venue, symbol)]
-        return self.find(
-            Timeline(days, log.files.get, age, log.table.schema, lambda day: True), times, columns
-        )
+        cadence = partial(self.cadence, "books")
+        timeline = Timeline(days, log.files.get, max_age, cadence, log.table.schema, lambda day: True)
+        return self.find(timeline, times, columns)
 
     def find(self, timeline: Timeline, times: np.ndarray, columns: Sequence[str]) -> Found:
         """The last row with `available_at <= t`, for microseconds in any order. Rows have `available_at` too."""
         names = list(dict.fromkeys(["available_at", *columns]))
-        order = np.argsort(times, kind="stable")
+        order = np.argsort(times)
         ordered = np.asarray(times, np.int64)[order]
         days = list(self._row_groups(timeline, ordered))
         large = not self._keep_bytes and sum(stored.rows > _THREADED_ROWS for _, stored, _ in days) > 1
 
-        def last_rows(stored: Stored, groups: dict[int, slice]) -> list[pa.Table]:
+        def last_rows(stored: Stored, groups: dict[int, slice]) -> list[pa.RecordBatch]:
             source, found = Lookup(self.lake) if large else self, []
             for group, asked in groups.items():
                 rows = source.read(stored, group, names, threads=not large)
@@ -113,13 +119,14 @@ class Lookup:
                 last_rows, [day[1] for day in days], [day[2] for day in days]
             )
             parts = [part for found in each_day for part in found]
-        rows = pa.concat_tables(parts or [timeline.schema.empty_table().select(names)]).combine_chunks()
+        rows = pa.table(pa.concat_batches(parts)) if parts else timeline.schema.empty_table().select(names)
         available, index, count = micros(rows["available_at"]), np.full(len(order), -1), 0
         for day, _, groups in days:
             asked = slice(groups[min(groups)].start, groups[max(groups)].stop)
             at = ordered[asked]
             own = np.arange(count, count := count + len(at))
-            good = at - available[own] <= timeline.max_age(day)
+            ages = at - available[own]
+            good = ages <= timeline.allowed(day, int(ages.max()))
             gaps = self._gaps_since(timeline, day, int(at[-1]))
             if len(gaps) and timeline.void_in_gaps(day):
                 good &= ~in_gap(gaps, at, available[own])
@@ -146,9 +153,12 @@ class Lookup:
             gaps = self.lake.beside_books("gaps", day)
         return gaps if gaps is not None and gaps.rows else None
 
-    def read(self, stored: Stored, group: int, columns: Sequence[str], threads: bool = True) -> pa.Table:
-        kept = self._kept.pop((stored.path, group), {})
-        if missing := [name for name in columns if name not in kept]:
+    def read(
+        self, stored: Stored, group: int, columns: Sequence[str], threads: bool = True
+    ) -> pa.RecordBatch:
+        kept = self._kept.pop((stored.path, group), None)
+        names = [] if kept is None else kept.schema.names
+        if missing := [name for name in columns if name not in names]:
             try:
                 rows = self.file(stored).read_row_group(
                     group, missing, use_threads=threads and stored.rows > _THREADED_ROWS
@@ -158,13 +168,16 @@ class Lookup:
                     f"{self.lake.storage.uri(stored.path)} is damaged ({error}). Run `depthstore check`, then "
                     "`depthstore build`."
                 ) from None
-            kept |= zip(rows.column_names, rows.columns, strict=True)
-            self._kept_bytes += sum(kept[name].get_total_buffer_size() for name in missing)
+            (new,) = rows.combine_chunks().to_batches()
+            names += new.schema.names
+            kept = new if kept is None else pa.record_batch([*kept.columns, *new.columns], names)
+            self._kept_bytes += new.get_total_buffer_size()
+        assert kept is not None
         self._kept[stored.path, group] = kept
         while self._kept and self._kept_bytes > self._keep_bytes:
             oldest = self._kept.pop(next(iter(self._kept)))
-            self._kept_bytes -= sum(each.get_total_buffer_size() for each in oldest.values())
-        return pa.Table.from_arrays([kept[name] for name in columns], list(columns))
+            self._kept_bytes -= oldest.get_total_buffer_size()
+        return kept if names == columns else kept.select(columns)
 
     def file(self, stored: Stored) -> pq.ParquetFile:
         if self._open is None or self._open[0] != stored.path:
@@ -192,8 +205,8 @@ class Lookup:
         for day, start, first in reversed(list(zip(timeline.days, midnights, firsts, strict=True))):
             if first >= end:
                 continue
-            since_close = ordered[first] - start - DAY
-            if since_close >= 0 and since_close >= timeline.max_age(day):
+            least_age = int(ordered[first]) - (start + DAY - 1)
+            if least_age > timeline.allowed(day, least_age):
                 end = first
                 continue
             stored = timeline.partition(day)
@@ -205,8 +218,7 @@ class Lookup:
             end = edges[0]
 
     def _gaps_since(self, timeline: Timeline, day: Day, until: int) -> np.ndarray:
-        last = min(until, midnight(day.date) + DAY + timeline.max_age(day))
-        later = range((last - midnight(day.date)) // DAY + 1)
+        later = range(timeline.allowed(day, until - midnight(day.date) - DAY) // DAY + 2)
         days = (day._replace(date=date.fromordinal(day.date.toordinal() + n)) for n in later)
         return np.concatenate([self._gaps_of(each) for each in days])
 

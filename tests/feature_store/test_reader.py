@@ -215,6 +215,36 @@ def test_sql_gives_the_same_join(built_once):
             store.sql(f"select feature({call}) from asked", asked=asked)
 
 
+def test_sql_calls_that_are_read_together_keep_their_own_names_keys_and_limits(built_once):
+    store = FeatureStore(built_once.address)
+    asked = random_requests(5_000).with_row_index("n")
+    names = ["book_state:mid", "book_state:rel_spread", "bars_1m:close"]
+    expected = store.get_features(asked, names)
+    rows = store.sql(
+        """select feature('book_state:rel_spread', venue, symbol, ts) as rel_spread,
+        feature('book_state@1:mid', venue, symbol, ts) as mid,
+        feature('bars_1m:close', venue, symbol, ts) as close,
+        feature('book_state:mid', venue, symbol, if(n % 3 = 0, null, ts)) as holed,
+        feature('book_state:mid', venue, symbol, ts, max_age := '0s') as fresh,
+        feature(if(n % 2 = 0, 'book_state:mid', 'bars_1m:close'), venue, symbol, ts) as chosen,
+        case when n % 2 = 0 then feature('book_state:mid', venue, symbol, ts)
+            else feature('book_state:rel_spread', venue, symbol, ts) end as branch,
+        feature(null, venue, symbol, ts) as nothing
+        from asked order by n""",
+        asked=asked,
+    )
+    even = pl.when(pl.col("n") % 2 == 0).then("mid")
+    expected = expected.with_columns(
+        holed=pl.when(pl.col("n") % 3 != 0).then("mid"),
+        fresh=store.get_features(asked, names[:1], max_age="0s")["mid"],
+        chosen=even.otherwise("close"),
+        branch=even.otherwise("rel_spread"),
+        nothing=pl.lit(None, pl.Float64),
+    )
+    assert expected["mid"].count() > expected["fresh"].count()
+    assert_frame_equal(rows, expected[rows.columns])
+
+
 def test_a_training_job_needs_neither_heavy_imports_nor_the_users_module(built):
     declare(built, one_line_view("MID"))
     build_views(built, "mine")
