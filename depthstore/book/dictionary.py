@@ -37,6 +37,11 @@ class Coded(NamedTuple):
         return Coded(distinct, codes)
 
 
+def narrow(distinct: np.ndarray, codes: np.ndarray) -> Coded:
+    """A copy that takes no more memory than it needs."""
+    return Coded(distinct.copy(), codes.astype(np.uint16 if len(distinct) <= _SHORT_CODES else np.uint32))
+
+
 def code(values: np.ndarray) -> Coded:
     """Code 64-bit values by their bits, numbering them in order of appearance."""
     bits = np.ascontiguousarray(values).view(np.uint64)
@@ -130,10 +135,22 @@ def _runs(codes: np.ndarray, repeats: np.ndarray, out: np.ndarray) -> int:
 @kernel
 def _pack(codes: np.ndarray, width: int, words: np.ndarray) -> None:
     held, bits, word = uint64(0), uint64(0), uint64(0)
-    for i in range(len(codes)):
-        held |= uint64(codes[uint64(i)]) << bits
-        bits += uint64(width)
-        words[word] = held
-        full = bits & uint64(32)
-        held, bits, word = held >> full, bits - full, word + (full >> uint64(5))
+    pairs = len(codes) // 2 if width <= 16 else 0
+    for i in range(pairs):
+        pair = uint64(codes[uint64(2 * i)]) | uint64(codes[uint64(2 * i + 1)]) << uint64(width)
+        held, bits, word = _put(pair, 2 * width, words, held, bits, word)
+    for i in range(2 * pairs, len(codes)):
+        held, bits, word = _put(uint64(codes[uint64(i)]), width, words, held, bits, word)
     words[word] = held
+
+
+@inlined
+def _put(
+    value: np.uint64, width: int, words: np.ndarray, held: np.uint64, bits: np.uint64, word: np.uint64
+) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """Add up to 32 bits to the fewer than 32 that are held."""
+    held |= value << bits
+    bits += uint64(width)
+    words[word] = held
+    full = bits & uint64(32)
+    return held >> full, bits - full, word + (full >> uint64(5))

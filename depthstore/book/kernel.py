@@ -12,7 +12,7 @@ import numpy as np
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from depthstore.book.compiled import inlined, kernel
+from depthstore.book.compiled import inlined, inner, kernel
 from depthstore.book.messages import Rule
 
 LAST_ID, LAST_TS, LAST_AT, AT_SNAPSHOT, OUTCOME, STATE_SIZE = range(6)
@@ -79,7 +79,7 @@ def _apply(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> Non
         _vouch(ladder, side, new, start, end)
 
 
-@kernel
+@inner
 def _vouch(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> None:
     for j in range(start, end):
         rung = new.rungs[side, new.codes[j]]
@@ -103,7 +103,17 @@ def _touch(ladder: Ladder, side: int) -> tuple[int, np.uint64]:
     return word, ladder.present[side, word]
 
 
-@kernel
+@inlined
+def _rung_from(keys: np.ndarray, key: float) -> int:
+    """`np.searchsorted`, whose compiled form imports much of Numba when it is loaded."""
+    low, high = 0, len(keys)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
+    return low
+
+
+@inner
 def _replace(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> int:
     """Load one side of a snapshot. Gives the number of prices at which it differs from what was there."""
     before, (word, bits) = ladder.tally[side, LEVELS], _touch(ladder, side)
@@ -113,7 +123,7 @@ def _replace(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> i
         ladder.sizes[side, rung], ladder.present[side, word], ladder.suspect[side, rung] = 0, 0, False
     for place in range(TALLIES):
         ladder.tally[side, place] = 0
-    ladder.tally[side, FLOOR] = np.searchsorted(ladder.keys[side], ladder.bounds[side])
+    ladder.tally[side, FLOOR] = _rung_from(ladder.keys[side], ladder.bounds[side])
     _apply(ladder, side, new, start, end)
     differing = ladder.tally[side, LEVELS]
     for k in range(before):
@@ -122,7 +132,7 @@ def _replace(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> i
     return differing
 
 
-@kernel
+@inner
 def _is_repeat(state: np.ndarray, message: np.void, rule: int) -> bool:
     new, last, snapshot = message["update_id"], state[LAST_ID], message["is_snapshot"]
     if rule == Rule.NO_IDS or new > last:
@@ -139,7 +149,7 @@ def _is_repeat(state: np.ndarray, message: np.void, rule: int) -> bool:
     return not (rule == Rule.BINANCE_FUTURES and state[AT_SNAPSHOT] != 0)
 
 
-@kernel
+@inner
 def _follows(state: np.ndarray, message: np.void, rule: int) -> bool:
     """Whether a delta that is no repeat continues the book."""
     last = state[LAST_ID]
@@ -150,7 +160,7 @@ def _follows(state: np.ndarray, message: np.void, rule: int) -> bool:
     return rule == Rule.BINANCE_FUTURES and state[AT_SNAPSHOT] != 0 and message["first_id"] <= last
 
 
-@kernel
+@inner
 def _shows_loss(state: np.ndarray, message: np.void, rule: int) -> bool:
     """Whether a snapshot on a live book shows that messages before it were missed."""
     if rule == Rule.BYBIT and message["update_id"] != 1:
@@ -179,7 +189,7 @@ def _judge(ladder: Ladder, new: Changes, start: int, middle: int, end: int) -> i
     return CROSSED
 
 
-@kernel
+@inner
 def _suspect(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> None:
     other_best, (word, bits) = -_best_key(ladder, 1 - side), _touch(ladder, side)
     for _ in range(ladder.tally[side, LEVELS]):

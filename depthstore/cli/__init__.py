@@ -40,7 +40,7 @@ class _Unneeded:
 
 
 def _start_quickly() -> None:
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     if sys.argv[1:2] in (["ingest"], ["sql"], ["book"], ["catalog"], ["status"]):
         # A thread back from a kernel would otherwise wait 5 ms for the GIL.

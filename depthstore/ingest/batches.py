@@ -15,6 +15,8 @@ from depthstore.book.messages import Rule
 if TYPE_CHECKING:
     import polars as pl
 
+    from depthstore.book.dictionary import Coded
+
 MAX_LEVELS_A_MESSAGE = 500_000
 
 
@@ -39,8 +41,8 @@ class Updates(NamedTuple):
     symbol: str
     feed: Feed
     messages: np.ndarray
-    price: np.ndarray
-    size: np.ndarray
+    price: Coded
+    size: Coded
 
 
 class Snapshots(NamedTuple):

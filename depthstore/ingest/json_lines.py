@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from depthstore.book.dictionary import Coded, code, narrow
 from depthstore.book.messages import Messages, new_messages, spans
+from depthstore.book.stretches import CodedMessages
 from depthstore.errors import InputError
 from depthstore.ingest import scan
 from depthstore.ingest.batches import MAX_LEVELS_A_MESSAGE
 from depthstore.ingest.scan import ASKS, BIDS, MISSING
-from depthstore.ingest.source_file import Block, SourceFile
+from depthstore.ingest.scan_levels import Amounts
+from depthstore.ingest.source_file import SourceFile
 
-_ROWS = 32_768
 _REMEDY = "Download the file again, or delete the line; a lost book message becomes a gap."
 _FAULTS = {
     scan.NOT_JSON: "the JSON is cut short or garbled",
@@ -31,10 +33,13 @@ _EARLIEST, _LATEST = 10**12, 4_102_444_800_000
 class Lines:
     """Scanned lines. `rows` arguments are indexes into them, in rising order."""
 
-    def __init__(self, file: SourceFile, data: memoryview, scanned: scan.Scanned) -> None:
-        self.file, self._data, self._scanned = file, data, scanned
-        self.fields = scanned.fields
-        for values in (scanned.price, scanned.size, scanned.trade.reshape(-1)):
+    def __init__(
+        self, file: SourceFile, data: memoryview, scanned: scan.Scanned, rows: int, levels: int
+    ) -> None:
+        self.file, self._data = file, data
+        self.fields, self._trade = scanned.fields[:rows].copy(), scanned.trade[:rows].copy()
+        self._price, self._size = (_coded(each, levels) for each in (scanned.price, scanned.size))
+        for values in (self._price.distinct, self._size.distinct, self._trade.reshape(-1)):
             if np.fmin.reduce(values, initial=0) < 0:
                 self._finish_decimals(values)
 
@@ -74,12 +79,16 @@ class Lines:
             yield tuple(self._text(rows[0], column) for column in columns), rows
 
     def trades(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values = self._scanned.trade[rows]
+        values = self._trade[rows]
         for row in rows[np.isnan(values).any(axis=1)][:1]:
             raise self.error(row, "the trade has no valid price and quantity")
         return values[:, 0], values[:, 1]
 
     def messages(self, rows: np.ndarray) -> Messages:
+        messages, price, size = self.coded_messages(rows)
+        return Messages(messages, price.values(), size.values())
+
+    def coded_messages(self, rows: np.ndarray) -> CodedMessages:
         """Deltas with these rows' levels, for the caller to give times and ids."""
         starts = np.column_stack([self.numbers(rows, "b"), self.numbers(rows, "a")]).ravel()
         counts = self.fields[rows][:, [BIDS + 1, ASKS + 1]]
@@ -87,10 +96,13 @@ class Lines:
             raise self.error(row, f"the message has more than the limit of {MAX_LEVELS_A_MESSAGE:,} levels")
         messages = new_messages(len(rows))
         messages["bids"], messages["asks"] = counts.T
-        ends = starts + counts.ravel()
-        adjacent = len(rows) and np.array_equal(starts[1:], ends[:-1])
-        levels = slice(starts[0], ends[-1]) if adjacent else spans(starts, counts.ravel())
-        return Messages(messages, self._scanned.price[levels], self._scanned.size[levels])
+        if counts.sum() == len(self._price.codes) and (starts[1:] >= starts[:-1] + counts.ravel()[:-1]).all():
+            return CodedMessages(messages, self._price, self._size)
+        # Coded again, so that other instruments' prices stay out of this one's dictionary.
+        levels = spans(starts, counts.ravel())
+        return CodedMessages(
+            messages, *(code(each.at(levels).values()) for each in (self._price, self._size))
+        )
 
     def parsed(self, row: int) -> Any:
         """The whole object, for the few messages whose shape the scanner does not keep."""
@@ -115,26 +127,26 @@ class Lines:
             match = _DECIMAL.match(self._data, position)
             assert match is not None
             values[index] = float(match[0])
-            if np.isinf(values[index]) or (values is self._scanned.price and values[index] == 0):
+            if np.isinf(values[index]) or (values is self._price.distinct and values[index] == 0):
                 row = int(np.searchsorted(self.fields[:, scan.START], position)) - 1
                 raise self.error(row, f"{match[0][:40].decode()} is out of range")
 
 
-def scan_blocks(file: SourceFile, blocks: Iterable[Block]) -> Iterator[Lines]:
+def _coded(amounts: Amounts, levels: int) -> Coded:
+    return narrow(amounts.distinct[: amounts.filled[0]], amounts.codes[:levels])
+
+
+def scan_blocks(file: SourceFile, blocks: Iterable[memoryview]) -> Iterator[Lines]:
+    line, room = 1, 0
     for block in blocks:
-        data = np.frombuffer(block.data, np.uint8)
-        position, line = 0, block.first_line
+        data, position = np.frombuffer(block, np.uint8), 0
+        if len(data) > room:
+            room = len(data) * 9 // 8
+            scanned = scan.new_scanned(room)
         while position < len(data):
-            room, rows = (len(data) - position) // 5 + 1, min(_ROWS, len(data))
-            fields, trade = np.empty((rows, scan.COLUMNS), np.int64), np.empty((rows, 2))
-            price, size = np.empty(room), np.empty(room)
-            fault, position, line, rows, levels = scan.scan_lines(
-                data, position, line, scan.Scanned(fields, trade, price, size)
-            )
+            fault, position, line, rows, levels = scan.scan_lines(data, position, line, scanned)
             # Lines before a fault go first, so that the error reported is the file's first.
-            yield Lines(
-                file, block.data, scan.Scanned(fields[:rows], trade[:rows], price[:levels], size[:levels])
-            )
+            yield Lines(file, block, scanned, rows, levels)
             if fault != scan.OK:
-                near = bytes(block.data[max(0, position - 20) : position + 30])
+                near = bytes(block[max(0, position - 20) : position + 30])
                 raise file.error(f"{_FAULTS[fault]}, near {near!r}. {_REMEDY}", line)

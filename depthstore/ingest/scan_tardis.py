@@ -4,16 +4,15 @@ It gives up on a block with anything else in it, which the general table reader 
 """
 
 import re
-import zlib
-from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numba import uint64
 
-from depthstore.ingest import scan
-from depthstore.ingest.scan import decimal, inlined, kernel
+from depthstore.book.compiled import inlined, inner, kernel, kernel_using
+from depthstore.ingest import scan_numbers, vectors
+from depthstore.ingest.scan_numbers import decimal
+from depthstore.ingest.vectors import word_at
 
 _COMMA, _FEED, _RETURN, _ZERO, _NINE = b",\n\r09"
 _TRUE, _FALSE, _BID, _ASK = (
@@ -37,9 +36,7 @@ def scan_updates(block: memoryview, instrument: bytes) -> Scanned | None:
     """`instrument` is what every row starts with, such as `bybit,BTCUSDT,`."""
     data, room = np.frombuffer(block, np.uint8), len(block) // _SHORTEST_ROW + 1
     out = Scanned(np.empty((room, 4), np.int64), np.empty(room, np.bool_), np.empty(room), np.empty(room))
-    # Eight bytes from every position, so that the stamps that rows share are compared a word at a time.
-    words = np.ndarray(max(0, len(data) - 7), np.uint64, block, strides=(1,))
-    runs, rows = _scan(data, words, np.frombuffer(instrument, np.uint8).copy(), out)
+    runs, rows = _scan(data, np.frombuffer(instrument, np.uint8).copy(), out)
     if rows < 0:
         return None
     scanned = Scanned(out.runs[:runs], out.is_ask[:rows], out.price[:rows], out.size[:rows])
@@ -62,17 +59,17 @@ def _starts_with(data: np.ndarray, i: int, word: np.ndarray) -> bool:
 
 
 @inlined
-def _repeats(words: np.ndarray, i: int, earlier: int, length: int) -> bool:
+def _repeats(data: np.ndarray, i: int, earlier: int, length: int) -> bool:
     """Whether `length` bytes, eight or more, are the same at both places."""
-    if length == 0 or i + length - 8 >= len(words):
+    if length == 0 or i + length > len(data):
         return False
-    difference = words[uint64(i + length - 8)] ^ words[uint64(earlier + length - 8)]
+    difference = word_at(data, i + length - 8) ^ word_at(data, earlier + length - 8)
     for j in range(0, length - 8, 8):
-        difference |= words[uint64(i + j)] ^ words[uint64(earlier + j)]
+        difference |= word_at(data, i + j) ^ word_at(data, earlier + j)
     return difference == 0
 
 
-@kernel
+@inner
 def _stamps(data: np.ndarray, i: int, run: np.ndarray) -> int:
     """Read `timestamp,local_timestamp,is_snapshot,`. Gives the position after them, or -1."""
     for column in (TS, RECEIVED):
@@ -90,43 +87,32 @@ def _stamps(data: np.ndarray, i: int, run: np.ndarray) -> int:
     return i + len(_FALSE) if _starts_with(data, i, _FALSE) else -1
 
 
-def _scanner(callee_version: int) -> Callable[..., tuple[int, int]]:
-    """Numba's cache misses an edit to a callee in another module, but is keyed by what a closure holds."""
-
-    @kernel
-    def scan_rows(
-        data: np.ndarray, words: np.ndarray, instrument: np.ndarray, out: Scanned
-    ) -> tuple[int, int]:
-        _ = callee_version
-        i = runs = rows = opening = shared = 0
-        while i < len(data):
-            if not _repeats(words, i, opening, shared):
-                if not _starts_with(data, i, instrument) or runs == len(out.runs):
-                    return 0, -1
-                opening, shared = i, _stamps(data, i + len(instrument), out.runs[runs]) - i
-                out.runs[runs, ROW] = rows
-                runs += 1
-            if shared <= 0 or rows == len(out.price):
+@kernel_using(scan_numbers, vectors)
+def _scan(data: np.ndarray, instrument: np.ndarray, out: Scanned) -> tuple[int, int]:
+    i = runs = rows = opening = shared = 0
+    while i < len(data):
+        if not _repeats(data, i, opening, shared):
+            if not _starts_with(data, i, instrument) or runs == len(out.runs):
                 return 0, -1
-            i += shared
-            is_ask = _starts_with(data, i, _ASK)
-            if not is_ask and not _starts_with(data, i, _BID):
-                return 0, -1
-            price, i = decimal(data, i + len(_BID))
-            if data[uint64(i)] != _COMMA:
-                return 0, -1
-            size, i = decimal(data, i + 1)
-            i += data[uint64(i)] == _RETURN
-            if data[uint64(i)] != _FEED or price == 0 or np.isnan(price + size):
-                return 0, -1
-            out.is_ask[uint64(rows)], out.price[uint64(rows)], out.size[uint64(rows)] = is_ask, price, size
-            i, rows = i + 1, rows + 1
-        return runs, rows
-
-    return scan_rows
-
-
-_scan = _scanner(zlib.crc32(Path(scan.__file__).read_bytes()))
+            opening, shared = i, _stamps(data, i + len(instrument), out.runs[runs]) - i
+            out.runs[runs, ROW] = rows
+            runs += 1
+        if shared <= 0 or rows == len(out.price):
+            return 0, -1
+        i += shared
+        is_ask = _starts_with(data, i, _ASK)
+        if not is_ask and not _starts_with(data, i, _BID):
+            return 0, -1
+        price, i = decimal(data, i + len(_BID))
+        if data[uint64(i)] != _COMMA:
+            return 0, -1
+        size, i = decimal(data, i + 1)
+        i += data[uint64(i)] == _RETURN
+        if data[uint64(i)] != _FEED or price == 0 or np.isnan(price + size):
+            return 0, -1
+        out.is_ask[uint64(rows)], out.price[uint64(rows)], out.size[uint64(rows)] = is_ask, price, size
+        i, rows = i + 1, rows + 1
+    return runs, rows
 
 
 @kernel

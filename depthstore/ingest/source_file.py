@@ -1,6 +1,7 @@
 """A vendor file's bytes: plain, gzip, zstd or the one member of a zip."""
 
 import io
+import itertools
 import struct
 import zipfile
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ MAX_INFLATION = 500
 _RATIO_FROM = 64 << 20
 HEAD_BYTES = 256 << 10
 BLOCK_BYTES = 4 << 20
+_USUAL_LINE_BYTES = 64 << 10
+_FEED = 10
 _DAMAGE: Any = (EOFError, OSError, isal_zlib.error, zipfile.BadZipFile)
 _AGAIN = "Download or copy it again."
 
@@ -66,31 +69,41 @@ class SourceFile:
             else:
                 yield io.BufferedReader(_Guarded(self, inflated, raw))
 
-    def blocks(self) -> Iterator[Block]:
-        """The file in pieces of about `block_bytes`, cut at line ends, less a UTF-8 byte-order mark."""
-        line, rest = 1, b""
+    def whole_lines(self) -> Iterator[memoryview]:
+        """The file in pieces of about `block_bytes` that end in a line feed, less a UTF-8 byte-order mark."""
         with self.open() as stream:
             if self.head.startswith(b"\xef\xbb\xbf"):
                 stream.read(3)
-            while True:
-                data = bytearray(len(rest) + max(self.block_bytes, len(rest)))
-                data[: len(rest)] = rest
-                size = len(rest) + stream.readinto(memoryview(data)[len(rest) :])  # type: ignore[attr-defined]
-                if size == len(rest):
-                    break
-                end = data.rfind(b"\n", 0, size) + 1
-                if (data.find(b"\n", 0, size) if end else size) > MAX_LINE_BYTES:
-                    raise self.error(
-                        f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. Check that the file "
-                        "has one message or row a line.",
-                        line,
-                    )
-                rest = bytes(data[end:size])
-                if end:
-                    yield Block(memoryview(data)[:end], line)
-                    line += _line_feeds(np.frombuffer(data, np.uint8, end))
-        if rest:
-            yield Block(memoryview(bytearray(rest + b"\n")), line)
+            for given in itertools.count():
+                data = np.empty(self.block_bytes + _USUAL_LINE_BYTES, np.uint8)
+                size = stream.readinto(data[: self.block_bytes].data)  # type: ignore[attr-defined]
+                if not size:
+                    return
+                rest = b"" if data[size - 1] == _FEED else stream.readline(MAX_LINE_BYTES + 1)
+                if len(rest) >= _USUAL_LINE_BYTES:
+                    if size + len(rest) - data[:size].tobytes().rfind(b"\n") - 2 >= MAX_LINE_BYTES:
+                        raise self._too_long(given, data[:size])
+                    data = np.resize(data, size + len(rest) + 1)
+                data[size : size + len(rest)] = np.frombuffer(rest, np.uint8)
+                size += len(rest)
+                data[size] = _FEED
+                yield data[: size + (data[size - 1] != _FEED)].data
+
+    def blocks(self) -> Iterator[Block]:
+        """The same, with their line numbers."""
+        line = 1
+        for data in self.whole_lines():
+            yield Block(data, line)
+            line += _line_feeds(data)
+
+    def _too_long(self, pieces: int, start: np.ndarray) -> InputError:
+        """Lines are not counted as they go by, so the pieces before this one are read again."""
+        before = sum(map(_line_feeds, itertools.islice(self.whole_lines(), pieces))) + _line_feeds(start.data)
+        return self.error(
+            f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. Check that the file has one "
+            "message or row a line.",
+            before + 1,
+        )
 
     def _member(self, raw: IO[bytes], stack: ExitStack) -> Any:
         try:
@@ -120,9 +133,10 @@ class SourceFile:
         return _inflate(_AsGzip(raw, members[0]))
 
 
-def _line_feeds(data: np.ndarray) -> int:
+def _line_feeds(lines: memoryview) -> int:
     """In pieces that stay in the processor's cache."""
-    return int(sum(np.count_nonzero(data[i : i + 262_144] == 10) for i in range(0, len(data), 262_144)))
+    data = np.frombuffer(lines, np.uint8)
+    return int(sum(np.count_nonzero(data[i : i + 262_144] == _FEED) for i in range(0, len(data), 262_144)))
 
 
 def _inflate(raw: Any) -> Any:

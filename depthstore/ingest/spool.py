@@ -19,7 +19,7 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from depthstore.book.messages import Messages, Rule
+from depthstore.book.messages import Rule
 from depthstore.ingest.batches import Batch, Feed, Releases, Snapshots, Trades, Updates
 from depthstore.ingest.sources import SNAPSHOTS, TRADES, UPDATES, Piece
 from depthstore.lake import Day
@@ -91,7 +91,7 @@ class Spool:
     def _add_updates(self, batch: Updates) -> None:
         from depthstore.book.stretches import CodedMessages
 
-        stream, whole = batch[:3], Messages(*batch[3:])
+        stream, whole = batch[:3], CodedMessages(*batch[3:])
         last_at, last_id = self._last.get(stream, (0, -1))
         times, ids = whole.messages["available_at"], whole.messages["update_id"]
         raised = np.maximum(np.maximum.accumulate(times + self._latency), last_at)
@@ -108,13 +108,12 @@ class Spool:
             anchors = anchors & (np.diff(ids, prepend=last_id) >= 0)
         edges = [0, *(np.flatnonzero(np.diff(times // DAY)) + 1), len(times)]
         for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
-            part = whole if len(edges) == 2 else whole.between(start, stop)
+            part = whole if len(edges) == 2 else whole.at(slice(start, stop))
             first = part.messages[0]
             opening = int(first["update_id"]), bool(first["is_snapshot"]), bool(anchors[start:stop].any())
             key = self._count(UPDATES, batch, times[start:stop], batch.feed.depth, opening)
-            coded = CodedMessages.of(part)
-            size = sum(each.nbytes for each in (part.messages, *coded.price, *coded.size))
-            self._parts[key].append(self._keep(coded, size))
+            size = sum(each.nbytes for each in (part.messages, *part.price, *part.size))
+            self._parts[key].append(self._keep(part, size))
 
     def _add_rows(self, batch: Snapshots | Trades) -> None:
         times = batch.frame["available_at"].to_numpy() + self._latency

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from depthstore.book.dictionary import code
 from depthstore.book.messages import bound_snapshots, new_messages
 from depthstore.ingest.batches import MAX_LEVELS_A_MESSAGE, Feed, Updates
 from depthstore.ingest.mapped.list_books import TOO_MANY_LEVELS
@@ -68,4 +69,4 @@ class Stream:
         messages["bids"], messages["asks"] = bids, np.diff(edges) - bids
         if self._venue.startswith("binance"):
             bound_snapshots(messages, price)
-        yield Updates(self._venue, self._symbol, FEED, messages, price, size)
+        yield Updates(self._venue, self._symbol, FEED, messages, code(price), code(size))

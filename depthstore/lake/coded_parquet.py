@@ -17,6 +17,7 @@ from depthstore.lake.tables import TIME
 
 _MAGIC = b"PAR1"
 _PLAIN, _RLE, _RLE_DICTIONARY, _ZSTD, _OPTIONAL = 0, 3, 8, 6, 1
+_LONG_BYTES = 256 << 10
 _DATA_PAGE, _DICTIONARY_PAGE = 0, 2
 _PHYSICAL = {pa.bool_(): 0, pa.int32(): 1, pa.int64(): 2, TIME: 2, pa.float64(): 5, pa.string(): 6}
 _TRUE, _I32, _I64, _BINARY, _LIST, _STRUCT = 1, 5, 6, 8, 9, 12  # Thrift's compact types
@@ -41,6 +42,9 @@ class CodedParquet:
 
         # PyArrow's codec makes a context for each page, which costs as much as compressing a small one.
         self._sink, self._footer, self._codec = sink, footer, zstandard.ZstdCompressor(level)
+        # Long runs of packed codes have few repeats to find, and gain by entropy coding alone.
+        hasty = zstandard.ZstdCompressionParameters.from_level(level, min_match=7, hash_log=8)
+        self._long_codes_codec = zstandard.ZstdCompressor(compression_params=hasty)
         self._columns = [(field.name, field.type, _PHYSICAL[field.type]) for field in schema]
         self._groups: list[bytes] = []
         self._rows, self._offset = 0, sink.write(_MAGIC)
@@ -58,7 +62,9 @@ class CodedParquet:
                 extra.append((11, _I64, start))
             size = 0
             for page_type, field, header, body in pages:
-                packed, data_at = self._codec.compress(body), self._offset
+                long_codes = page_type == _DATA_PAGE and chunk.codes is not None and len(body) > _LONG_BYTES
+                codec = self._long_codes_codec if long_codes else self._codec
+                packed, data_at = codec.compress(body), self._offset
                 checksum = (isal_zlib.crc32(packed) ^ 1 << 31) - (1 << 31)
                 sizes = (2, _I32, len(body)), (3, _I32, len(packed))
                 header = _struct((1, _I32, page_type), *sizes, (4, _I32, checksum), (field, _STRUCT, header))

@@ -9,12 +9,12 @@ from depthstore.ingest import scan
 from depthstore.ingest.json_lines import scan_blocks
 from depthstore.ingest.options import Options
 from depthstore.ingest.readers import bybit_stream
-from depthstore.ingest.source_file import Block, SourceFile
+from depthstore.ingest.source_file import SourceFile
 from tests.streams import random_bybit, write
 
 
 def scanned(line):
-    return list(scan_blocks(SourceFile("file.jsonl"), [Block(memoryview(bytearray(line + b"\n")), 1)]))[-1]
+    return list(scan_blocks(SourceFile("file.jsonl"), [memoryview(bytearray(line + b"\n"))]))[-1]
 
 
 def random_decimal(rng):
@@ -36,6 +36,24 @@ def test_decimals_equal_float_of_their_text():
             np.arange(1)
         )
         assert list(zip(price, size, strict=True)) == [(float(p), float(s)) for p, s in levels]
+
+
+def test_texts_that_recur_or_nearly_do_keep_their_own_values():
+    """More texts than the lookup has slots, of every length around its limit, and many that share a start."""
+    rng = random.Random(4)
+    stems = ["".join(rng.choices("123456789", k=18)) for _ in range(6_000)]
+    texts = [stem[:3] + "." + stem[3:length] for stem in stems for length in range(4, 18)]
+    levels = [[rng.choice(texts), rng.choice([*rng.sample(texts, 2), "0", "0.00"])] for _ in range(200_000)]
+    line = json.dumps({"b": levels, "a": []}, separators=(",", ":")).encode()
+    _, price, size = scanned(line).messages(np.arange(1))
+    assert list(zip(price, size, strict=True)) == [(float(p), float(s)) for p, s in levels]
+
+
+@pytest.mark.parametrize("level", [b'["0","1"]', b'["1\0","0"]', b'["1",""]', b'["1","0\n"]', b'["1","0."]'])
+def test_a_bad_level_is_refused_among_good_ones_like_it(level):
+    good = b",".join([b'["1","0"]'] * 20)
+    with pytest.raises(InputError, match="line 1: a level is not"):
+        scanned(b'{"a":[],"b":[%s,%s,%s]}' % (good, level, good))
 
 
 def test_key_order_and_unknown_values_do_not_matter():
@@ -80,7 +98,9 @@ def test_any_block_boundary_gives_what_json_gives(tmp_path, block_bytes):
     file = SourceFile(write(tmp_path / "day.data", messages), block_bytes)
     batches = list(bybit_stream.read(file, Options(venue="bybit-spot")))
     levels = [(float(p), float(s)) for each in messages for p, s in each["data"]["b"] + each["data"]["a"]]
-    assert [level for batch in batches for level in zip(batch.price, batch.size, strict=True)] == levels
+    assert [
+        level for batch in batches for level in zip(batch.price.values(), batch.size.values(), strict=True)
+    ] == levels
     read = np.concatenate([batch.messages for batch in batches])
     assert read[["ts", "available_at", "update_id", "bids"]].tolist() == [
         (each["cts"] * 1000, each["ts"] * 1000, each["data"]["u"], len(each["data"]["b"]))

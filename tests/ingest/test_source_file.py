@@ -56,6 +56,11 @@ def test_limits(tmp_path):
     path.write_bytes(gzip.compress(b"one\n" + b"x" * (MAX_LINE_BYTES + 1), 1))
     with pytest.raises(InputError, match="line 2: the line is longer than the limit"):
         text_of(path)
+    path.write_bytes(b"one\n" * 5_000 + b"x" * (MAX_LINE_BYTES + 1) + b"\n")
+    with pytest.raises(InputError, match="line 5001: the line is longer than the limit"):
+        text_of(path)
+    path.write_bytes(text := b"one\n" * 5_000 + b"x" * (MAX_LINE_BYTES - 1) + b"\ntwo\n")
+    assert text_of(path) == text
     path.write_bytes(pa.compress(b"\n" * (80 << 20), "zstd", asbytes=True))
     with pytest.raises(InputError, match="inflates past the limit"):
         list(SourceFile(path).blocks())

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from depthstore.book.stretches import stored_stretch
+from depthstore.book.stretches import CodedMessages, stored_stretch
 from depthstore.ingest.batches import Batch, Snapshots, Trades, Updates
 from depthstore.ingest.sources import TRADES, UPDATES, Piece
 from depthstore.lake import Lake
@@ -20,7 +20,7 @@ def stored_batches(lake: Lake, piece: Piece, source_id: str) -> Iterator[Batch]:
     for stretch in range(len(stream)):
         messages, table = stored_stretch(stream, stretch)
         own = np.flatnonzero(table["source_id"].to_numpy() == source_id)
-        yield Updates(piece.day.venue, piece.day.symbol, piece.feed, *messages.at(own))
+        yield Updates(piece.day.venue, piece.day.symbol, piece.feed, *CodedMessages.of(messages.at(own)))
 
 
 def _rows(lake: Lake, piece: Piece, source_id: str) -> Iterator[Batch]:

@@ -145,7 +145,7 @@ def _fault(path: Path, suffix: str, sha256: str | None) -> str | None:
         if file.read(2) != _MAGIC[suffix]:
             return f"the answer is not a {suffix} file"
     try:
-        for _ in SourceFile(path).blocks():
+        for _ in SourceFile(path).whole_lines():
             pass
     except InputError as error:
         return error.problem.partition(". ")[0]

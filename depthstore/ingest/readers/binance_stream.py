@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from depthstore.book.messages import Rule, bound_snapshots, level_offsets
+from depthstore.book.messages import Messages, Rule, bound_snapshots, level_offsets
 from depthstore.ingest.ahead import ahead
 from depthstore.ingest.batches import Batch, Feed, Snapshots, Trades, Updates
 from depthstore.ingest.instruments import settle
 from depthstore.ingest.late_snapshots import LateSnapshots
 from depthstore.ingest.options import Options
-from depthstore.ingest.source_file import Block, SourceFile
+from depthstore.ingest.source_file import SourceFile
 
 if TYPE_CHECKING:
     from depthstore.ingest.json_lines import Lines
@@ -38,7 +38,7 @@ def read(file: SourceFile, options: Options) -> Iterator[Batch]:
     from depthstore.ingest.json_lines import scan_blocks
 
     recording = _Recording(file, options)
-    for lines in scan_blocks(file, ahead(file.blocks())):
+    for lines in scan_blocks(file, ahead(file.whole_lines())):
         yield from recording.batches(lines)
     yield from recording.rest()
 
@@ -52,7 +52,7 @@ class _Recording:
         self.file, self.options = file, options
         head = file.head.removeprefix(b"\xef\xbb\xbf")
         whole = bytearray(head[: head.rfind(b"\n") + 1] or b"\n")
-        lines = next(scan_blocks(file, [Block(memoryview(whole), 1)]))
+        lines = next(scan_blocks(file, [memoryview(whole)]))
         self.futures = _is_futures(file, lines, options)
         self.rule = Rule.BINANCE_FUTURES if self.futures else Rule.BINANCE_SPOT
         self.unnamed_depth = _unnamed_partial_depth(lines)
@@ -111,7 +111,13 @@ class _Recording:
 
     def rest(self) -> Iterator[Updates]:
         for symbol, stream in self.streams.items():
-            yield Updates(self._venue(symbol), symbol, Feed("binance-diffs", None, self.rule), *stream.rest())
+            yield self._batch(symbol, stream.rest())
+
+    def _batch(self, symbol: str, diffs: Messages) -> Updates:
+        from depthstore.book.stretches import CodedMessages
+
+        feed = Feed("binance-diffs", None, self.rule)
+        return Updates(self._venue(symbol), symbol, feed, *CodedMessages.of(diffs))
 
     def _book_kind(self, lines: Lines, rows: np.ndarray, channel: str) -> str:
         if partial := re.match(r"depth(\d+)", channel):
@@ -161,7 +167,7 @@ class _Recording:
         bound_snapshots(messages, new.price)
         final = self.streams.setdefault(symbol, LateSnapshots(self.rule)).push(new)
         if len(final.messages):
-            yield Updates(self._venue(symbol), symbol, Feed("binance-diffs", None, self.rule), *final)
+            yield self._batch(symbol, final)
 
     def _snapshots(
         self, lines: Lines, rows: np.ndarray, symbol: str, seen_at: np.ndarray, depth: int

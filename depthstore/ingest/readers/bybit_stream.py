@@ -39,7 +39,7 @@ def read(file: SourceFile, options: Options) -> Iterator[Batch]:
     venue = settle(file, "venue", None, options.venue, remedy)
     if venue not in VENUES:
         raise file.error(f"this is a Bybit file, so its venue is not {venue!r}. {remedy}")
-    for lines in scan_blocks(file, ahead(file.blocks())):
+    for lines in scan_blocks(file, ahead(file.whole_lines())):
         for (topic,), rows in lines.groups("topic"):
             if match := re.fullmatch(r"orderbook\.([1-9]\d{0,4})\.(.+)", topic or ""):
                 symbol = settle(file, "symbol", match[2], options.symbol)
@@ -61,7 +61,7 @@ def _updates(lines: Lines, rows: np.ndarray, venue: str, symbol: str, depth: int
                 raise lines.error(
                     row, f"expected a snapshot or delta of {symbol}; got {kind!r} of {stated!r}"
                 )
-    messages, price, size = lines.messages(rows)
+    messages, price, size = lines.coded_messages(rows)
     published, matched = lines.times(rows, "ts", required=True), lines.times(rows, "cts")
     for row in rows[(matched > 0) & ~snapshots[rows] & (abs(published - matched) > HOUR)][:1]:
         raise lines.error(row, '"ts" and "cts" are more than an hour apart')

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
-from depthstore.book.compiled import inlined, kernel
+from depthstore.book.compiled import inlined, inner, kernel
 
 BINS = 255
 LANES = 4
@@ -123,7 +123,7 @@ def _add_four(context: Any, target: Any, slot: Any, source: Any, row: Any) -> An
     return types.void(target, types.intp, source, types.intp), generate
 
 
-@kernel
+@inner
 def _fill(histogram: np.ndarray, grouped: np.ndarray, pulls: np.ndarray, rows: np.ndarray) -> None:
     span = LANES * (BINS + 1) * 4
     for group in range(len(grouped)):
@@ -148,7 +148,7 @@ def _may_beat(bins: np.ndarray, i: int, node: tuple[float, float, float], l2: fl
     return allowed & (g * g * above + rest * rest * below > bar * below * above)
 
 
-@kernel
+@inner
 def _best_split(histogram: np.ndarray, node: tuple[float, float, float], loss: float, l2: float) -> int:
     """The slot of the best split's last left bin, or -1 if none gains."""
     best, best_gain, bar = -1, 0.0, -loss * (1 - 1e-9)
@@ -172,7 +172,7 @@ def _value(gradient: float, hessian: float, l2: float) -> float:
     return -gradient / (hessian + l2 + 1e-15)
 
 
-@kernel
+@inner
 def _divide(rows: np.ndarray, spare: np.ndarray, bins: np.ndarray, last_left_bin: int) -> None:
     """Move the rows that go left to the front, keeping their order."""
     left = right = np.uint64(0)
@@ -187,7 +187,7 @@ def _divide(rows: np.ndarray, spare: np.ndarray, bins: np.ndarray, last_left_bin
         moved[i] = spare[i]
 
 
-@kernel
+@inner
 def _pull(odds: np.ndarray, labels: np.ndarray, pulls: np.ndarray) -> None:
     for row in range(len(labels)):
         scale = 1.0 / (odds[0, row] + odds[1, row] + odds[2, row])

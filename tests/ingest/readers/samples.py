@@ -59,7 +59,7 @@ def lines(*parts):
 
 
 def _messages(batch):
-    levels = list(zip(batch.price.tolist(), batch.size.tolist(), strict=True))
+    levels = list(zip(batch.price.values().tolist(), batch.size.values().tolist(), strict=True))
     for message, start in zip(batch.messages, level_offsets(batch.messages), strict=False):
         fields = dict(zip(message.dtype.names, message.tolist(), strict=True))
         middle = start + fields["bids"]
