@@ -34,6 +34,7 @@ class Block(NamedTuple):
 
     data: memoryview
     first_line: int
+    lines: int
 
 
 class SourceFile:
@@ -93,8 +94,8 @@ class SourceFile:
         """The same, with their line numbers."""
         line = 1
         for data in self.whole_lines():
-            yield Block(data, line)
-            line += _line_feeds(data)
+            yield Block(data, line, lines := _line_feeds(data))
+            line += lines
 
     def _too_long(self, pieces: int, start: np.ndarray) -> InputError:
         """Lines are not counted as they go by, so the pieces before this one are read again."""

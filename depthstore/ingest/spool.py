@@ -57,6 +57,7 @@ class Spool:
         self._pieces: dict[_Key, Piece] = {}
         self._parts: dict[_Key, list[Any]] = defaultdict(list)
         self._times: dict[_Key, list[Any]] = defaultdict(list)
+        self._jumbled: set[_Key] = set()
         self._last: dict[tuple[str, str, Feed], tuple[int, int]] = {}
 
     @property
@@ -81,6 +82,10 @@ class Spool:
     def times(self, piece: Piece) -> np.ndarray:
         """`available_at` of each snapshot or trade, in file order."""
         return np.concatenate([self._fetch(part) for part in self._times[piece.kind, piece.day, piece.feed]])
+
+    def is_in_order(self, piece: Piece) -> bool:
+        """Whether its times never go back."""
+        return (piece.kind, piece.day, piece.feed) not in self._jumbled
 
     def close(self) -> None:
         self._parts.clear()
@@ -144,6 +149,8 @@ class Spool:
         key = (kind, day, batch.feed)
         new = Piece(*key, int(times.min()), int(times.max()), len(times), depth, *opening)
         old = self._pieces.get(key, new._replace(rows=0))
+        if (old.rows and new.first_at < old.last_at) or (times[1:] < times[:-1]).any():
+            self._jumbled.add(key)
         self._pieces[key] = old._replace(
             first_at=min(old.first_at, new.first_at),
             last_at=max(old.last_at, new.last_at),

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from depthstore.lake.coded_parquet import Chunk, CodedParquet
+from depthstore.lake.parallel_parquet import ParallelParquet
+from depthstore.lake.parquet_frame import Frame
 from depthstore.lake.provenance import Provenance
 from depthstore.lake.storage import Storage
 from depthstore.lake.tables import Key, Table
@@ -64,11 +66,16 @@ class PartitionWriter:
         """Append one row group of coded columns. A partition is written this way or by `write`, not both."""
         if rows:
             if self._writer is None:
-                self._writer = CodedParquet(
-                    self._sink, self._schema, self._footer, _options(self._table)["compression_level"]
-                )
+                self._writer = CodedParquet(self._frame(), _options(self._table)["compression_level"])
             self._writer.write(rows, chunks)
             self._rows += rows
+
+    def use_all_cores(self) -> None:
+        """Before any `write`, for a flat table of many row groups."""
+        self._writer = ParallelParquet(self._frame(), _options(self._table))
+
+    def _frame(self) -> Frame:
+        return Frame(self._sink, self._schema, self._footer)
 
     def _arrow_writer(self) -> Any:
         if self._writer is None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,20 +16,27 @@ from depthstore.ingest.sources import Piece
 from depthstore.ingest.spool import Spool, level_counts
 from depthstore.ingest.supply import Supply
 from depthstore.lake import Lake, Staged
-from depthstore.lake.market import LEVEL_FIELDS, books_table
+from depthstore.lake.market import LEVEL_FIELDS, books_table, level_columns
 from depthstore.times import SECOND
 
 _GROUP_ROWS = 16_384
 
 
 def write_day(lake: Lake, plan: DayPlan, supply: Supply) -> dict[str, Staged]:
+    books, dense = books_table(lake.settings.depth), sum(part.piece.rows for part in plan.parts) > _GROUP_ROWS
+    if dense:
+        # Books that are close in time share most of their prices and sizes.
+        coded = [*level_columns(lake.settings.depth), "source_id"]
+        books = replace(books, parquet={**books.parquet, "use_dictionary": coded})
     with ExitStack() as stack:
-        tables = (books_table(lake.settings.depth), *plan.beside)
+        tables = (books, *plan.beside)
         out = {
             each.name: stack.enter_context(lake.writer(each, plan.day, plan.provenance)) for each in tables
         }
         beside = stack.enter_context(ThreadPoolExecutor(1))
         main, *others = out.values()
+        if dense:
+            main.use_all_cores()
         for rows in ahead(_books(lake, plan, supply)):
             writing = [beside.submit(writer.write, rows, _GROUP_ROWS) for writer in others]
             main.write(rows, _GROUP_ROWS)

@@ -39,6 +39,8 @@ def write_day(lake: Lake, plan: DayPlan, supply: Supply) -> dict[str, Staged]:
     if not _is_in_order(parts):
         frames = reordered(frames, _order(parts), lake.storage.workspace)
     with lake.writer(_AS_WRITTEN, plan.day, plan.provenance) as writer:
+        if sum(part.piece.rows for part in plan.parts) > _GROUP_ROWS:
+            writer.use_all_cores()
         for rows in ahead(_tables(grouped(_once(frames, parts), _GROUP_ROWS), plan)):
             writer.write(rows, _GROUP_ROWS)
     return {TRADES.name: writer.staged}
@@ -77,8 +79,7 @@ def _frames(parts: _Parts) -> Iterator[pl.DataFrame]:
 def _is_in_order(parts: _Parts) -> bool:
     reached = 0
     for part, spool in parts:
-        times = spool.times(part.piece)
-        if part.piece.first_at < reached or (times[1:] < times[:-1]).any():
+        if part.piece.first_at < reached or not spool.is_in_order(part.piece):
             return False
         reached = part.piece.last_at
     return True

@@ -75,7 +75,7 @@ class Delimited(Table):
             if skip <= 0:
                 yield block
             elif rest := bytearray(b"\n").join([*bytes(block.data).splitlines()[skip:], b""]):
-                yield Block(memoryview(rest), self._first_line)
+                yield Block(memoryview(rest), self._first_line, rest.count(b"\n"))
 
     def _pieces(self, wanted: Wanted, decimal_comma: bool) -> Iterator[pl.DataFrame]:
         types = {name: self._parsed_as(name, kind, decimal_comma) for name, kind in wanted.items()}
@@ -84,7 +84,7 @@ class Delimited(Table):
         # Each Polars call has a fixed cost for every column, which larger blocks spread thin.
         for block in self.blocks(scale=4):
             data, line = (rest + block.data, line) if rest else (bytes(block.data), block.first_line)
-            frame, rest = self._regular(data, line, [types, texts]), b""
+            frame, rest = self._regular(data, line, rest.count(b"\n") + block.lines, [types, texts]), b""
             if frame is None:
                 frame, rest, line = self._irregular(data, line, list(wanted))
             yield frame
@@ -101,11 +101,10 @@ class Delimited(Table):
                 return guess
         return pl.String
 
-    def _regular(self, data: bytes, line: int, attempts: Iterable[Wanted]) -> pl.DataFrame | None:
+    def _regular(self, data: bytes, line: int, lines: int, attempts: Iterable[Wanted]) -> pl.DataFrame | None:
         """The block's rows, if each is one line of the right width. Polars would pad a short one."""
         quoted = b'"' in data
-        lines, separators = _counts(data, self.separator, quoted)
-        width, uneven = divmod(separators + lines, lines)
+        width, uneven = divmod(_separators(data, self.separator, quoted) + lines, lines)
         # Polars would try to inflate bytes that start like a compressed stream.
         if uneven or width not in self._widths or data[0] in b"x(\x1f":
             return None
@@ -172,13 +171,12 @@ class Delimited(Table):
         return frame, "".join(lines[done:]).encode(), line + done
 
 
-def _counts(data: bytes, separator: str, quoted: bool) -> tuple[int, int]:
-    """Line feeds, and separators outside quotes. Without quotes, in pieces that stay in the processor's cache."""
-    codes, lines, separators = np.frombuffer(data, np.uint8), 0, 0
+def _separators(data: bytes, separator: str, quoted: bool) -> int:
+    """Those outside quotes. Without quotes, in pieces that stay in the processor's cache."""
+    codes, separators = np.frombuffer(data, np.uint8), 0
     for piece in np.array_split(codes, 1 if quoted else len(codes) // (1 << 17) + 1):
         found = piece == ord(separator)
         if quoted:
             found &= ~np.logical_xor.accumulate(piece == ord('"'))
-        lines += int(np.count_nonzero(piece == 10))
         separators += int(np.count_nonzero(found))
-    return lines, separators
+    return separators

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import duckdb
 import numpy as np
 import polars as pl
@@ -65,4 +67,34 @@ def test_three_independent_readers_get_back_what_was_written(lake, rows):
     assert session.read_parquet(path).pl().equals(pl.DataFrame(whole))
     latest = pl.DataFrame(whole)["t"].max()
     assert pl.scan_parquet(path).filter(pl.col("t") == latest).collect().height > 0
+    assert lake.provenance(stored) == provenance
+
+
+def test_row_groups_that_are_encoded_in_parallel_join_into_one_file(lake):
+    rng, rows = np.random.default_rng(0), 400_000
+    columns = [
+        np.arange(rows),
+        pa.array(rng.integers(-(2**62), 2**62, rows), mask=np.arange(rows) < 200_000),
+        rng.integers(-3, 300, rows),
+        pa.array(rng.random(rows), mask=rng.random(rows) < 0.01),  # It outgrows its dictionary.
+        pa.nulls(rows),
+        rng.random(rows) < 0.5,
+        rng.choice(["", "bid", "é"], rows),
+    ]
+    whole = pa.table(columns, SCHEMA.names).cast(SCHEMA)
+    table = Table("sample", "", SCHEMA, (), parquet={"use_dictionary": ["x", "none", "s"]})
+    with lake.writer(table, (), provenance := Provenance("sample@1", {})) as writer:
+        writer.use_all_cores()
+        for start, stop in pairwise([0, 1, 1, 10, 1_000, 390_000, rows]):
+            writer.write(whole[start:stop], 190_000)
+    lake.commit(table, [writer.staged])
+    stored = lake.files("sample")[()]
+    path, file = lake.storage.uri(stored.path), lake.parquet(stored)
+    assert file.num_row_groups == 7
+    assert file.read().equals(whole)
+    assert pl.read_parquet(path).equals(pl.DataFrame(whole))
+    session = duckdb.connect()
+    session.execute("set TimeZone = 'UTC'")
+    assert session.read_parquet(path).pl().equals(pl.DataFrame(whole))
+    assert session.read_parquet(path).filter("n is null and t > make_timestamptz(189999)").shape[0] == 10_000
     assert lake.provenance(stored) == provenance
