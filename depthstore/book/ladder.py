@@ -9,11 +9,13 @@ import numpy as np
 import polars as pl
 
 from depthstore.book.messages import Rule, spans
+from depthstore.book.soundness import disordered, malformed, uncrossed
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Day, Lake, Stored
 from depthstore.lake.lookup import Lookup
 from depthstore.lake.market import DEEP_LEVELS, LEVEL_FIELDS, level_columns
 from depthstore.lake.updates import StoredStream
+from depthstore.lake.verdicts import Verdicts
 from depthstore.times import DAY, day_of, duration, instant, to_micros
 
 MOST_CELLS = 500_000_000
@@ -105,6 +107,14 @@ def _find(
         venue, symbol, times, [*_ABOUT, *level_columns(depth or 0 if shallow else 0)], max_age
     )
     rows = pl.DataFrame(found.rows)
+    days, sequences = rows["available_at"].cast(pl.Int64).to_numpy() // DAY, rows["sequence"].to_numpy()
+    each_day = [
+        (Day(venue, symbol, day_of(number * DAY)), np.flatnonzero(days == number))
+        for number in np.unique(days)
+    ]
+    verdicts, sound = Verdicts(lake), np.ones(rows.height + 1, np.bool_)
+    for day, chosen in each_day:
+        sound[chosen] = _is_sound(verdicts, day, sequences[chosen])
     deepest = max(rows["bid_levels"].to_numpy().max(initial=0), rows["ask_levels"].to_numpy().max(initial=0))
     width = int(deepest if depth is None else min(depth, deepest) if trim else depth)
     if 4 * width * len(times) > MOST_CELLS:
@@ -117,13 +127,26 @@ def _find(
         for k, name in enumerate(level_columns(width)):
             top[k] = rows[name].to_numpy()
     else:
-        days, sequences = rows["available_at"].cast(pl.Int64).to_numpy() // DAY, rows["sequence"].to_numpy()
-        for number in np.unique(days):
-            day, chosen = Day(venue, symbol, day_of(number * DAY)), np.flatnonzero(days == number)
+        for day, chosen in each_day:
             deep = _replayed if lake.beside_books("book_updates", day) else _vendor_levels
             for places, levels in deep(lake, day, sequences[chosen], width):
                 top[:, chosen[places]] = levels
-    return rows.select(_ABOUT), found.index, top
+    return rows.select(_ABOUT), np.where(sound[found.index], found.index, -1), top
+
+
+def _is_sound(verdicts: Verdicts, day: Day, sequences: np.ndarray) -> np.ndarray:
+    """A vendor's snapshot is judged here too, as its day may be unchecked yet, or have too few faults to fail."""
+    lake, depth = verdicts.lake, verdicts.lake.settings.depth
+    if verdicts.is_accepted(day):
+        return np.ones(len(sequences), np.bool_)
+    sound = np.full(len(sequences), not verdicts.failed_book_checks(day))
+    if sound.any() and not lake.beside_books("book_updates", day):
+        distinct, back = np.unique(sequences, return_inverse=True)
+        is_book = uncrossed() & ~disordered(depth) & ~malformed(depth)
+        for places, rows in _rows_at(lake, lake.files("books")[day], distinct, level_columns(depth)):
+            sound[places] = rows.select(is_book).to_series().to_numpy()
+        return np.asarray(sound[back])
+    return sound
 
 
 def _replayed(

@@ -4,18 +4,14 @@ from functools import cache
 
 import polars as pl
 
+from depthstore.book.soundness import uncrossed
+
 TOUCH = ["bid_price_1", "ask_price_1"]
 
 
 def levels(count: int, *fields: str) -> list[str]:
     """Column names, such as `bid_size_1` to `bid_size_5` for `levels(5, "bid_size")`."""
     return [f"{name}_{k}" for name in fields for k in range(1, count + 1)]
-
-
-@cache
-def uncrossed() -> pl.Expr:
-    """False for a crossed or locked book, whose features are null."""
-    return (pl.col("bid_price_1") < pl.col("ask_price_1")).fill_null(True)
 
 
 @cache

@@ -60,6 +60,16 @@ class Verdicts:
             if self.is_held_back(day)
         }
 
+    def failed_book_checks(self, day: Day) -> list[str]:
+        """Those for which the day's books, as they are now, are held back."""
+        if not self.is_held_back(day):
+            return []
+        stored = self.lake.files(HELD_BACK.name)[day]
+        if self.lake.provenance(stored).inputs.get("books") != self._data(day).get("books"):
+            return []
+        failed = self.lake.parquet(stored).read(["table_name", "check_name"]).to_pylist()
+        return [row["check_name"] for row in failed if row["table_name"] == "books"]
+
     def is_accepted(self, day: Day) -> bool:
         return str(day) in self.settings.accept
 

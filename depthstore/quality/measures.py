@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from depthstore.book.soundness import disordered, malformed, positive
 from depthstore.lake import Day, Lake
 from depthstore.lake.market import TRADES, books_table
 from depthstore.lake.thresholds import QualitySettings
@@ -44,34 +45,21 @@ def measure(lake: Lake, days: Sequence[Day], limits: QualitySettings) -> Measure
     return Measures(*pl.collect_all([by_day, _trade_days(trades, books, limits), _hours(books)]))
 
 
-def _positive(value: pl.Expr) -> pl.Expr:
-    # Polars orders NaN above infinity.
-    return (value > 0) & (value < float("inf"))
-
-
 def _book_flags(books: pl.LazyFrame, depth: int) -> pl.LazyFrame:
     """The only pass over the level columns."""
-    disordered, malformed, moved = [], [], {}
+    moved = {}
     for side in ("bid", "ask"):
-        prices, sizes = (
-            [pl.col(f"{side}_{name}_{k + 1}") for k in range(depth)] for name in ("price", "size")
-        )
-        for better, worse in zip(prices, prices[1:], strict=False):  # noqa: RUF007
-            in_order = worse < better if side == "bid" else worse > better
-            disordered.append(worse.is_not_null() & in_order.ne_missing(True))
-        for price, size in zip(prices, sizes, strict=True):
-            sound = (_positive(price) & _positive(size)).eq_missing(True)
-            malformed.append(~sound & (price.is_not_null() | size.is_not_null()))
+        levels = (pl.col(f"{side}_{name}_{k + 1}") for name in ("price", "size") for k in range(depth))
         moved[f"{side}_moved"] = pl.any_horizontal(
-            _NEW_DAY, *(each.ne_missing(each.shift()) for each in prices + sizes)
+            _NEW_DAY, *(each.ne_missing(each.shift()) for each in levels)
         )
     return books.select(
         pl.col("ts", "available_at").cast(pl.Int64),
         pl.col("date", "bid_levels", "ask_levels", "proven_levels", "source_depth", "replayed", "after_gap"),
         bid=pl.col("bid_price_1"),
         ask=pl.col("ask_price_1"),
-        disordered=pl.any_horizontal(disordered),
-        malformed=pl.any_horizontal(malformed),
+        disordered=disordered(depth),
+        malformed=malformed(depth),
         **moved,
     )
 
@@ -189,7 +177,7 @@ def _trade_days(trades: pl.LazyFrame, books: pl.LazyFrame, limits: QualitySettin
         _with_clocks(trades)
         .join_asof(quotes, on="available_at", check_sortedness=False)
         .with_columns(
-            malformed=(_positive(price) & _positive(pl.col("size"))).ne_missing(True),
+            malformed=(positive(price) & positive(pl.col("size"))).ne_missing(True),
             far=pl.when(fresh).then(outside > limits.far_trade_bps / 10_000),
         )
         .group_by("date")

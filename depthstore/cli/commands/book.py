@@ -49,8 +49,9 @@ def book(
     )
     if not rows["available_at"].count():
         raise DepthstoreError(
-            f"{venue} {symbol} has no trustworthy book at {at}: the time is in a gap, or no book is recent enough. "
-            "The table `gaps` and `depthstore status` say which."
+            f"{venue} {symbol} has no trustworthy book at {at}: the time is in a gap, no book is recent enough, "
+            "the snapshot is crossed or malformed, or its day is held back. The table `gaps` and `depthstore "
+            "check` say which."
         )
     if opened.synthetic:
         progress("This lake holds synthetic data.")

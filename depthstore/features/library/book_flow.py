@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from depthstore.book.soundness import uncrossed
 from depthstore.features.arrays import live_grid, micros, rows_at
-from depthstore.features.book import follows, uncrossed
+from depthstore.features.book import follows
 from depthstore.features.view import Span, feature_view
 from depthstore.lake.market import level_columns
 from depthstore.times import MINUTE, SECOND

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from depthstore.features.book import depth, follows, imbalance, levels, mid, rel_spread, uncrossed
+from depthstore.book.soundness import uncrossed
+from depthstore.features.book import depth, follows, imbalance, levels, mid, rel_spread
 from depthstore.features.view import feature_view
 from depthstore.times import MINUTE
 

@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from depthstore.book.soundness import uncrossed
 from depthstore.features.arrays import TIME, micros, rows_at
-from depthstore.features.book import TOUCH, uncrossed
+from depthstore.features.book import TOUCH
 from depthstore.features.view import Span, View, label_view
 from depthstore.times import MINUTE, duration
 

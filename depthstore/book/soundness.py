@@ -1,0 +1,39 @@
+"""What makes a row of `books` no book. Replay never gives such a row, but a vendor's snapshots can."""
+
+from functools import cache
+from itertools import pairwise
+
+import polars as pl
+
+
+def positive(value: pl.Expr) -> pl.Expr:
+    # Polars orders NaN above infinity.
+    return (value > 0) & (value < float("inf"))
+
+
+@cache
+def uncrossed() -> pl.Expr:
+    """False for a crossed or locked book, whose features are null."""
+    return (pl.col("bid_price_1") < pl.col("ask_price_1")).fill_null(True)
+
+
+def disordered(depth: int) -> pl.Expr:
+    """Bids do not fall or asks do not rise strictly, or a level is skipped."""
+    return pl.any_horizontal(
+        worse.is_not_null() & (worse < better if side == "bid" else worse > better).ne_missing(True)
+        for side in ("bid", "ask")
+        for better, worse in pairwise(pl.col(f"{side}_price_{k + 1}") for k in range(depth))
+    )
+
+
+def malformed(depth: int) -> pl.Expr:
+    """A price or size is not positive and finite, or is missing beside the other."""
+    levels = (
+        (pl.col(f"{side}_price_{k + 1}"), pl.col(f"{side}_size_{k + 1}"))
+        for side in ("bid", "ask")
+        for k in range(depth)
+    )
+    return pl.any_horizontal(
+        (positive(price) & positive(size)).ne_missing(True) & (price.is_not_null() | size.is_not_null())
+        for price, size in levels
+    )
