@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING
 from depthstore.errors import DepthstoreError, InputError
 from depthstore.ingest.builder import update
 from depthstore.ingest.plan import key_of
-from depthstore.ingest.sources import CALENDAR, FOLDER, FORGOTTEN, UPDATES, Source, register, registered
+from depthstore.ingest.sources import (
+    CALENDAR,
+    FOLDER,
+    FORGOTTEN,
+    IGNORED,
+    UPDATES,
+    Source,
+    ignored,
+    register,
+    registered,
+)
 from depthstore.ingest.spool import MEMORY_BYTES, Spool
 from depthstore.ingest.supply import Supply
 from depthstore.ingest.survey import Surveyor, absolute, files_under
@@ -58,7 +68,7 @@ def ingest(
         Source(str(root), FOLDER, given=_given(known, root) | given) for root in roots if root.is_dir()
     ]
     folders = [folder for folder in folders if known.get(folder.path) != folder]
-    files = dict.fromkeys(path for root in roots for path in files_under(root))
+    files = dict.fromkeys(path for root in roots for path in files_under(root, ignored(lake)))
     run = _Run(lake, known | {folder.path: folder for folder in folders}, progress, build=True)
     if not files:
         raise DepthstoreError(f"There are no files in {', '.join(map(str, roots))}. Check the path.")
@@ -108,15 +118,22 @@ def changed_files(lake: Lake) -> list[Path]:
 
 
 def forget(lake: Lake, paths: Iterable[Path | str]) -> list[Source]:
-    """Take files, or folders with all that is registered under them, out of the registry and the tables."""
+    """Take files, or folders with all that is registered under them, out of the registry and the tables.
+
+    The folders around them no longer pick them up.
+    """
     lake.refresh()
-    known, chosen = registered(lake), []
-    for root in (absolute(Path(path)) for path in paths):
+    known, roots = registered(lake), [absolute(Path(path)) for path in paths]
+    folders = [path for path, source in known.items() if source.format == FOLDER]
+    watched = [*map(Path, [*folders, *Surveyor(lake, known).configured])]
+    chosen: list[Source] = []
+    for root in roots:
         under = [source for source in known.values() if Path(source.path).is_relative_to(root)]
-        if not under:
+        if not under and not (root.exists() and any(map(root.is_relative_to, watched))):
             raise DepthstoreError(f"{root} is not a source of this lake. The table `sources` lists them.")
-        chosen += under
-    register(lake, [Source(source.path, FORGOTTEN) for source in chosen])
+        chosen += under or [Source(str(root), IGNORED)]
+    marks = [Source(source.path, FORGOTTEN) for source in chosen]
+    register(lake, [*marks, *(Source(str(root), IGNORED) for root in roots)])
     instruments = {piece.day[:2] for source in chosen for piece in source.pieces}
     update(lake, lambda table, day: day[:2] in instruments)
     update_calendar(lake)

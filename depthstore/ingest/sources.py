@@ -20,6 +20,8 @@ from depthstore.lake import TIME, Day, Key, Lake, Provenance, Table
 
 UPDATES, SNAPSHOTS, TRADES = "updates", "snapshots", "trades"
 FOLDER, FORGOTTEN, EMPTY, CALENDAR = "folder", "forgotten", "empty", "calendars"
+IGNORED = "ignored"
+"""Forgotten, and passed over in the folders around it until it is ingested by name."""
 _MOST_FILES = 16
 _last_read: dict[tuple, dict[str, Source]] = {}
 
@@ -62,7 +64,7 @@ class Piece(NamedTuple):
 class Source(NamedTuple):
     path: str
     format: str
-    """A reader's name, or FOLDER, FORGOTTEN or EMPTY."""
+    """A reader's name, or FOLDER, FORGOTTEN, IGNORED or EMPTY."""
     source_id: str = ""
     """A hash of the bytes."""
     fingerprint: str = ""
@@ -88,6 +90,14 @@ def stamp_of(path: Path | str) -> str | None:
 
 def registered(lake: Lake) -> dict[str, Source]:
     """By path, in order."""
+    return {path: source for path, source in _records(lake).items() if source.format != IGNORED}
+
+
+def ignored(lake: Lake) -> list[Path]:
+    return [Path(path) for path, source in _records(lake).items() if source.format == IGNORED]
+
+
+def _records(lake: Lake) -> dict[str, Source]:
     # A file of the registry never changes, and one command asks several times.
     key = (lake.address, *lake.files(SOURCES.name).values())
     found = _last_read.get(key)
@@ -96,7 +106,7 @@ def registered(lake: Lake) -> dict[str, Source]:
         found = {path: _source(rows[path]) for path in sorted(rows) if rows[path]["format"] != FORGOTTEN}
         _last_read.clear()
         _last_read[key] = found
-    return dict(found)
+    return found
 
 
 def register(lake: Lake, sources: Sequence[Source]) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from pathlib import Path
@@ -16,7 +16,7 @@ from depthstore.ingest.ahead import ahead
 from depthstore.ingest.batches import Releases
 from depthstore.ingest.options import IngestSettings, Options
 from depthstore.ingest.source_file import HEAD_BYTES, SourceFile
-from depthstore.ingest.sources import EMPTY, FOLDER, Source, stamp_of
+from depthstore.ingest.sources import EMPTY, FOLDER, Source, ignored, stamp_of
 from depthstore.ingest.spool import OutOfOrder, Spool
 from depthstore.lake import Lake, fingerprint
 from depthstore.lake.market import SYNTHETIC_PREFIX
@@ -56,8 +56,9 @@ class Surveyor:
     def watched(self) -> list[Path]:
         """The files that are registered, or lie under a remembered folder or one in the settings."""
         folders = [Path(path) for path, source in self.known.items() if source.format == FOLDER]
-        roots = [*folders, *map(Path, self.configured)]
-        files = {str(path): path for root in roots for path in files_under(root)}
+        skipped = ignored(self.lake)
+        roots = [*folders, *(path for path in map(Path, self.configured) if path not in skipped)]
+        files = {str(path): path for root in roots for path in files_under(root, skipped)}
         files |= {path: Path(path) for path in self.known.keys() - files.keys()}
         return [files[name] for name in sorted(files) if files[name].is_file()]
 
@@ -124,10 +125,15 @@ def absolute(path: Path) -> Path:
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
-def files_under(path: Path) -> Iterator[Path]:
-    """A file itself, or the files of a folder, less hidden ones, checksums, unfinished downloads and lakes."""
+def files_under(path: Path, skipped: Iterable[Path] = ()) -> Iterator[Path]:
+    """A file itself, or the files of a folder, less hidden ones, checksums, unfinished downloads and lakes.
+
+    Within the folder, the files and folders in `skipped` are left out too.
+    """
     if path.is_dir():
-        yield from map(Path, _walk(str(path.resolve()), set(), top=True))
+        inside = tuple(f"{each}{os.sep}" for each in skipped if not path.is_relative_to(each))
+        names = _walk(str(path.resolve()), set(), top=True)
+        yield from (Path(name) for name in names if not (name + os.sep).startswith(inside))
     else:
         yield path
 

@@ -23,6 +23,7 @@ from depthstore.orchestration.pending import Run, pending_runs
 from depthstore.quality.repair import repair
 from depthstore.times import Month
 
+_ABOUT_REFUSED = "(Options go to `depthstore ingest FILE`; `depthstore forget FILE` passes it over.)"
 _Result = tuple[Run, list[str], float]
 """A run, its failures and its seconds."""
 
@@ -131,7 +132,8 @@ def _execute(address: str, home: Path, run: Run) -> _Result:
         problems.append(f"{run.month or run.assets[0]}: {result.all_events[-1].message}")
     for check in result.get_asset_check_evaluations():
         if check.check_name == READABLE:
-            problems += map(str, check.metadata["refused"].value)  # type: ignore[arg-type]
+            refused = cast(list[str], check.metadata["refused"].value)
+            problems += (f"{problem} {_ABOUT_REFUSED}" for problem in refused)
     return run, problems, time.monotonic() - started
 
 

@@ -152,6 +152,25 @@ def test_another_venue_for_a_path_replaces_the_mistake(lake, tmp_path):
     assert not any(contents(lake).values())
 
 
+def test_a_forgotten_file_stays_out_of_its_folder_until_it_is_named(lake, tmp_path):
+    folder = tmp_path / "in"
+    (folder / "deeper").mkdir(parents=True)
+    path, notes = write(folder / "deeper" / "day.data", random_bybit(0, 9)), folder / "notes.txt"
+    notes.write_text("not market data")
+    assert len(ingest(lake, [folder], venue="bybit-spot").failed) == 1
+    for forgotten in (path.parent, path):
+        assert lake.files("books")
+        forget(lake, [forgotten, notes])
+        assert pipeline.changed_files(lake) == []
+        write(folder / "other.data", [])
+        load(lake, folder)
+        assert not lake.files("books")
+        load(lake, forgotten)
+    assert lake.files("books")
+    with pytest.raises(DepthstoreError, match="is not a source"):
+        forget(lake, [folder / "misspelt.data"])
+
+
 @pytest.mark.parametrize("gone", [0, 1])
 def test_a_rebuild_keeps_the_rows_of_a_file_that_is_gone(lake, tmp_path, gone):
     paths, _ = archive_days(tmp_path / "in", 4)
