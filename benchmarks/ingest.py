@@ -1,5 +1,6 @@
 """`depthstore ingest` of update streams, as a whole process, beside peers that do less. Inputs are synthetic."""
 
+import json
 import shutil
 import sys
 import zipfile
@@ -72,6 +73,7 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         "... only inflating it", limit.seconds, limit.peak_mb, f"{limit.seconds / ours.seconds:.0%} of ours"
     )
     yield from _instants(lake, day, quick)
+    yield _through_dagster(path, work / "assets")
 
     if not quick:
         write_bybit(replace(day, length="10d"), work / "days")
@@ -95,6 +97,15 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         ours = ingest(real)
         yield Figure("Binance USD-M, a real 5 minutes", ours.seconds, ours.peak_mb)
         yield peer("hftbacktest_binance", real, ours, "... hftbacktest")
+
+
+def _through_dagster(path: Path, lake: Path) -> Figure:
+    """The runs that the UI makes too: one reads and registers the file, and the month's reads it again."""
+    settings = f'[[ingest.sources]]\npath = {json.dumps(str(path))}\nvenue = "bybit-linear"\n'
+    Lake.create(lake).storage.put("depthstore.toml", settings.encode())
+    cost = process(*DEPTHSTORE, "build", "--select=books", "--lake", lake)
+    assert Lake(lake).files("books")
+    return Figure("That day through the Dagster assets `sources` and `books`", cost.seconds, cost.peak_mb)
 
 
 def _instants(lake: Path, market: TickMarket, quick: bool) -> Iterator[Figure]:
