@@ -1,6 +1,7 @@
 """Requests for features: rows of venue, symbol and time, in whatever frame the caller has."""
 
 from collections.abc import Iterator
+from datetime import timedelta, timezone
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,14 @@ import pyarrow as pa
 from depthstore.errors import DepthstoreError
 
 KEYS = ("venue", "symbol", "ts")
+_HOUR = timedelta(hours=1)
 
 
 def as_frame(requests: Any) -> pl.DataFrame:
     if isinstance(requests, pl.LazyFrame):
         requests = requests.collect()
     elif type(requests).__module__.partition(".")[0] == "pandas":
-        named = [name for name in requests.index.names if name is not None and name not in requests.columns]
-        requests = pl.from_pandas(requests.reset_index(named) if named else requests)
+        requests = _from_pandas(requests)
     elif isinstance(requests, dict | list) or hasattr(requests, "__arrow_c_stream__"):
         requests = requests if isinstance(requests, pl.DataFrame) else pl.DataFrame(requests)
     if not isinstance(requests, pl.DataFrame):
@@ -31,16 +32,38 @@ def as_frame(requests: Any) -> pl.DataFrame:
         )
     kind = requests.schema["ts"]
     if requests.height and not (isinstance(kind, pl.Datetime) and kind.time_zone):
-        what = "naive, with no time zone" if kind == pl.Datetime else f"of type {kind}"
+        what, remedy = f"of type {kind}", '`pl.col("ts").cast(pl.Datetime("us", "UTC"))`'
+        if kind == pl.Datetime:
+            what, remedy = "naive, with no time zone", '`pl.col("ts").dt.replace_time_zone("UTC")`'
+        elif kind == pl.String:
+            remedy = '`pl.col("ts").str.to_datetime(time_zone="UTC")`'
+        elif kind.is_numeric():
+            remedy = '`pl.from_epoch("ts", unit).dt.replace_time_zone("UTC")`'
         raise DepthstoreError(
             f"The ts of requests must be datetimes with a time zone, and are {what}. If they are UTC, say so: "
-            '`.dt.replace_time_zone("UTC")` in Polars, or `pd.to_datetime(..., utc=True)` in pandas.'
+            f"{remedy} in Polars, or `pd.to_datetime(..., utc=True)` in pandas."
         )
     for name in KEYS:
         if requests[name].null_count():
             row = requests[name].is_null().arg_max()
             raise DepthstoreError(f"Row {row} of requests has no {name}. Leave out such rows.")
     return requests
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(named) if named else frame.copy(deep=False)
+    for name, kind in frame.dtypes.items():
+        if isinstance(zone := getattr(kind, "tz", None), timezone) and zone.utcoffset(None) % _HOUR:
+            frame[name] = frame[name].dt.tz_convert("UTC")  # Polars has no zone for an offset such as +05:30.
+    try:
+        return pl.from_pandas(frame)
+    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        objects = ", ".join(str(name) for name, kind in frame.dtypes.items() if kind == np.object_)
+        raise DepthstoreError(
+            f"One of these columns of requests has values of mixed types: {objects} ({error}). Give it one type, "
+            "as with `.astype(str)`."
+        ) from None
 
 
 def times_of(requests: pl.DataFrame) -> np.ndarray:

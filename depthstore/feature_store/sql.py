@@ -4,6 +4,7 @@ import re
 
 import duckdb
 
+from depthstore.errors import DepthstoreError
 from depthstore.lake import Lake, sql
 
 
@@ -18,3 +19,17 @@ def connect(lake: Lake, query: str) -> duckdb.DuckDBPyConnection:
 
         add_join(connection, lake, query)
     return connection
+
+
+def explained(error: duckdb.Error, lake: Lake, query: str) -> DepthstoreError:
+    """For a view that is not built, DuckDB would suggest one of its own tables."""
+    if missing := re.search(r"Table with name \W?(\w+)\W? does not exist", str(error)):
+        named = re.search(rf'\b(features|labels)"?\s*\.\s*"?{missing[1]}\b', query, re.IGNORECASE)
+        if named:
+            prefix = f"{named[1].lower()}."
+            built = ", ".join(name for name in sorted(sql.view_names(lake)) if name.startswith(prefix))
+            return DepthstoreError(
+                f"The lake has no table {prefix}{missing[1]}. Run `depthstore build` if it is not built yet. "
+                f"Built: {built or 'none'}."
+            )
+    return DepthstoreError(str(error))

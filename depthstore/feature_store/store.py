@@ -135,16 +135,17 @@ class FeatureStore:
         """Run DuckDB SQL. `parameters` fill its `?` or `$name`, and each other keyword is a frame that it can read."""
         import duckdb
 
-        from depthstore.feature_store.sql import connect
+        from depthstore.feature_store.sql import connect, explained
 
+        lake = self._reader().lake
         try:
-            with connect(self._reader().lake, query) as connection:
+            with connect(lake, query) as connection:
                 for name, frame in frames.items():
                     connection.register(name, frame)
                 rows = connection.sql(query, params=parameters)
                 return pl.DataFrame() if rows is None else rows.pl()
         except duckdb.Error as error:
-            raise DepthstoreError(str(error)) from None
+            raise explained(error, lake, query) from None
 
     def book(
         self,

@@ -76,6 +76,6 @@ class Versions:
             )
         built = ", ".join(dict.fromkeys(key[0] for key in self.tables)) or "none"
         raise DepthstoreError(
-            f"The lake has no view {name!r}. Write a feature as view:feature, and run `depthstore build` if the view "
-            f"is new. Built views: {built}."
+            f"The lake has no view {name!r}. Run `depthstore build` if it is not built yet; a feature is written "
+            f"view:feature. Built views: {built}."
         )

@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -28,6 +29,12 @@ SQL_SCHEMAS = ("features", "labels")
 """Folders of the lake whose subfolders are tables, named `features.<name>` and `labels.<name>`."""
 
 
+def _from_inside(address: str | os.PathLike[str]) -> str:
+    """The remedy, if the default address is used by someone whose working folder is the lake."""
+    inside = os.fspath(address) == "lake" and Path(settings.FILE_NAME).is_file()
+    return "This folder is one: go up from it, or pass `--lake .`." if inside else ""
+
+
 class Lake:
     """Each table is seen as it stood when first used, until `refresh` or a commit to it."""
 
@@ -36,9 +43,8 @@ class Lake:
         self.as_of = None if as_of is None else instant(as_of, "as_of")
         content = self.storage.get(settings.FILE_NAME)
         if content is None:
-            raise DepthstoreError(
-                f"There is no lake at {self.address}. Name another, or make one with `depthstore ingest`."
-            )
+            remedy = "Name another, or make one with `depthstore ingest`."
+            raise DepthstoreError(f"There is no lake at {self.address}. {_from_inside(address) or remedy}")
         self.settings = settings.Settings(content, self.storage.uri(settings.FILE_NAME))
         self._logs: dict[str, TableLog | None] = {}
 
@@ -47,6 +53,8 @@ class Lake:
         """Open a lake, making it first if there is none."""
         storage = Storage(address)
         if not storage.exists(settings.FILE_NAME):
+            if remedy := _from_inside(address):
+                raise DepthstoreError(f"{storage.address} would be a lake inside a lake. {remedy}")
             storage.put(settings.FILE_NAME, settings.INITIAL_TEXT.encode())
         return cls(address)
 

@@ -54,8 +54,14 @@ class Settings:
         try:
             return model.model_validate(self._values.get(name, {}))
         except pydantic.ValidationError as error:
-            problems = "; ".join(
-                f"{'.'.join(map(str, (name, *each['loc'])))}: {each['msg']} (got {each['input']!r})"
-                for each in error.errors()
-            )
+            problems = "; ".join(_problem(name, model, each) for each in error.errors())
             raise DepthstoreError(f"{self.place}: {problems}. Correct that setting.") from None
+
+
+def _problem(section: str, model: type[Section], error: Any) -> str:
+    place = ".".join(map(str, (section, *error["loc"])))
+    if error["type"] == "extra_forbidden":
+        known = f" (there are: {', '.join(model.model_fields)})" if len(error["loc"]) == 1 else ""
+        return f"{place} is not a setting{known}"
+    message = "it should be a list, in [brackets]" if error["type"] == "tuple_type" else error["msg"]
+    return f"{place}: {message} (got {error['input']!r})"

@@ -46,4 +46,9 @@ def unserved(lake: Lake) -> dict[str, str]:
             if upstream in (f"features.{each.replace('@', '_v')}" for each in inputs[name]):
                 problems[name] = f"{name} is made from {upstream}. {problems[upstream]}"
                 failed.append(name)
+    for name in failed:
+        stem = name.rpartition("_v")[0]
+        others = (each.rpartition("_v") for each in inputs.keys() - problems.keys())
+        if served := [int(version) for each, _, version in others if each == stem]:
+            problems[name] += f" {stem}_v{max(served)} is still served, under that name."
     return problems

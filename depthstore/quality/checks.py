@@ -12,7 +12,7 @@ class Check(NamedTuple):
     table: str
     name: str
     measure: str
-    """What `observed` is, worded to follow a number."""
+    """What `observed` is, worded to follow a number. That of a share starts with "of"."""
     least: float | None = None
     most: float | None = None
     severity: str = WARNING
@@ -22,8 +22,9 @@ class Check(NamedTuple):
         return f"{self.table}.{self.name}"
 
     def describe(self, observed: float) -> str:
-        bound = f"at least {self.least:g}" if self.most is None else f"at most {self.most:g}"
-        return f"{observed:.6g} {self.measure} ({bound})"
+        scale, unit = (100, "%") if self.measure.startswith("of ") else (1, "")
+        word, bound = ("least", self.least or 0) if self.most is None else ("most", self.most)
+        return f"{scale * observed:.6g}{unit} {self.measure} (at {word} {scale * bound:g}{unit})"
 
 
 def suites(limits: QualitySettings) -> dict[str, list[Check]]:

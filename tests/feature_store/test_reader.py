@@ -57,6 +57,15 @@ def test_rows_keep_their_order_duplicates_and_columns_in_every_kind_of_frame(bui
     assert store.get_features(asked.clear(), ["book_state@1:rel_spread"]).schema["rel_spread"] == pl.Float64
 
 
+def test_pandas_offsets_that_polars_lacks_and_mixed_columns(built_once):
+    store, times = FeatureStore(built_once.address), pd.to_datetime(["2025-01-30T05:35:00.001+05:30"] * 2)
+    asked = pd.DataFrame({"venue": VENUE, "symbol": SYMBOL, "ts": times})
+    assert store.get_features(asked, "book_state:mid")["mid"].to_list() == [300_005] * 2
+    assert asked["ts"].dtype == times.dtype
+    with pytest.raises(DepthstoreError, match=r"mixed types: .*note"):
+        store.get_features(asked.assign(note=[1, "a"]), "book_state:mid")
+
+
 def test_other_zones_and_nanoseconds_never_move_a_request_later(built_once):
     times = pd.to_datetime(["2025-01-30T00:05:00.000999999Z", "2025-01-30T00:05:00.001000000Z"]).tz_convert(
         "Asia/Tokyo"

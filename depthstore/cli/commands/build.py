@@ -21,12 +21,16 @@ def build(
     from depthstore.lake import Lake
     from depthstore.lake.catalog import write_catalog
     from depthstore.orchestration import build as runs
+    from depthstore.orchestration.settings_check import idle_settings, validate
 
     start, end = (None if month is None else Month.parse(month) for month in (first, last))
     if start and end and start > end:
         raise DepthstoreError(f"--from {start} is after --to {end}. Swap them.")
     opened = Lake(lake)
+    validate(opened)
     built = runs.build(opened, start, end, select or (), progress)
     write_catalog(opened)
+    for warning in idle_settings(opened):
+        progress(f"warning: {warning}")
     fail_for(built.problems)
     print(f"Built in {built.runs} runs." if built.runs else "Everything is up to date.")

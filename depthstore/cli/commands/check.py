@@ -13,10 +13,14 @@ def check(
     """Verify every file, run the quality suites and audit the views. Warnings alone do not fail it."""
     from depthstore.lake import Lake
     from depthstore.lake.catalog import write_catalog
+    from depthstore.orchestration.settings_check import idle_settings, validate
     from depthstore.quality.inspection import inspect
 
     start, end = (None if month is None else Month.parse(month) for month in (first, last))
     opened = Lake(lake)
+    validate(opened)
+    for warning in idle_settings(opened):
+        progress(f"warning: {warning}")
     found = inspect(opened, lambda month: (start or month) <= month <= (end or month), progress)
     if found.changed:
         write_catalog(opened)

@@ -25,6 +25,7 @@ def ingest(
 ) -> None:
     """Read vendor files into the lake, and remember them as its sources."""
     from depthstore.ingest import pipeline
+    from depthstore.ingest.sources import CALENDAR
     from depthstore.lake import Lake
     from depthstore.lake.catalog import write_catalog
     from depthstore.lake.workers import workers
@@ -43,6 +44,9 @@ def ingest(
         rows = [files[day].rows for name, day in outcome.days if name == table and day in files]
         if rows:
             print(f"{table}{label}: {sum(rows):,} rows in {len(rows):,} instrument-days.")
+    if any(source.format == CALENDAR for source in outcome.read):
+        releases = sum(stored.rows for stored in opened.files("calendar").values())
+        print(f"calendar{label}: {releases:,} releases in all; `depthstore status` shows the dates covered.")
     for name, day in sorted(outcome.days):
         if name == "books" and (gaps := opened.files("gaps").get(day)) and gaps.rows:
             progress(f"{day}: {gaps.rows} spans have no book; the table `gaps` says why.")

@@ -5,7 +5,6 @@ import typer
 
 from depthstore.cli.options import DEFAULT_LAKE, AsOfOption, Format, LakeOption
 from depthstore.cli.output import progress, write_rows
-from depthstore.errors import DepthstoreError
 
 
 def sql(
@@ -24,7 +23,7 @@ def sql(
     """Run a query on the lake's tables."""
     import duckdb
 
-    from depthstore.feature_store.sql import connect
+    from depthstore.feature_store.sql import connect, explained
     from depthstore.lake import Lake
 
     opened = Lake(lake, as_of)
@@ -34,6 +33,6 @@ def sql(
         if rows is not None:
             write_rows(rows, form or by_name or Format.TABLE, output)
     except duckdb.Error as error:
-        raise DepthstoreError(str(error)) from None
+        raise explained(error, opened, query) from None
     if opened.synthetic:
         progress("This lake holds synthetic data.")
