@@ -39,6 +39,15 @@ def test_a_leak_is_caught_before_anything_is_built_and_can_be_mended(built, leak
         assert FeatureStore(built.address).get_features(requests("01-30T01:00"), ["mine"])["x"][0] == 300_058
 
 
+def test_a_failed_version_names_the_last_that_is_served(built):
+    build_views(declare(built, one_line_view("MID")), "mine", audit=True)
+    build_views(declare(built, one_line_view("MID.cum_sum()", version=2)), "mine", audit=True)
+    store, asked = FeatureStore(built.address), requests("01-30T01:00")
+    with pytest.raises(DepthstoreError, match=r"features\.mine_v1 is still served"):
+        store.get_features(asked, ["mine"])
+    assert store.get_features(asked, ["features.mine_v1"])["x"].null_count() == 0
+
+
 @pytest.mark.parametrize("expression", ["MID.cum_sum()", "MID.rolling_mean(90)"])
 def test_a_lookback_that_is_too_short_is_caught(built, expression):
     problems = build_views(declare(built, one_line_view(expression)), "mine", audit=True)
