@@ -10,7 +10,7 @@ import polars as pl
 
 from benchmarks.harness import DEPTHSTORE, Figure, median_seconds, process
 from depthstore import FeatureStore
-from depthstore.feature_store.registry import declared_views
+from depthstore.feature_store.registry.declared import declared_views
 from depthstore.lake import Lake
 from depthstore.simulate import (
     MinuteMarket,

@@ -18,7 +18,7 @@ from depthstore.simulate import TickMarket, write_binance, write_bybit
 INFLATE = """
 import sys
 from pathlib import Path
-from depthstore.ingest.source_file import SourceFile
+from depthstore.ingest.parsing.source_file import SourceFile
 buffer = bytearray(4 << 20)
 with SourceFile(Path(sys.argv[1])).open() as stream:
     while stream.readinto(buffer):

@@ -19,7 +19,7 @@ from depthstore.models.liquidity import study
 from depthstore.models.liquidity.fold import Fold
 from depthstore.models.liquidity.layers import ladder
 from depthstore.models.liquidity.nulls import Null
-from depthstore.models.liquidity.provenance import Plan, months_of
+from depthstore.models.liquidity.provenance import FoldPlan, months_of
 from depthstore.simulate import MinuteMarket
 from depthstore.times import Month
 
@@ -39,7 +39,7 @@ QUICK = replace(ARTICLE_SIZE, months=3)
 def run(work: Path, quick: bool) -> Iterator[Figure]:
     lake = minute_lake(work, QUICK if quick else ARTICLE_SIZE, "[liquidity]\nshuffles = 1\n")
     measuring = seconds_of(lambda: update_measures(lake, lambda month: True))
-    months = sorted(months_of(Plan(lake).folds))
+    months = sorted(months_of(FoldPlan(lake).folds))
     fitting = seconds_of(lambda: [study.update_folds(lake, month) for month in months])
     for month in months:
         study.update_nulls(lake, month)
@@ -70,7 +70,7 @@ def seconds_of(call: Callable[[], object]) -> float:
 
 
 def _against_scikit_learn(lake: Lake, month: Month, shuffles: int) -> Iterator[Figure]:
-    plan = Plan(lake)
+    plan = FoldPlan(lake)
     symbol = plan.folds[-1].symbol
     windows = study.usable_windows(lake, [key for key in plan.folds if key.symbol == symbol])
     fold, layer = Fold(windows.filter(horizon="5m"), month, plan.settings), ladder(plan.settings)["tree_flow"]

@@ -7,11 +7,11 @@ import polars as pl
 from depthstore.features.arrays import TIME
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Day, Lake, Provenance, Staged, Table, fingerprint
-from depthstore.lake.market import TRADES, books_table
 from depthstore.lake.settings import FILE_NAME, INITIAL_TEXT
-from depthstore.lake.verdicts import HELD_BACK, Verdicts
+from depthstore.market.schemas import TRADES, books_table
+from depthstore.market.verdicts import HELD_BACK, Verdicts
 from depthstore.models.liquidity import study
-from depthstore.models.liquidity.provenance import Plan, months_of
+from depthstore.models.liquidity.provenance import FoldPlan, months_of
 from depthstore.simulate import MinuteMarket, write_calendar
 from depthstore.simulate.ticks import taker_side
 from depthstore.times import MILLISECOND
@@ -57,7 +57,7 @@ def with_settings(lake: Lake, settings: str) -> Lake:
 
 def run_study(lake: Lake) -> pl.DataFrame:
     """Whatever is stale, in one process, and then the scores."""
-    for month in sorted(months_of(Plan(lake).folds)):
+    for month in sorted(months_of(FoldPlan(lake).folds)):
         study.update_folds(lake, month)
         study.update_nulls(lake, month)
     study.update_scores(lake)

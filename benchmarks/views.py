@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import Figure, process
-from depthstore.feature_store.enrol import plan_for
-from depthstore.feature_store.materialize import materialize
-from depthstore.feature_store.registry import built_in_views
+from depthstore.feature_store.build.derivation import materialize
+from depthstore.feature_store.registry.declared import built_in_views
+from depthstore.feature_store.registry.registration import plan_for
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Lake
 from depthstore.simulate import (

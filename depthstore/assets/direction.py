@@ -7,7 +7,7 @@ from filelock import FileLock
 
 from depthstore.assets.step import MONTHS, LakeResource, Stage, Step, month_of, schema_metadata
 from depthstore.lake import Lake, Table
-from depthstore.models.direction.plan import Plan
+from depthstore.models.direction.plan import FitPlan
 from depthstore.models.direction.tables import FITTED, NOTES, SCORED
 from depthstore.times import Month
 
@@ -60,8 +60,10 @@ def direction_scores(context: dg.AssetExecutionContext, lake: LakeResource) -> I
 
 def steps(lake: Lake) -> list[Step]:
     return [
-        Step(direction_models, Stage.MODELS, lambda lake: Plan(lake).months_to_fit()),
+        Step(direction_models, Stage.MODELS, lambda lake: FitPlan(lake).months_to_fit()),
         Step(
-            direction_scores, Stage.SCORES, lambda lake: [Month(1, 1)] if Plan(lake).needs_scoring() else []
+            direction_scores,
+            Stage.SCORES,
+            lambda lake: [Month(1, 1)] if FitPlan(lake).needs_scoring() else [],
         ),
     ]

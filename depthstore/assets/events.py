@@ -8,9 +8,9 @@ import dagster as dg
 from depthstore.assets.step import MONTHS, LakeResource, Stage, Step, month_of, schema_metadata
 from depthstore.features.events import measures, windows
 from depthstore.features.events.inputs import WindowInputs
-from depthstore.ingest import builder
+from depthstore.ingest.days import derivations
 from depthstore.lake import Lake, Table
-from depthstore.lake.verdicts import Verdicts
+from depthstore.market.verdicts import Verdicts
 from depthstore.quality.judge import judge
 from depthstore.times import Month
 
@@ -58,7 +58,7 @@ def results(
 def ensure_market(lake: Lake, first: date, last: date) -> None:
     """Build and judge the days that windows from `first` to `last` can reach, as a backfill may not have yet."""
     day = timedelta(days=1)
-    builder.update(lake, lambda table, each: first - day <= each.date <= last + day)
+    derivations.update(lake, lambda table, each: first - day <= each.date <= last + day)
     judge(lake, [each for each in Verdicts(lake).days() if first - day <= each.date <= last + day])
 
 

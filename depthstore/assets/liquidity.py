@@ -10,7 +10,7 @@ from depthstore.assets.step import FIRST_MONTH, LakeResource, Stage, Step, month
 from depthstore.features.events.measures import OUTCOMES, SUMMARIES
 from depthstore.lake import Lake
 from depthstore.models.liquidity import study, tables
-from depthstore.models.liquidity.provenance import Plan, months_of
+from depthstore.models.liquidity.provenance import FoldPlan, months_of
 from depthstore.times import Month
 
 _UP_TO_THIS_MONTH = dg.TimeWindowPartitionMapping(
@@ -54,14 +54,14 @@ def liquidity_scores(context: dg.AssetExecutionContext, lake: LakeResource) -> I
 
 
 def _pending_folds(lake: Lake) -> set[Month]:
-    plan = Plan(lake)
+    plan = FoldPlan(lake)
     return months_of(
         [*plan.stale_folds(), *(key for table in tables.FOLD_TABLES for key in plan.obsolete(table.name))]
     )
 
 
 def _pending_nulls(lake: Lake) -> set[Month]:
-    plan = Plan(lake)
+    plan = FoldPlan(lake)
     return months_of([*plan.stale_nulls(), *plan.obsolete(tables.NULLS.name)])
 
 
@@ -72,6 +72,6 @@ def steps(lake: Lake) -> list[Step]:
         Step(
             liquidity_scores,
             Stage.SCORES,
-            lambda lake: [] if Plan(lake).scores_are_current() else [Month(1, 1)],
+            lambda lake: [] if FoldPlan(lake).scores_are_current() else [Month(1, 1)],
         ),
     ]

@@ -8,9 +8,11 @@ from filelock import FileLock
 from pydantic import Field
 
 from depthstore.assets.step import MONTHS, LakeResource, Stage, Step, month_of, row_counts, schema_metadata
-from depthstore.ingest import builder, pipeline
-from depthstore.ingest.sources import SOURCES, registered
-from depthstore.lake import Lake, Table, market
+from depthstore.ingest import pipeline
+from depthstore.ingest.days import derivations
+from depthstore.ingest.sources.registry import SOURCES, registered
+from depthstore.lake import Lake, Table
+from depthstore.market import schemas
 from depthstore.times import Month
 
 READABLE = "every_file_is_readable"
@@ -37,7 +39,7 @@ def sources(context: dg.AssetExecutionContext, config: Files, lake: LakeResource
     )
 
 
-@dg.asset(deps=[sources], group_name="market", metadata=schema_metadata(market.CALENDAR))
+@dg.asset(deps=[sources], group_name="market", metadata=schema_metadata(schemas.CALENDAR))
 def calendar(lake: LakeResource) -> dg.MaterializeResult:
     """One row for each scheduled release, from all calendar files."""
     opened = lake.open()
@@ -65,7 +67,9 @@ def _market_step(main: Table, *beside: Table) -> Step:
     @dg.multi_asset(name=main.name, specs=specs, can_subset=True)
     def asset(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[dg.MaterializeResult]:
         opened, month = lake.open(), month_of(context)
-        built = builder.update(opened, lambda name, day: name == main.name and Month.of(day.date) == month)
+        built = derivations.update(
+            opened, lambda name, day: name == main.name and Month.of(day.date) == month
+        )
         for table in tables:
             if dg.AssetKey(table.name) in context.selected_asset_keys:
                 metadata = row_counts(opened, table, month) | {"days_built": len(built)}
@@ -74,17 +78,17 @@ def _market_step(main: Table, *beside: Table) -> Step:
     return Step(
         asset,
         Stage.MARKET,
-        lambda lake: {Month.of(day.date) for _, day in builder.stale_days(lake, main.name)},
+        lambda lake: {Month.of(day.date) for _, day in derivations.stale_days(lake, main.name)},
     )
 
 
 def steps(lake: Lake) -> list[Step]:
-    books = market.books_table(lake.settings.depth)
+    books = schemas.books_table(lake.settings.depth)
     return [
         Step(sources, Stage.SOURCES, lambda lake: [Month(1, 1)] if pipeline.changed_files(lake) else []),
         Step(
             calendar, Stage.MARKET, lambda lake: [] if pipeline.calendar_is_current(lake) else [Month(1, 1)]
         ),
-        _market_step(books, market.BOOK_UPDATES, market.GAPS),
-        _market_step(market.TRADES),
+        _market_step(books, schemas.BOOK_UPDATES, schemas.GAPS),
+        _market_step(schemas.TRADES),
     ]

@@ -8,11 +8,11 @@ import polars as pl
 
 from depthstore.assets.step import MONTHS, LakeResource, Stage, Step, month_of, row_counts, schema_metadata
 from depthstore.lake import Lake
-from depthstore.lake.thresholds import QualitySettings
-from depthstore.lake.verdicts import HELD_BACK, Verdicts
-from depthstore.quality.checks import ERROR, suites
+from depthstore.market.thresholds import QualitySettings
+from depthstore.market.verdicts import HELD_BACK, Verdicts
 from depthstore.quality.judge import judge
 from depthstore.quality.results import QUALITY_RESULTS, TABLES, pending_days
+from depthstore.quality.suites import ERROR, suites
 from depthstore.times import Month
 
 _SUITES = suites(QualitySettings())

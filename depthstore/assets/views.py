@@ -6,16 +6,16 @@ import dagster as dg
 
 from depthstore.assets.step import MONTHS, LakeResource, Stage, Step, month_of, row_counts, schema_metadata
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.audit import Audited, audit_days
-from depthstore.feature_store.materialize import materialize
-from depthstore.feature_store.plan import Plan
-from depthstore.feature_store.registry import declared_views
+from depthstore.feature_store.audit.audit import Audited, audit_days
+from depthstore.feature_store.build.derivation import materialize
+from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.registry.declared import declared_views
+from depthstore.feature_store.registry.tables import leaks
+from depthstore.feature_store.registry.versions import Versions
 from depthstore.feature_store.schedule import Schedule, between
-from depthstore.feature_store.versions import Versions
 from depthstore.features.view import View
-from depthstore.ingest import builder
+from depthstore.ingest.days import derivations
 from depthstore.lake import Lake
-from depthstore.lake.views import leaks
 from depthstore.quality.judge import judge
 from depthstore.times import Month
 
@@ -77,14 +77,14 @@ def _step(schedule: Schedule, name: str, versions: list[View]) -> Step:
     return Step(asset, Stage.FEATURES, pending)
 
 
-def _ready(schedule: Schedule, address: str, view: View, month: Month) -> Plan:
+def _ready(schedule: Schedule, address: str, view: View, month: Month) -> ViewPlan:
     """Build and judge the market days in the month's reach, as its neighbours may not have run yet."""
     plan, in_reach = schedule.plan(address), between(*schedule.reach(view, month))
     if not schedule.market_is_built:
-        stale = builder.stale_days(plan.lake)
+        stale = derivations.stale_days(plan.lake)
         schedule.market_is_built = not stale
         if any(in_reach(day) for _, day in stale):
-            builder.update(Lake(address), lambda table, day: in_reach(day))
+            derivations.update(Lake(address), lambda table, day: in_reach(day))
             plan = schedule.plan(address)
     if unjudged := plan.verdicts.unjudged(filter(in_reach, plan.verdicts.days())):
         judge(Lake(address), unjudged)

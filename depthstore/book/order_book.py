@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from depthstore.book import kernel
-from depthstore.book.kernel import Changes, Ladder, Replayed
+from depthstore.book import replay
 from depthstore.book.messages import NO_ID, Rule
+from depthstore.book.replay import Changes, Ladder, Replayed
 from depthstore.book.stretches import CodedMessages
 
 _SIDES = (("bid", 1.0), ("ask", -1.0))
@@ -17,8 +17,8 @@ _SIDES = (("bid", 1.0), ("ask", -1.0))
 class OrderBook:
     def __init__(self, saved: Mapping[str, np.ndarray] | None = None) -> None:
         if saved is None:
-            state = np.zeros(kernel.STATE_SIZE, np.int64)
-            state[kernel.LAST_ID], state[kernel.OUTCOME] = NO_ID, kernel.NO_SNAPSHOT
+            state = np.zeros(replay.STATE_SIZE, np.int64)
+            state[replay.LAST_ID], state[replay.OUTCOME] = NO_ID, replay.NO_SNAPSHOT
             names = ("suspects", "bid_price", "bid_size", "ask_price", "ask_size")
             saved = {"state": state, "bounds": np.full(2, -np.inf)} | dict.fromkeys(names, np.empty(0))
         self.checkpoint = saved
@@ -27,17 +27,17 @@ class OrderBook:
     @property
     def outcome(self) -> int:
         """What came of the last message that was no repeat."""
-        return int(self.checkpoint["state"][kernel.OUTCOME])
+        return int(self.checkpoint["state"][replay.OUTCOME])
 
     @property
     def last_available_at(self) -> int:
         """Zero before any message."""
-        return int(self.checkpoint["state"][kernel.LAST_AT])
+        return int(self.checkpoint["state"][replay.LAST_AT])
 
     def forget(self) -> None:
         """Have no book until the next snapshot."""
         state = self.checkpoint["state"].copy()
-        state[kernel.OUTCOME] = kernel.NO_SNAPSHOT
+        state[replay.OUTCOME] = replay.NO_SNAPSHOT
         self.checkpoint = {**self.checkpoint, "state": state}
 
     def replay(
@@ -65,7 +65,7 @@ class OrderBook:
             np.empty((4 * depth, room)),
         )
         changes = Changes(messages, price.codes, rungs, size)
-        books = kernel.replay(ladder, changes, int(rule), wanted, out)
+        books = replay.replay(ladder, changes, int(rule), wanted, out)
         self.checkpoint = _saved(ladder)
         return out._replace(counts=out.counts[:, :books], top=out.top[:, :books])
 
@@ -74,7 +74,7 @@ class OrderBook:
         prices = np.unique(np.concatenate([prices, saved["bid_price"], saved["ask_price"]]))
         keys, sizes = np.stack([prices, -prices[::-1]]), np.zeros((2, len(prices)))
         flags = np.zeros((2, len(prices) // 64 * 64 + 64), np.bool_)
-        tally = np.zeros((2, kernel.TALLIES), np.int64)
+        tally = np.zeros((2, replay.TALLIES), np.int64)
         suspect = np.isin(keys, saved["suspects"])
         for side, (name, sign) in enumerate(_SIDES):
             rungs = np.searchsorted(keys[side], sign * saved[f"{name}_price"])

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from depthstore.book.dictionary import Coded, code
 from depthstore.book.messages import MESSAGE, NO_ID, Messages, level_offsets, levels_of, new_messages
-from depthstore.lake.updates import StoredStream
+from depthstore.market.stored_stream import StoredStream
 
 MOST_MESSAGES = 32_768
 MOST_LEVELS = 1_000_000

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from datetime import date
 
-from depthstore.feature_store.enrol import is_enrolled, plan_for, verify
-from depthstore.feature_store.plan import Plan
+from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.registry.registration import is_registered, plan_for, verify
+from depthstore.feature_store.registry.tables import leaks
 from depthstore.features.view import View
 from depthstore.lake import Day
 from depthstore.lake.live import LiveLake
-from depthstore.lake.views import leaks
 from depthstore.times import DAY, Month, day_of, midnight
 
 _KEPT_BYTES = 128 << 20
@@ -22,11 +22,11 @@ class Schedule:
     def __init__(self, views: Mapping[str, View]) -> None:
         self.views = views
         self._lake: LiveLake | None = None
-        self._plan: Plan | None = None
+        self._plan: ViewPlan | None = None
         self.market_is_built = False
         """The caller sets it, and it is unset when the sources or market tables change."""
 
-    def plan(self, address: str) -> Plan:
+    def plan(self, address: str) -> ViewPlan:
         """For the lake as it is now."""
         if self._lake is None or self._lake.address != address or self._lake.is_replaced():
             self._lake, self._plan = LiveLake(address), None
@@ -43,7 +43,7 @@ class Schedule:
     def pending(self, address: str, view: View) -> set[Month]:
         """It raises if a user's view has changed under its version."""
         plan = self.plan(address)
-        enrolled = is_enrolled(plan.lake, view)
+        enrolled = is_registered(plan.lake, view)
         if enrolled and not view.built_in:
             verify(plan.lake, view, self.views)
         todo = plan.work(view.definition)

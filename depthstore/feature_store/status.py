@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from depthstore.feature_store.plan import Plan
-from depthstore.feature_store.registry import declared_views
-from depthstore.feature_store.versions import Versions
+from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.registry.declared import declared_views
+from depthstore.feature_store.registry.versions import Versions
 from depthstore.lake import Day, Lake
 
 
@@ -24,7 +24,7 @@ def view_status(lake: Lake) -> list[ViewStatus]:
     versions, declared = Versions(lake), {key: view.definition for key, view in declared_views(lake).items()}
     kept = [key for name, version in versions.tables if (key := f"{name}@{version}") not in declared]
     definitions = declared | {key: versions.get(key) for key in kept}
-    plan, statuses = Plan(lake, definitions.__getitem__), []
+    plan, statuses = ViewPlan(lake, definitions.__getitem__), []
     for key, view in definitions.items():
         todo, files = plan.work(view), lake.files(view.table_name)
         stale = sorted([*(day for day in todo.build if day in files), *todo.remove])

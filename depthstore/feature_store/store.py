@@ -12,11 +12,11 @@ from typing import Any
 import polars as pl
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store import saved, training
-from depthstore.feature_store.reader import Reader
-from depthstore.feature_store.reference import reference
-from depthstore.feature_store.requests import as_frame, batches_of
-from depthstore.feature_store.training import Grid, TrainingSet
+from depthstore.feature_store.read.features import FeatureReader
+from depthstore.feature_store.read.requests import as_frame, batches_of
+from depthstore.feature_store.registry.reference import reference
+from depthstore.feature_store.training import saved, training_set
+from depthstore.feature_store.training.training_set import RequestGrid, TrainingSet
 from depthstore.features.view import Duration
 from depthstore.lake import Lake
 from depthstore.lake.live import LiveLake
@@ -72,7 +72,7 @@ class FeatureStore:
 
         requests: also a lazy frame, the path of a Parquet file, an Arrow reader or any iterable of tables.
         """
-        reader = Reader(self._open(), _STREAM_KEPT_BYTES)
+        reader = FeatureReader(self._open(), _STREAM_KEPT_BYTES)
         for batch in batches_of(requests, batch_rows):
             yield _joined(reader, batch, features, max_age, with_age)
 
@@ -96,14 +96,14 @@ class FeatureStore:
         keep_unlabelled: keep the rows that lack a label, which no model can be fitted to.
         """
         if requests is not None and (every, start, end, instruments) == (None,) * 4:
-            asked: pl.DataFrame | Grid = as_frame(requests)
+            asked: pl.DataFrame | RequestGrid = as_frame(requests)
         elif requests is None and every is not None and (step := duration(every, "every")) > 0:
             first, last = (
                 None if each is None else to_micros(instant(each, "start and end")) for each in (start, end)
             )
             if any(isinstance(each, str) or len(each) != 2 for each in instruments or ()):
                 raise DepthstoreError(f"instruments must be a list of (venue, symbol); got {instruments!r}.")
-            asked = Grid(step, first, last, instruments and [list(each) for each in instruments])
+            asked = RequestGrid(step, first, last, instruments and [list(each) for each in instruments])
         else:
             raise DepthstoreError(
                 'Give either requests, or a grid such as every="1m" with its start, end and instruments.'
@@ -112,13 +112,13 @@ class FeatureStore:
         # Commits are stamped in milliseconds, and none that comes after this read may share its stamp.
         time.sleep(0.002)
         as_of = min(self.as_of or now, now)
-        return training.training_set(
+        return training_set.training_set(
             self.address, as_of, features, labels, asked, _limit(max_age), keep_unlabelled
         )
 
     def load_training_set(self, name: str) -> TrainingSet:
         """The rows that were saved under a name, whatever has been restated since."""
-        return training.load(self._open(), name)
+        return training_set.load(self._open(), name)
 
     def saved_training_sets(self) -> list[str]:
         return saved.names(self._open())
@@ -135,7 +135,7 @@ class FeatureStore:
         """Run DuckDB SQL. `parameters` fill its `?` or `$name`, and each other keyword is a frame that it can read."""
         import duckdb
 
-        from depthstore.feature_store.sql import connect, explained
+        from depthstore.feature_store.read.sql import connect, explained
 
         lake = self._reader().lake
         try:
@@ -164,7 +164,7 @@ class FeatureStore:
 
         A row is one level of both sides or, with `wide`, one time. `depth` None means every level.
         """
-        from depthstore.book.ladder import read_book
+        from depthstore.book.query import read_book
 
         lake = self._reader().lake
         return read_book(
@@ -183,21 +183,25 @@ class FeatureStore:
     def _open(self) -> Lake:
         return Lake(self.address, self.as_of)
 
-    def _reader(self) -> Reader:
+    def _reader(self) -> FeatureReader:
         """Opening the logs of a large lake takes longer than a small read, so they are kept until one changes."""
-        reader: Reader | None = getattr(self._threads, "reader", None)
+        reader: FeatureReader | None = getattr(self._threads, "reader", None)
         lake = reader.lake if reader else None
         if lake is None or (isinstance(lake, LiveLake) and lake.is_replaced()):
-            reader = Reader(LiveLake(self.address) if self.as_of is None else self._open())
+            reader = FeatureReader(LiveLake(self.address) if self.as_of is None else self._open())
         elif not isinstance(lake, LiveLake) or lake.catch_up():
-            reader = Reader(lake)
+            reader = FeatureReader(lake)
         assert reader is not None
         self._threads.reader = reader
         return reader
 
 
 def _joined(
-    reader: Reader, requests: pl.DataFrame, features: Sequence[str], max_age: Duration | None, with_age: bool
+    reader: FeatureReader,
+    requests: pl.DataFrame,
+    features: Sequence[str],
+    max_age: Duration | None,
+    with_age: bool,
 ) -> pl.DataFrame:
     columns = reader.resolve(features, requests.columns)
     return requests.hstack(reader.features(requests, columns, _limit(max_age), with_age))

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from depthstore.features.view import Span
-from depthstore.lake.lookup import in_gap
+from depthstore.market.timeline import in_gap
 from depthstore.times import MINUTE
 
 TIME = pl.Datetime("us", "UTC")

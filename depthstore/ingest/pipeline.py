@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from depthstore.errors import DepthstoreError, InputError
-from depthstore.ingest.builder import update
-from depthstore.ingest.plan import key_of
-from depthstore.ingest.sources import (
+from depthstore.ingest.days.derivations import update
+from depthstore.ingest.days.inputs import DayInputs
+from depthstore.ingest.days.plan import key_of
+from depthstore.ingest.days.spool import MEMORY_BYTES, Spool
+from depthstore.ingest.sources.registry import (
     CALENDAR,
     FOLDER,
     FORGOTTEN,
@@ -21,9 +23,7 @@ from depthstore.ingest.sources import (
     register,
     registered,
 )
-from depthstore.ingest.spool import MEMORY_BYTES, Spool
-from depthstore.ingest.supply import Supply
-from depthstore.ingest.survey import Surveyor, absolute, files_under
+from depthstore.ingest.sources.scanner import SourceScanner, absolute, files_under
 from depthstore.lake import Day, Lake
 from depthstore.lake.workers import worker_pool
 
@@ -35,14 +35,14 @@ _FILES_A_WORKER = 100
 
 
 @dataclass
-class Outcome:
+class IngestResult:
     read: list[Source] = field(default_factory=list)
     unchanged: int = 0
     failed: list[InputError] = field(default_factory=list)
     days: set[tuple[str, Day]] = field(default_factory=set)
     """The main table and instrument-day of all that was written or removed."""
 
-    def add(self, other: Outcome) -> None:
+    def add(self, other: IngestResult) -> None:
         self.read += other.read
         self.unchanged += other.unchanged
         self.failed += other.failed
@@ -55,7 +55,7 @@ def ingest(
     progress: Progress = lambda line: None,
     workers: int = 1,
     **options: str | None,
-) -> Outcome:
+) -> IngestResult:
     """Read files and folders, remember them, and build their days. A bad file is left out and listed.
 
     `options` are `venue`, `symbol`, `tz` and `date_order`. They are remembered with each path.
@@ -73,7 +73,7 @@ def ingest(
     if not files:
         raise DepthstoreError(f"There are no files in {', '.join(map(str, roots))}. Check the path.")
     todo = [(path, _given(known, path) | given) for path in files]
-    new = [each for each in todo if not run.surveyor.is_up_to_date(*each)]
+    new = [each for each in todo if not run.scanner.is_up_to_date(*each)]
     shares = min(workers, len(new) // _FILES_A_WORKER)
     if shares < 2:
         run.take(dict(todo), folders)
@@ -93,7 +93,7 @@ def ingest(
     return run.outcome
 
 
-def _ingest_share(address: str, files: Mapping[Path, dict[str, str]], progress: Progress) -> Outcome:
+def _ingest_share(address: str, files: Mapping[Path, dict[str, str]], progress: Progress) -> IngestResult:
     lake = Lake(address)
     run = _Run(lake, registered(lake), progress, build=True)
     run.take(files, [])
@@ -102,7 +102,7 @@ def _ingest_share(address: str, files: Mapping[Path, dict[str, str]], progress: 
 
 def register_changes(
     lake: Lake, progress: Progress = lambda line: None, only: Iterable[Path] | None = None
-) -> Outcome:
+) -> IngestResult:
     """Read and register the watched files that are new or changed, and leave their days to be built."""
     lake.refresh()
     known = registered(lake)
@@ -113,8 +113,8 @@ def register_changes(
 
 def changed_files(lake: Lake) -> list[Path]:
     """The watched files that are new, or whose bytes, options or settings may have changed."""
-    surveyor = Surveyor(lake, known := registered(lake))
-    return [path for path in surveyor.watched() if not surveyor.is_up_to_date(path, _given(known, path))]
+    scanner = SourceScanner(lake, known := registered(lake))
+    return [path for path in scanner.watched() if not scanner.is_up_to_date(path, _given(known, path))]
 
 
 def forget(lake: Lake, paths: Iterable[Path | str]) -> list[Source]:
@@ -125,7 +125,7 @@ def forget(lake: Lake, paths: Iterable[Path | str]) -> list[Source]:
     lake.refresh()
     known, roots = registered(lake), [absolute(Path(path)) for path in paths]
     folders = [path for path, source in known.items() if source.format == FOLDER]
-    watched = [*map(Path, [*folders, *Surveyor(lake, known).configured])]
+    watched = [*map(Path, [*folders, *SourceScanner(lake, known).configured])]
     chosen: list[Source] = []
     for root in roots:
         under = [source for source in known.values() if Path(source.path).is_relative_to(root)]
@@ -160,11 +160,11 @@ def update_calendar(lake: Lake, spools: dict[tuple[str, str], Spool] | None = No
     from depthstore.ingest.calendar import tables
 
     known = registered(lake)
-    supply = Supply(Surveyor(lake, known), spools or {})
+    day_inputs = DayInputs(SourceScanner(lake, known), spools or {})
     sources = {source.fingerprint: source for source in known.values()}
 
     def releases_of(fingerprint: str) -> pl.DataFrame:
-        releases = supply.of_file(sources[fingerprint]).releases
+        releases = day_inputs.of_file(sources[fingerprint]).releases
         assert releases is not None
         return releases.frame
 
@@ -180,7 +180,7 @@ class _Run:
 
     def __init__(self, lake: Lake, known: dict[str, Source], progress: Progress, build: bool) -> None:
         self.lake, self.known, self.progress, self.build = lake, known, progress, build
-        self.surveyor, self.outcome = Surveyor(lake, known), Outcome()
+        self.scanner, self.outcome = SourceScanner(lake, known), IngestResult()
         self.records: list[Source] = []
         self.spools: dict[tuple[str, str], Spool] = {}
         self.days: set[tuple[str, Day]] = set()
@@ -191,7 +191,7 @@ class _Run:
         for number, (path, given) in enumerate(files.items(), 1):
             old = self.known.get(str(path))
             self.days.update(key_of(piece) for piece in (old.pieces if old else ()))
-            if self.surveyor.is_up_to_date(path, given):
+            if self.scanner.is_up_to_date(path, given):
                 self.outcome.unchanged += 1
                 continue
             self.progress(f"[{number}/{len(files)}] {path}")
@@ -207,7 +207,7 @@ class _Run:
             self._flush()
 
     def _read(self, path: Path, given: dict[str, str], old: Source | None) -> None:
-        source, spool = self.surveyor.survey(path, given)
+        source, spool = self.scanner.scan(path, given)
         has_rows = bool(source.pieces) or (spool.releases is not None and spool.releases.frame.height > 0)
         if (
             old is not None

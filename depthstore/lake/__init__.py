@@ -1,7 +1,7 @@
 """Table schemas, commits and provenance: the only code that touches storage."""
 
+from depthstore.lake.delta_log import Stored
 from depthstore.lake.lake import Lake
-from depthstore.lake.log import Stored
 from depthstore.lake.provenance import Provenance, fingerprint
 from depthstore.lake.tables import TIME, Day, Key, Table
 from depthstore.lake.writer import Staged

@@ -8,13 +8,13 @@ import xxhash
 from filelock import FileLock
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.registry.tables import LEAKY_VIEWS
 from depthstore.lake import settings
 from depthstore.lake.lake import Lake
 from depthstore.lake.provenance import fingerprint
 from depthstore.lake.sql import OFFLINE, create_views, literal, qualified, register_storage, view_names
-from depthstore.lake.verdicts import HELD_BACK, JUDGED_TABLES
-from depthstore.lake.views import LEAKY_VIEWS
 from depthstore.lake.writer import folder_of
+from depthstore.market.verdicts import HELD_BACK, JUDGED_TABLES
 
 FILE_NAME = "catalog.duckdb"
 _DECIDE_WHAT_IS_SERVED = (*JUDGED_TABLES, HELD_BACK.name, LEAKY_VIEWS.name)

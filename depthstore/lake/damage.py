@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from depthstore.lake.delta_log import Stored
 from depthstore.lake.lake import Lake
-from depthstore.lake.log import Stored
 from depthstore.lake.provenance import FOOTER_KEY, Provenance
 from depthstore.lake.tables import Key
 

@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from depthstore.errors import DepthstoreError
-from depthstore.lake import log, settings
-from depthstore.lake.log import Stored, TableLog
-from depthstore.lake.market import SYNTHETIC_PREFIX
+from depthstore.lake import delta_log, settings
+from depthstore.lake.delta_log import Stored, TableLog
 from depthstore.lake.provenance import FOOTER_KEY, Provenance
 from depthstore.lake.storage import Storage
 from depthstore.lake.tables import Day, Key, Table
 from depthstore.lake.writer import ROW_GROUP_ROWS, PartitionWriter, Staged
+from depthstore.market.schemas import SYNTHETIC_PREFIX
 from depthstore.times import instant
 
 if TYPE_CHECKING:
@@ -183,7 +183,7 @@ class Lake:
         self._logs.pop(table.name, None)
         present = [key for key in remove if key in self.files(table.name)]
         self._logs.pop(table.name, None)
-        log.commit(self.storage, table, staged, present)
+        delta_log.commit(self.storage, table, staged, present)
 
     def _missing(self, stored: Stored) -> DepthstoreError:
         uri = self.storage.uri(stored.path)

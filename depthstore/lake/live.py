@@ -5,8 +5,8 @@ from datetime import datetime
 import pyarrow.parquet as pq
 
 from depthstore.lake import settings
+from depthstore.lake.delta_log import Stored, TableLog
 from depthstore.lake.lake import Lake
-from depthstore.lake.log import Stored, TableLog
 from depthstore.lake.writer import folder_of
 
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
+from depthstore.feature_store.registry.tables import unserved
 from depthstore.lake.lake import SQL_SCHEMAS, Lake
-from depthstore.lake.market import market_tables
 from depthstore.lake.tables import Day, Table
-from depthstore.lake.verdicts import Verdicts
-from depthstore.lake.views import unserved
+from depthstore.market.schemas import market_tables
+from depthstore.market.verdicts import Verdicts
 
 OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _INTROSPECTION = re.compile(r"information_schema|duckdb_|sqlite_master|pg_catalog|\bshow\b|\btables\b")

@@ -9,9 +9,9 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from depthstore.lake.coded_parquet import Chunk, CodedParquet
-from depthstore.lake.parallel_parquet import ParallelParquet
-from depthstore.lake.parquet_frame import Frame
+from depthstore.lake.parquet.frame import Frame
+from depthstore.lake.parquet.pages import Chunk, CodedParquet
+from depthstore.lake.parquet.parallel import ParallelParquet
 from depthstore.lake.provenance import Provenance
 from depthstore.lake.storage import Storage
 from depthstore.lake.tables import Key, Table

@@ -17,10 +17,10 @@ from depthstore.errors import DepthstoreError
 from depthstore.lake import Lake
 from depthstore.lake.catalog import write_catalog
 from depthstore.lake.workers import worker_pool, workers
+from depthstore.operations.repair import repair
 from depthstore.orchestration.graph import JOB, definitions, load_steps
 from depthstore.orchestration.instance import build_instance, dagster_home, history_errors
 from depthstore.orchestration.pending import Run, pending_runs
-from depthstore.quality.repair import repair
 from depthstore.times import Month
 
 _ABOUT_REFUSED = "(Options go to `depthstore ingest FILE`; `depthstore forget FILE` passes it over.)"

@@ -17,7 +17,7 @@ from dagster._core.storage.dagster_run import NOT_FINISHED_STATUSES
 
 from depthstore.assets.step import Stage, Step
 from depthstore.ingest.pipeline import changed_files
-from depthstore.ingest.sources import SOURCES, registered, stamp_of
+from depthstore.ingest.sources.registry import SOURCES, registered, stamp_of
 from depthstore.lake import Lake, fingerprint, settings
 from depthstore.lake.workers import BuildSettings
 from depthstore.orchestration.pending import Run, pending_runs

@@ -13,7 +13,7 @@ from great_expectations.data_context.types.base import (
 )
 from great_expectations.datasource.fluent.interfaces import Batch
 
-from depthstore.quality.checks import Check
+from depthstore.quality.suites import Check
 
 
 def failures(

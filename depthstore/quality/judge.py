@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Day, Lake
-from depthstore.lake.verdicts import HELD_BACK, JUDGED_TABLES, Verdicts
-from depthstore.quality.checks import ERROR, Check, suites
+from depthstore.market.verdicts import HELD_BACK, JUDGED_TABLES, Verdicts
 from depthstore.quality.measures import FIRST_AT, measure
 from depthstore.quality.results import LEVEL_COMPLETENESS, QUALITY_RESULTS, TABLES, pending_days
 from depthstore.quality.stream_measures import repeat_shares, with_stream
+from depthstore.quality.suites import ERROR, Check, suites
 from depthstore.times import from_micros
 
 _ROWS_AT_ONCE = 250_000

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from depthstore.book.soundness import disordered, malformed, positive
 from depthstore.lake import Day, Lake
-from depthstore.lake.market import TRADES, books_table
-from depthstore.lake.thresholds import QualitySettings
-from depthstore.quality.checks import LEVELS
+from depthstore.market.schemas import TRADES, books_table
+from depthstore.market.soundness import disordered, malformed, positive
+from depthstore.market.thresholds import QualitySettings
+from depthstore.quality.suites import LEVELS
 from depthstore.times import DAY, SECOND
 
 FIRST_AT = " at"

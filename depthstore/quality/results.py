@@ -3,8 +3,8 @@
 import pyarrow as pa
 
 from depthstore.lake import TIME, Day, Lake, Table
-from depthstore.lake.verdicts import HELD_BACK, Verdicts
-from depthstore.quality.checks import LEVELS
+from depthstore.market.verdicts import HELD_BACK, Verdicts
+from depthstore.quality.suites import LEVELS
 
 QUALITY_RESULTS = Table(
     "quality_results",

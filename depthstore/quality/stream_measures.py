@@ -5,10 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from depthstore.ingest.plan import BOOKS, plan
-from depthstore.ingest.sources import UPDATES, registered
-from depthstore.lake import Day, Lake, Stored, market
-from depthstore.lake.verdicts import next_snapshot_checks
+from depthstore.ingest.days.plan import BOOKS, plan
+from depthstore.ingest.sources.registry import UPDATES, registered
+from depthstore.lake import Day, Lake, Stored
+from depthstore.market import schemas
+from depthstore.market.verdicts import next_snapshot_checks
 from depthstore.quality.measures import FIRST_AT
 from depthstore.times import DAY, MINUTE, SECOND
 
@@ -30,7 +31,7 @@ def repeat_shares(lake: Lake, days: Iterable[Day]) -> dict[tuple[str, Day], floa
             inputs = lake.provenance(stored).inputs
             if any(inputs.get(part.input_name) != part.source.fingerprint for part in day_plan.parts):
                 continue
-        kept = lake.beside_books(market.BOOK_MESSAGES.name, day) if day_plan.kind == UPDATES else stored
+        kept = lake.beside_books(schemas.BOOK_MESSAGES.name, day) if day_plan.kind == UPDATES else stored
         if kept is not None:
             shares[table, day] = max(0.0, 1 - kept.rows / sum(part.piece.rows for part in day_plan.parts))
     return shares
@@ -38,15 +39,15 @@ def repeat_shares(lake: Lake, days: Iterable[Day]) -> dict[tuple[str, Day], floa
 
 def with_stream(lake: Lake, day: Day, books: dict[str, Any]) -> dict[str, Any]:
     """A day's book measures, with those of its update stream if it has one."""
-    has_stream = day in lake.files(market.GAPS.name) and day in lake.files(BOOKS)
-    gaps_file = lake.beside_books(market.GAPS.name, day) if has_stream else None
+    has_stream = day in lake.files(schemas.GAPS.name) and day in lake.files(BOOKS)
+    gaps_file = lake.beside_books(schemas.GAPS.name, day) if has_stream else None
     if gaps_file is None:
         return books
     gaps = _rows(lake, gaps_file)
     crossed = [gap["detected_at"] for gap in gaps if gap["cause"] == "crossed_book"]
     lengths = [(gap["end_at"] - gap["start_at"]) / SECOND for gap in gaps]
     # A snapshot speaks of the books before it, and Bybit's closing snapshot comes just after midnight.
-    today = _mismatches(lake, lake.beside_books(market.SNAPSHOT_CHECKS.name, day))
+    today = _mismatches(lake, lake.beside_books(schemas.SNAPSHOT_CHECKS.name, day))
     mismatches = [at for at, closes_yesterday in today if not closes_yesterday]
     mismatches += [at for at, closes in _mismatches(lake, next_snapshot_checks(lake, day)) if closes]
     return books | {

@@ -80,7 +80,7 @@ Block = Heading | Text | Notice | Rows | Chart
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     title: str
     blocks: Sequence[Block]
 

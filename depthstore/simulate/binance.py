@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from depthstore.simulate.files import Pieces, write_days
-from depthstore.simulate.ticks import Run, TickMarket
+from depthstore.simulate.ticks import TickMarket, TickRun
 from depthstore.times import MILLISECOND
 
 TRANSIT = 1_500
@@ -71,12 +71,12 @@ def _recording(market: TickMarket, spot: bool) -> Pieces:
         yield run.day, lines.sort("published_at", maintain_order=True).select("line")
 
 
-def _trades(market: TickMarket, run: Run, spot: bool) -> pl.DataFrame:
+def _trades(market: TickMarket, run: TickRun, spot: bool) -> pl.DataFrame:
     trades = run.trades.with_columns(*_as_text(market), published_at="ts", m=~pl.col("buys"))
     return _lines(market, trades, _SPOT_TRADE if spot else _TRADE, "trade")
 
 
-def _tickers(market: TickMarket, run: Run, spot: bool) -> pl.DataFrame:
+def _tickers(market: TickMarket, run: TickRun, spot: bool) -> pl.DataFrame:
     touch = run.messages.hstack(market.top_levels(run, 1)).with_columns(_as_text(market))
     return _lines(market, touch, _SPOT_TICKER if spot else _TICKER, "bookTicker")
 

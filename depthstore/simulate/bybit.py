@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from depthstore.simulate.files import Pieces, write_days
-from depthstore.simulate.ticks import Run, TickMarket, taker_side
+from depthstore.simulate.ticks import TickMarket, TickRun, taker_side
 from depthstore.times import MILLISECOND, SECOND
 
 TAIL_STEPS = 7
@@ -38,7 +38,7 @@ def _archive(market: TickMarket) -> Pieces:
         yield day, snapshot
 
 
-def _lines(market: TickMarket, run: Run, kind: str) -> pl.DataFrame:
+def _lines(market: TickMarket, run: TickRun, kind: str) -> pl.DataFrame:
     line = pl.concat_str(
         pl.lit(f'{{"topic":"orderbook.{market.depth}.{market.symbol}","type":"{kind}","ts":'),
         pl.col("published_at") // MILLISECOND,

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
-from depthstore.ingest.options import Options
+from depthstore.ingest.sources.options import Options
 from depthstore.simulate.bybit import write_bybit, write_bybit_trades
 from depthstore.simulate.minute_files import write_crypto_lake_books, write_crypto_lake_trades
 from depthstore.simulate.minutes import MinuteMarket

@@ -7,7 +7,7 @@ import polars as pl
 
 from depthstore.simulate.binance import write_agg_trades
 from depthstore.simulate.files import created
-from depthstore.simulate.minutes import LEVELS, Day, MinuteMarket
+from depthstore.simulate.minutes import LEVELS, MinuteDay, MinuteMarket
 from depthstore.simulate.tardis import snapshot_rows, write_tardis
 from depthstore.simulate.ticks import taker_side
 from depthstore.times import MILLISECOND
@@ -55,7 +55,9 @@ def _stamps(received: pl.Expr) -> dict[str, pl.Expr]:
     return {name: (micros * 1000).cast(pl.Datetime("ns")) for name, micros in times.items()}
 
 
-def _write_table(market: MinuteMarket, table: Path, rows_of: Callable[[Day], pl.DataFrame]) -> list[Path]:
+def _write_table(
+    market: MinuteMarket, table: Path, rows_of: Callable[[MinuteDay], pl.DataFrame]
+) -> list[Path]:
     paths = []
     for symbol in market.symbols:
         for day in market.true_days(symbol):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from depthstore.lake.market import level_columns
+from depthstore.market.schemas import level_columns
 from depthstore.simulate.parameters import check_range, check_symbol
 from depthstore.times import DAY, MILLISECOND, MINUTE, Month, midnight
 
@@ -21,7 +21,7 @@ TICKS_A_UNIT = 100
 LOTS_A_UNIT = 1000
 
 
-class Day(NamedTuple):
+class MinuteDay(NamedTuple):
     day: date
     books: pl.DataFrame
     """`ts` and `published_at` in microseconds, and the level columns of `books`."""
@@ -87,7 +87,7 @@ class MinuteMarket:
         whole = (Month.of(self.start).shift(self.months).first - self.start).days
         return [self.start + timedelta(days=n) for n in range(whole if self.days is None else self.days)]
 
-    def true_days(self, symbol: str) -> Iterator[Day]:
+    def true_days(self, symbol: str) -> Iterator[MinuteDay]:
         """One symbol's books and trades, a day at a time."""
         carry = _Carry()
         for day in self.dates:
@@ -95,7 +95,7 @@ class MinuteMarket:
             rng = np.random.default_rng([seed, zlib.crc32(symbol.encode()), day.toordinal()])
             yield self._day(symbol, day, rng, carry)
 
-    def _day(self, symbol: str, day: date, rng: np.random.Generator, carry: _Carry) -> Day:
+    def _day(self, symbol: str, day: date, rng: np.random.Generator, carry: _Carry) -> MinuteDay:
         wide, thin, lean = self._factors(rng, carry)
         minute, buys, lots = _takers(rng, self.trades_a_minute)
         stress = self.nonlinear_effect * _middling(lean, self.persistence)
@@ -124,7 +124,7 @@ class MinuteMarket:
         )
         carry.stress, carry.log_price = stress[-1], log_price[-1]
         carry.trade_id += len(minute)
-        return Day(day, books, trades)
+        return MinuteDay(day, books, trades)
 
     def _factors(self, rng: np.random.Generator, carry: _Carry) -> np.ndarray:
         """Three independent autoregressions of unit variance."""

@@ -3,7 +3,7 @@
 import re
 
 from depthstore.errors import DepthstoreError
-from depthstore.lake.market import SYNTHETIC_PREFIX
+from depthstore.market.schemas import SYNTHETIC_PREFIX
 
 
 def check_symbol(symbol: str) -> None:

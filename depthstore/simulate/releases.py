@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from depthstore.lake.market import SYNTHETIC_PREFIX
+from depthstore.market.schemas import SYNTHETIC_PREFIX
 from depthstore.simulate.files import created
 from depthstore.simulate.minutes import MinuteMarket
 from depthstore.times import Month

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from depthstore.simulate.files import Pieces, write_days
-from depthstore.simulate.ticks import Run, TickMarket
+from depthstore.simulate.ticks import TickMarket, TickRun
 
 TRANSIT = 2_345
 """Microseconds from a message's publication to `local_timestamp`."""
@@ -45,7 +45,7 @@ def snapshot_rows(books: pl.DataFrame) -> pl.DataFrame:
     return books.select(timestamp="ts", local_timestamp=pl.col("published_at") + TRANSIT, **levels)
 
 
-def _updates(market: TickMarket, run: Run) -> pl.DataFrame:
+def _updates(market: TickMarket, run: TickRun) -> pl.DataFrame:
     if run.opens_day:
         run = run.as_snapshot()
     counts = run.messages.select("bids", "asks").to_numpy().ravel()

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
-from depthstore.lake.market import level_columns
+from depthstore.market.schemas import level_columns
 from depthstore.simulate import kernels
 from depthstore.simulate.kernels import STEP
 from depthstore.simulate.parameters import check_range, check_symbol
@@ -21,7 +21,7 @@ CHANGES_A_RUN = 250_000
 MESSAGE_COLUMNS = ["ts", "published_at", "update_id", "seq", "bids", "asks"]
 
 
-class Run(NamedTuple):
+class TickRun(NamedTuple):
     """Consecutive messages. Prices and sizes are whole numbers of their last decimal digit."""
 
     day: date
@@ -37,7 +37,7 @@ class Run(NamedTuple):
     opens_day: bool
     """If so it is one message, and `top` has the full depth."""
 
-    def as_snapshot(self) -> "Run":
+    def as_snapshot(self) -> "TickRun":
         """The message that opens a day, as the whole book that it leaves."""
         depth = self.top.shape[2]
         messages = self.messages.with_columns(bids=pl.lit(depth, pl.Int64), asks=pl.lit(depth, pl.Int64))
@@ -87,7 +87,7 @@ class TickMarket:
         check_range("length, in steps of 100 ms,", duration(self.length, "length") // STEP, 1, 1e9)
         check_range("The year of start", instant(self.start, "start").year, 2010, 2090)
 
-    def runs(self, top: int = 1, tail: int = 0) -> Iterator[Run]:
+    def runs(self, top: int = 1, tail: int = 0) -> Iterator[TickRun]:
         """The market in bounded pieces, with `top` true levels. Days turn `tail` steps past midnight."""
         start = to_micros(instant(self.start)) // STEP * STEP
         end = start + duration(self.length) // STEP * STEP
@@ -116,7 +116,7 @@ class TickMarket:
             fills = out.trades[:trades]
             prices, sizes = self.floats(fills[:, 2:] * scale).T
             ids = np.arange(trade_id, trade_id := trade_id + trades)
-            yield Run(
+            yield TickRun(
                 day,
                 pl.DataFrame(out.messages[:messages], MESSAGE_COLUMNS, orient="row"),
                 out.levels[:changes] * scale,
@@ -147,7 +147,7 @@ class TickMarket:
         trades = pl.concat(run.trades for run in self.runs())
         return trades.select("ts", "trade_id", taker_side(), "price", "size")
 
-    def top_levels(self, run: Run, depth: int) -> pl.DataFrame:
+    def top_levels(self, run: TickRun, depth: int) -> pl.DataFrame:
         top = self.floats(run.top[:, :, :depth]).transpose(0, 2, 1, 3)
         return pl.DataFrame(top.reshape(len(top), -1), level_columns(top.shape[1]), orient="row")
 
@@ -159,7 +159,7 @@ class TickMarket:
     def decimals(self) -> tuple[int, int]:
         return len(self.tick.partition(".")[2]), len(self.lot.partition(".")[2])
 
-    def with_json_levels(self, run: Run, bare_zero: bool) -> pl.DataFrame:
+    def with_json_levels(self, run: TickRun, bare_zero: bool) -> pl.DataFrame:
         """The run's messages, with the insides of their JSON level arrays as `b` and `a`."""
         counts = run.messages.select("bids", "asks").to_numpy(order="c", writable=True).ravel()
         decimals = (*self.decimals, 0 if bare_zero else self.decimals[1])

@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 
 from depthstore.book import stretches
-from depthstore.book.ladder import read_book
+from depthstore.book.query import read_book
 from depthstore.errors import DepthstoreError
-from depthstore.lake.market import level_columns
+from depthstore.market.schemas import level_columns
 from depthstore.times import from_micros
 from tests.streams import MIDNIGHT, NOON, bybit, gaps, load, plain_tops, query, random_bybit, write
 

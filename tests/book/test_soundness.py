@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from depthstore.book.ladder import read_book
+from depthstore.book.query import read_book
 from depthstore.ingest.pipeline import ingest
 from depthstore.quality.judge import judge
 from depthstore.times import from_micros

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from depthstore import DepthstoreError, FeatureStore
 from depthstore.cli import make_app
 from depthstore.lake import Lake, settings
-from depthstore.orchestration.settings_check import MODELS
+from depthstore.operations.settings_check import MODELS
 from tests.quality.days import with_settings
 
 

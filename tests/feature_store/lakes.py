@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from depthstore.feature_store.audit import audit_days
-from depthstore.feature_store.enrol import plan_for
-from depthstore.feature_store.materialize import materialize
-from depthstore.feature_store.registry import declared_views
+from depthstore.feature_store.audit.audit import audit_days
+from depthstore.feature_store.build.derivation import materialize
+from depthstore.feature_store.registry.declared import declared_views
+from depthstore.feature_store.registry.registration import plan_for
 from depthstore.lake import Day, Lake
-from depthstore.lake.verdicts import HELD_BACK, Verdicts
+from depthstore.market.verdicts import HELD_BACK, Verdicts
 from depthstore.times import MINUTE, midnight
 from tests.streams import load
 

@@ -2,7 +2,7 @@ import duckdb
 import pytest
 
 from depthstore import DepthstoreError, FeatureStore
-from depthstore.feature_store.audit import audit_lake
+from depthstore.feature_store.audit.audit import audit_lake
 from depthstore.lake import Lake
 from depthstore.lake.catalog import write_catalog
 from tests.feature_store.lakes import build_views, declare, one_line_view, requests

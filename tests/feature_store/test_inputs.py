@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from depthstore import FeatureStore
-from depthstore.feature_store import inputs
+from depthstore.feature_store.build import inputs
 from depthstore.lake import Lake
 from tests.feature_store.lakes import SYMBOL, at, build_views, minute_file, requests, take
 from tests.streams import MIDNIGHT, NOON, diff, rest, write

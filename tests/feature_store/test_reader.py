@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from depthstore import DepthstoreError, FeatureStore
-from depthstore.feature_store.reader import Reader
+from depthstore.feature_store.read.features import FeatureReader
 from depthstore.lake.live import WatchedLake
 from tests import streams
 from tests.feature_store.lakes import (
@@ -189,7 +189,7 @@ def test_new_days_are_errors_until_built_and_an_open_store_then_sees_them(built)
 
 
 def test_only_the_days_asked_for_are_opened(built_once):
-    reader = Reader(WatchedLake(built_once.address, datetime.now(UTC)))
+    reader = FeatureReader(WatchedLake(built_once.address, datetime.now(UTC)))
     reader.features(requests("02-01T10:00"), reader.resolve("book_state:mid"))
     assert {path.split("/")[-2] for path in reader.lake.opened if "date=" in path} == {"date=2025-02-01"}
 

@@ -9,7 +9,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import cross_val_score
 
 from depthstore import DepthstoreError, FeatureStore
-from depthstore.feature_store.saved import needed_files
+from depthstore.feature_store.training.saved import needed_files
 from tests.feature_store.lakes import (
     DATES,
     DAYS,

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from depthstore.feature_store.compute import compute
-from depthstore.feature_store.leakage import depends_on_boundaries, sees_the_future
-from depthstore.feature_store.probe import probe_output, scenes
-from depthstore.feature_store.registry import built_in_views
+from depthstore.feature_store.audit.experiments import depends_on_boundaries, sees_the_future
+from depthstore.feature_store.audit.probe import probe_output, scenes
+from depthstore.feature_store.build.compute import compute
+from depthstore.feature_store.registry.declared import built_in_views
 from depthstore.features.view import STAMPS
 
 VIEWS = built_in_views()

@@ -5,11 +5,12 @@ from datetime import UTC, date, datetime
 import pytest
 
 from depthstore.errors import DepthstoreError
-from depthstore.ingest import pipeline, spool
-from depthstore.ingest.builder import stale_days, update
+from depthstore.ingest import pipeline
+from depthstore.ingest.days import spool
+from depthstore.ingest.days.derivations import stale_days, update
 from depthstore.ingest.pipeline import forget, ingest, register_changes
 from depthstore.lake import Lake
-from depthstore.lake.market import level_columns
+from depthstore.market.schemas import level_columns
 from tests.streams import (
     MIDNIGHT,
     NOON,

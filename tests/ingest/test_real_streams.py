@@ -5,9 +5,9 @@ import zipfile
 import polars as pl
 import pytest
 
-from depthstore.book.ladder import read_book
+from depthstore.book.query import read_book
 from depthstore.ingest.pipeline import ingest
-from depthstore.lake.market import level_columns
+from depthstore.market.schemas import level_columns
 from tests.streams import PlainBook, load, plain_tops, query
 
 TOUCH = level_columns(1)

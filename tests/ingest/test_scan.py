@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from depthstore.errors import InputError
-from depthstore.ingest import scan
-from depthstore.ingest.json_lines import scan_blocks
-from depthstore.ingest.options import Options
+from depthstore.ingest.parsing import scan
+from depthstore.ingest.parsing.json_lines import scan_blocks
+from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.readers import bybit_stream
-from depthstore.ingest.source_file import SourceFile
+from depthstore.ingest.sources.options import Options
 from tests.streams import random_bybit, write
 
 

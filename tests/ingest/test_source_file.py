@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 from depthstore.errors import InputError
-from depthstore.ingest.options import Options
+from depthstore.ingest.parsing.source_file import MAX_LINE_BYTES, SourceFile
 from depthstore.ingest.readers import bybit_stream
-from depthstore.ingest.source_file import MAX_LINE_BYTES, SourceFile
+from depthstore.ingest.sources.options import Options
 from tests.streams import NOON, bybit, write
 
 TEXT = b"".join(b"line %d\n" % (i * i) for i in range(5_000))

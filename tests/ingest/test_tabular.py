@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from depthstore.errors import InputError
-from depthstore.ingest.source_file import SourceFile
-from depthstore.ingest.tabular import LINE, find_table
+from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.parsing.tabular import LINE, find_table
 from tests.ingest.readers.samples import lines, written
 
 WANTED = {"unit_price": pl.Float64, "n": pl.Int64, "name": pl.String}

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from depthstore.lake import TIME, Day, Provenance, Table
-from depthstore.lake.lookup import Lookup
-from depthstore.lake.market import GAPS
+from depthstore.market.schemas import GAPS
+from depthstore.market.timeline import Lookup
 from depthstore.times import DAY, HOUR, midnight
 
 BOOKS = Table("books", "", pa.schema([("available_at", TIME), ("row", pa.int64())]))

@@ -9,7 +9,7 @@ import pytest
 
 from depthstore.book.dictionary import bit_packed, code, run_lengths
 from depthstore.lake import TIME, Provenance, Table
-from depthstore.lake.coded_parquet import Chunk
+from depthstore.lake.parquet.pages import Chunk
 
 SCHEMA = pa.schema(
     {

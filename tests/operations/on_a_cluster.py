@@ -12,8 +12,8 @@ import pytest
 
 from depthstore import FeatureStore
 from depthstore.lake import Day, Lake, Provenance
-from depthstore.lake.market import TRADES
 from depthstore.lake.sql import OFFLINE, register_storage
+from depthstore.market.schemas import TRADES
 from tests.operations import services
 from tests.operations.lakes import (
     TICK_BOOKS,

@@ -9,9 +9,10 @@ import pytest
 from depthstore import FeatureStore
 from depthstore.errors import DepthstoreError
 from depthstore.ingest.pipeline import forget, ingest
-from depthstore.lake import Lake, Provenance, market
+from depthstore.lake import Lake, Provenance
 from depthstore.lake.gc import Reason, delete_garbage, find_garbage
 from depthstore.lake.sql import connect
+from depthstore.market import schemas
 from depthstore.times import DAY, to_micros
 from tests.operations.lakes import TICK_BOOKS, TICKS, built_market, contents, through_catalog, write_ticks
 from tests.operations.processes import Kill, run, succeed
@@ -71,8 +72,8 @@ def test_retention_counts_from_when_a_file_was_replaced_not_written(ingested, ti
 
 def test_a_staged_file_is_spared_until_its_writer_must_be_dead(ingested):
     day = next(iter(ingested.files("trades")))
-    rows = market.TRADES.schema.empty_table()
-    live, dead = (ingested.stage(market.TRADES, day, Provenance("test@1", {}), rows) for _ in range(2))
+    rows = schemas.TRADES.schema.empty_table()
+    live, dead = (ingested.stage(schemas.TRADES, day, Provenance("test@1", {}), rows) for _ in range(2))
     root = Path(ingested.address)
     draft, users_own = root / f"catalog.duckdb.{'0' * 32}.tmp", root / "trades" / "my-export.parquet"
     draft.touch()
@@ -85,8 +86,8 @@ def test_a_staged_file_is_spared_until_its_writer_must_be_dead(ingested):
     }
     delete_garbage(ingested, garbage)
     with pytest.raises(DepthstoreError, match="deleted before its commit"):
-        ingested.commit(market.TRADES, [dead])
-    ingested.commit(market.TRADES, [live])
+        ingested.commit(schemas.TRADES, [dead])
+    ingested.commit(schemas.TRADES, [live])
 
 
 def test_scratch_of_the_dead_goes_and_of_the_living_stays(ingested):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from depthstore.book.ladder import read_book
+from depthstore.book.query import read_book
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Lake
 from depthstore.lake.gc import delete_garbage, find_garbage

@@ -7,7 +7,7 @@ import pytest
 
 from depthstore.assets.step import MONTHS, Stage, Step
 from depthstore.ingest.pipeline import ingest
-from depthstore.ingest.sources import registered
+from depthstore.ingest.sources.registry import registered
 from depthstore.lake import Lake
 from depthstore.orchestration import sensor
 from depthstore.orchestration.graph import JOB, definitions, load_steps

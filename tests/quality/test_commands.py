@@ -10,13 +10,13 @@ import pytest
 from typer.testing import CliRunner
 
 from depthstore.cli import make_app
-from depthstore.feature_store import registry
+from depthstore.feature_store.registry import declared
+from depthstore.feature_store.registry.tables import unserved
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Lake
 from depthstore.lake.damage import find_damage
-from depthstore.lake.views import unserved
+from depthstore.operations.repair import repair
 from depthstore.quality.judge import judge
-from depthstore.quality.repair import repair
 from tests.quality.days import VENUE, add, changed, minute_books, minute_trades, take, with_settings
 
 VIEW = """
@@ -46,7 +46,7 @@ def books(lake, on, corrupt=False):
 @pytest.fixture
 def lake(lake, monkeypatch):
     """Without the built-in views, whose audit would be most of each test's time."""
-    monkeypatch.setattr(registry, "built_in_views", dict)
+    monkeypatch.setattr(declared, "built_in_views", dict)
     return lake
 
 

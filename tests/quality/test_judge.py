@@ -8,7 +8,7 @@ import pytest
 from depthstore.errors import DepthstoreError
 from depthstore.ingest.pipeline import forget, ingest
 from depthstore.lake import Day, Lake
-from depthstore.lake.verdicts import Verdicts
+from depthstore.market.verdicts import Verdicts
 from depthstore.orchestration.graph import definitions, load_steps
 from depthstore.quality.judge import judge
 from depthstore.quality.results import TABLES, pending_days

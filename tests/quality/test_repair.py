@@ -8,8 +8,8 @@ import pytest
 from depthstore.errors import DepthstoreError
 from depthstore.ingest.pipeline import forget, ingest
 from depthstore.lake.damage import find_damage, record, recorded
+from depthstore.operations.repair import repair
 from depthstore.quality.judge import judge
-from depthstore.quality.repair import repair
 from tests.quality.days import add, bybit_file, day, minute_trades, take
 
 NEXT = date(2025, 1, 31)

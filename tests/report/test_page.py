@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from benchmarks.minute_lake import put
 from depthstore.cli import make_app
 from depthstore.lake import Day
-from depthstore.lake.market import books_table
+from depthstore.market.schemas import books_table
 from depthstore.report.page import render
 from depthstore.report.sections import coverage
 from depthstore.times import midnight

@@ -27,9 +27,9 @@ def book(
     lake: LakeOption = DEFAULT_LAKE,
 ) -> None:
     """Show the book as it was known at an instant, or on a grid of them."""
-    from depthstore.book.ladder import read_book
+    from depthstore.book.query import read_book
     from depthstore.lake import Lake
-    from depthstore.lake.market import LEVEL_FIELDS
+    from depthstore.market.schemas import LEVEL_FIELDS
 
     if (until is None) != (every is None):
         raise DepthstoreError("A grid needs both --until and --every.")

@@ -20,8 +20,8 @@ def build(
     """Build whatever is missing or stale, from source files to scores."""
     from depthstore.lake import Lake
     from depthstore.lake.catalog import write_catalog
+    from depthstore.operations.settings_check import idle_settings, validate
     from depthstore.orchestration import build as runs
-    from depthstore.orchestration.settings_check import idle_settings, validate
 
     start, end = (None if month is None else Month.parse(month) for month in (first, last))
     if start and end and start > end:

@@ -13,8 +13,8 @@ def check(
     """Verify every file, run the quality suites and audit the views. Warnings alone do not fail it."""
     from depthstore.lake import Lake
     from depthstore.lake.catalog import write_catalog
-    from depthstore.orchestration.settings_check import idle_settings, validate
-    from depthstore.quality.inspection import inspect
+    from depthstore.operations.check import inspect
+    from depthstore.operations.settings_check import idle_settings, validate
 
     start, end = (None if month is None else Month.parse(month) for month in (first, last))
     opened = Lake(lake)

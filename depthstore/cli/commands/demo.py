@@ -26,7 +26,7 @@ def demo(
     from depthstore.cli.commands.build import build
     from depthstore.cli.commands.sql import sql
     from depthstore.ingest import pipeline
-    from depthstore.ingest.sources import FOLDER, registered
+    from depthstore.ingest.sources.registry import FOLDER, registered
     from depthstore.lake import Lake
     from depthstore.lake.settings import FILE_NAME, INITIAL_TEXT
     from depthstore.lake.workers import workers

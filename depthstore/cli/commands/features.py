@@ -4,9 +4,9 @@ from depthstore.cli.output import printable
 
 def features(lake: LakeOption = DEFAULT_LAKE) -> None:
     """Print the reference of every feature and label view, the lake's own included, as Markdown."""
-    from depthstore.feature_store.reference import reference
-    from depthstore.feature_store.registry import declared_views
-    from depthstore.feature_store.versions import Versions
+    from depthstore.feature_store.registry.declared import declared_views
+    from depthstore.feature_store.registry.reference import reference
+    from depthstore.feature_store.registry.versions import Versions
     from depthstore.lake import Lake
 
     opened = Lake(lake)

@@ -10,7 +10,7 @@ from depthstore.errors import DepthstoreError
 from depthstore.times import Month
 
 
-class Kind(StrEnum):
+class FileKind(StrEnum):
     BOOKS = "books"
     TRADES = "trades"
 
@@ -22,7 +22,7 @@ def fetch(
     symbol: Annotated[str, typer.Argument(help="The exchange's own, such as BTCUSDT.")],
     first: Annotated[str, typer.Option("--from", metavar="DATE", help="The first UTC day, or month.")],
     last: Annotated[str, typer.Option("--to", metavar="DATE", help="The last UTC day, or month.")],
-    only: Annotated[Kind | None, typer.Option(help="Leave out the other kind of file.")] = None,
+    only: Annotated[FileKind | None, typer.Option(help="Leave out the other kind of file.")] = None,
     raw: Annotated[
         bool, typer.Option("--raw", help="Binance's single trades, in place of aggTrades.")
     ] = False,
@@ -31,12 +31,12 @@ def fetch(
     """Download a market's free public archives, and ingest them."""
     from depthstore.ingest import pipeline
     from depthstore.ingest.fetch import days_between, download_archives
-    from depthstore.ingest.fetch.archives import Market
+    from depthstore.ingest.fetch.archives import ArchivedMarket
     from depthstore.lake import Lake
     from depthstore.lake.catalog import write_catalog
 
     market, days = (
-        Market.named(venue, symbol),
+        ArchivedMarket.named(venue, symbol),
         days_between(_span(first, "--from")[0], _span(last, "--to")[1]),
     )
     opened = Lake.create(lake)

@@ -18,7 +18,7 @@ def gc(
     lake: LakeOption = DEFAULT_LAKE,
 ) -> None:
     """List replaced and abandoned files, and delete them once confirmed."""
-    from depthstore.feature_store.saved import needed_files
+    from depthstore.feature_store.training.saved import needed_files
     from depthstore.lake import Lake
     from depthstore.lake.gc import delete_garbage, find_garbage
 

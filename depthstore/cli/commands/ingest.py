@@ -25,7 +25,7 @@ def ingest(
 ) -> None:
     """Read vendor files into the lake, and remember them as its sources."""
     from depthstore.ingest import pipeline
-    from depthstore.ingest.sources import CALENDAR
+    from depthstore.ingest.sources.registry import CALENDAR
     from depthstore.lake import Lake
     from depthstore.lake.catalog import write_catalog
     from depthstore.lake.workers import workers

@@ -10,7 +10,7 @@ import typer
 from depthstore.errors import DepthstoreError
 
 
-class Kind(StrEnum):
+class VendorFormat(StrEnum):
     BYBIT = "bybit"
     BYBIT_TRADES = "bybit-trades"
     TARDIS_UPDATES = "tardis-updates"
@@ -28,7 +28,8 @@ class Kind(StrEnum):
 def simulate(
     folder: Annotated[Path, typer.Argument(help="Where to write the files.")],
     formats: Annotated[
-        list[Kind] | None, typer.Option("--format", help="What to write; may be repeated. [default: bybit]")
+        list[VendorFormat] | None,
+        typer.Option("--format", help="What to write; may be repeated. [default: bybit]"),
     ] = None,
     symbols: Annotated[
         list[str] | None, typer.Option("--symbol", help="Starts with SYNTHETIC; may be repeated.")
@@ -59,25 +60,25 @@ def simulate(
     from depthstore import simulate as sim
     from depthstore.times import DAY, duration, instant
 
-    tick_writers: dict[Kind, Any] = {
-        Kind.BYBIT: sim.write_bybit,
-        Kind.BYBIT_TRADES: sim.write_bybit_trades,
-        Kind.TARDIS_UPDATES: sim.write_tardis_updates,
-        Kind.TARDIS_SNAPSHOTS: sim.write_tardis_snapshots,
-        Kind.BINANCE_USDM: sim.write_binance,
-        Kind.BINANCE_SPOT: partial(sim.write_binance, spot=True),
-        Kind.BINANCE_TRADES: sim.write_binance_trades,
+    tick_writers: dict[VendorFormat, Any] = {
+        VendorFormat.BYBIT: sim.write_bybit,
+        VendorFormat.BYBIT_TRADES: sim.write_bybit_trades,
+        VendorFormat.TARDIS_UPDATES: sim.write_tardis_updates,
+        VendorFormat.TARDIS_SNAPSHOTS: sim.write_tardis_snapshots,
+        VendorFormat.BINANCE_USDM: sim.write_binance,
+        VendorFormat.BINANCE_SPOT: partial(sim.write_binance, spot=True),
+        VendorFormat.BINANCE_TRADES: sim.write_binance_trades,
     }
     minute_writers = {
-        Kind.MINUTE_BOOKS: sim.write_crypto_lake_books,
-        Kind.MINUTE_TRADES: sim.write_crypto_lake_trades,
-        Kind.MINUTE_TARDIS: sim.write_minute_tardis,
-        Kind.MINUTE_AGG_TRADES: sim.write_minute_agg_trades,
-        Kind.CALENDAR: sim.write_calendar,
+        VendorFormat.MINUTE_BOOKS: sim.write_crypto_lake_books,
+        VendorFormat.MINUTE_TRADES: sim.write_crypto_lake_trades,
+        VendorFormat.MINUTE_TARDIS: sim.write_minute_tardis,
+        VendorFormat.MINUTE_AGG_TRADES: sim.write_minute_agg_trades,
+        VendorFormat.CALENDAR: sim.write_calendar,
     }
     names = tuple(dict.fromkeys(symbols or [sim.TickMarket.symbol]))
     jobs = []
-    for kind in dict.fromkeys(formats or [Kind.BYBIT]):
+    for kind in dict.fromkeys(formats or [VendorFormat.BYBIT]):
         if kind in minute_writers:
             days, rest = divmod(duration(length, "--length"), DAY) if length else (None, 0)
             if rest:

@@ -23,7 +23,7 @@ def sql(
     """Run a query on the lake's tables."""
     import duckdb
 
-    from depthstore.feature_store.sql import connect, explained
+    from depthstore.feature_store.read.sql import connect, explained
     from depthstore.lake import Lake
 
     opened = Lake(lake, as_of)

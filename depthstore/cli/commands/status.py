@@ -12,12 +12,12 @@ from depthstore.cli.output import printable, write_rows
 
 if TYPE_CHECKING:
     from depthstore.feature_store.status import ViewStatus
-    from depthstore.quality.status import Status
+    from depthstore.operations.status import Status
 
 _SOURCES_SHOWN = 20
 
 
-class Part(StrEnum):
+class StatusPart(StrEnum):
     MONTHS = "months"
     VIEWS = "views"
     SOURCES = "sources"
@@ -26,7 +26,7 @@ class Part(StrEnum):
 
 def status(
     show: Annotated[
-        Part | None, typer.Option(help="One part alone. For csv and json the default is months.")
+        StatusPart | None, typer.Option(help="One part alone. For csv and json the default is months.")
     ] = None,
     form: FormatOption = Format.TABLE,
     lake: LakeOption = DEFAULT_LAKE,
@@ -46,7 +46,7 @@ def status(
         else ThreadPoolExecutor(1) as pool
     ):
         views = pool.submit(_views, lake)
-        from depthstore.quality.status import Status
+        from depthstore.operations.status import Status
 
         _show(Status(Lake(lake), views.result), show, form)
 
@@ -58,9 +58,9 @@ def _views(lake: str) -> list[ViewStatus]:
     return view_status(Lake(lake))
 
 
-def _show(found: Status, show: Part | None, form: Format) -> None:
+def _show(found: Status, show: StatusPart | None, form: Format) -> None:
     if show is not None or form != Format.TABLE:
-        write_rows(getattr(found, show or Part.MONTHS)(), form)
+        write_rows(getattr(found, show or StatusPart.MONTHS)(), form)
         return
     print(
         printable(f"Lake {found.lake.address}") + (" (synthetic data)" if found.lake.synthetic else ""),

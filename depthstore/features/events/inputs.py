@@ -8,7 +8,7 @@ from typing import NamedTuple
 from depthstore.features.events.settings import EventSettings
 from depthstore.features.events.windows import window_fingerprints
 from depthstore.lake import Day, Lake, Provenance, fingerprint
-from depthstore.lake.verdicts import Verdicts
+from depthstore.market.verdicts import Verdicts
 from depthstore.times import Month
 
 DEFINITION = "event_measures@1"

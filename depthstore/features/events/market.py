@@ -14,14 +14,14 @@ from depthstore.features.events import summaries
 from depthstore.features.events.inputs import WindowInputs
 from depthstore.features.events.settings import PRE_MINUTES
 from depthstore.lake import Day, Table
-from depthstore.lake.market import TRADES, books_table
+from depthstore.market.schemas import TRADES, books_table
 from depthstore.times import DAY, MINUTE, day_of
 
 _LATE = MINUTE
 """A book stamped inside a post-window is looked for in the next day's file if that starts this soon after."""
 
 
-class Market:
+class WindowMarket:
     """`times` are in microseconds and in order. Rows of held-back days are never read."""
 
     def __init__(

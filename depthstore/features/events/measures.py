@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 
 from depthstore.features.events.inputs import InstrumentMonth, WindowInputs
-from depthstore.features.events.market import Market
+from depthstore.features.events.market import WindowMarket
 from depthstore.features.events.settings import HORIZONS
 from depthstore.features.events.summaries import BOOK_OUTCOMES, BOOK_SUMMARIES, FLOW_SUMMARIES
 from depthstore.features.events.windows import EVENT_WINDOWS, update_windows
@@ -70,7 +70,7 @@ def _measure(inputs: WindowInputs, key: InstrumentMonth) -> tuple[pl.DataFrame, 
         inputs.lake.scan(EVENT_WINDOWS, [(key.month,)]).select("window_id", "kind", "window_at").collect()
     )
     times = windows["window_at"].dt.epoch("us").to_numpy()
-    market = Market(inputs, key.venue, key.symbol, times, max(HORIZONS.values()))
+    market = WindowMarket(inputs, key.venue, key.symbol, times, max(HORIZONS.values()))
     before = windows.hstack(market.before()).with_columns(available_at="ts")
     after = pl.concat(
         windows.hstack(market.after(minutes)).with_columns(

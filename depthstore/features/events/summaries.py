@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from depthstore.features import book
+from depthstore.features import expressions
 from depthstore.features.arrays import micros
 from depthstore.features.events.settings import PRE_MINUTES
 from depthstore.features.trades import flow_before
@@ -15,8 +15,8 @@ BOOK_COLUMNS = [
     "ts",
     "available_at",
     "source_depth",
-    *book.TOUCH,
-    *book.levels(LEVELS, "bid_size", "ask_size"),
+    *expressions.TOUCH,
+    *expressions.levels(LEVELS, "bid_size", "ask_size"),
 ]
 _DIGITS = 12
 """The mean of equal values must equal them, or rounding would decide which side of a cut a tie is on."""
@@ -67,14 +67,14 @@ def once_a_minute(books: pa.Table) -> pa.Table:
 
 def describe(books: pl.DataFrame) -> pl.DataFrame:
     """The descriptors of each book. One that is crossed, one-sided or from too shallow a source is left out."""
-    bids, asks = book.depth("bid", LEVELS), book.depth("ask", LEVELS)
+    bids, asks = expressions.depth("bid", LEVELS), expressions.depth("ask", LEVELS)
     described = books.select(
         "ts",
         "available_at",
-        mid=book.mid(),
-        spread=book.rel_spread(),
+        mid=expressions.mid(),
+        spread=expressions.rel_spread(),
         depth=bids + asks,
-        imbalance=book.imbalance(bids, asks),
+        imbalance=expressions.imbalance(bids, asks),
     )
     return described.with_columns(abs_imbalance=pl.col("imbalance").abs()).drop_nulls().drop_nans()
 

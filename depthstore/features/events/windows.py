@@ -7,8 +7,8 @@ from filelock import FileLock
 from depthstore.features.events.matching import Matched, match
 from depthstore.features.events.settings import EventSettings
 from depthstore.lake import TIME, Lake, Provenance, Table, fingerprint
-from depthstore.lake.log import TableLog
-from depthstore.lake.market import CALENDAR, CALENDAR_COVERAGE
+from depthstore.lake.delta_log import TableLog
+from depthstore.market.schemas import CALENDAR, CALENDAR_COVERAGE
 
 DEFINITION = "event_windows@1"
 

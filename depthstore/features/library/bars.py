@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import TIME, micros, minute_windows, rows_at
-from depthstore.features.book import TOUCH, follows, mid, rel_spread
+from depthstore.features.expressions import TOUCH, follows, mid, rel_spread
 from depthstore.features.view import View, feature_view
-from depthstore.lake.lookup import default_max_age
+from depthstore.market.timeline import default_max_age
 from depthstore.times import duration
 
 _DESCRIPTION = """Bars of the mid over the {window} before each row. A {window} with no book has no row.

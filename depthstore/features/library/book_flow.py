@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from depthstore.book.soundness import uncrossed
 from depthstore.features.arrays import live_grid, micros, rows_at
-from depthstore.features.book import follows
+from depthstore.features.expressions import follows
 from depthstore.features.view import Span, feature_view
-from depthstore.lake.market import level_columns
+from depthstore.market.schemas import level_columns
+from depthstore.market.soundness import uncrossed
 from depthstore.times import MINUTE, SECOND
 
 _LEVELS = range(1, 6)

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from depthstore.features.book import levels
+from depthstore.features.expressions import levels
 from depthstore.features.view import Span, feature_view
-from depthstore.ingest.instruments import size_unit
-from depthstore.lake.market import level_columns
+from depthstore.market.instruments import size_unit
+from depthstore.market.schemas import level_columns
 
 _DEPTH = 20
 _BANDS = (1, 5, 25)

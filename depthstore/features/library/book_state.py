@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from depthstore.book.soundness import uncrossed
-from depthstore.features.book import depth, follows, imbalance, levels, mid, rel_spread
+from depthstore.features.expressions import depth, follows, imbalance, levels, mid, rel_spread
 from depthstore.features.view import feature_view
+from depthstore.market.soundness import uncrossed
 from depthstore.times import MINUTE
 
 _COLUMNS = [

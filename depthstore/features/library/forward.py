@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from depthstore.book.soundness import uncrossed
 from depthstore.features.arrays import TIME, micros, rows_at
-from depthstore.features.book import TOUCH
+from depthstore.features.expressions import TOUCH
 from depthstore.features.view import Span, View, label_view
+from depthstore.market.soundness import uncrossed
 from depthstore.times import MINUTE, duration
 
 _LONGEST_SILENCE = 10 * MINUTE

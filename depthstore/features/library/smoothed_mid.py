@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import live_grid, rows_at
-from depthstore.features.book import TOUCH, mid
+from depthstore.features.expressions import TOUCH, mid
 from depthstore.features.smoothers import kalman, savgol_edge, savgol_lagged
 from depthstore.features.view import Span, feature_view
 from depthstore.times import DAY, MILLISECOND

@@ -8,7 +8,7 @@ import polars as pl
 
 from depthstore.errors import InputError
 from depthstore.ingest.calendar.layout import ROLES, layout_of
-from depthstore.ingest.tabular import LINE, Table
+from depthstore.ingest.parsing.tabular import LINE, SourceTable
 
 MAX_ROWS = 500_000
 MAX_CELL_CHARS = 500
@@ -20,7 +20,7 @@ class BadCell(ValueError):
 
 
 class Cells:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: SourceTable) -> None:
         self.table, self.layout = table, layout_of(table.names)
         for role, names in (("country", "country or currency"), ("name", "name, event or title")):
             if role not in self.layout.columns:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from depthstore.ingest.tabular import LINE
+from depthstore.ingest.parsing.tabular import LINE
 from depthstore.times import DAY
 
 WEEK = 7 * DAY

@@ -1,4 +1,4 @@
-"""A calendar saved as JSON or as a workbook, behind the same `Table` as a CSV file."""
+"""A calendar saved as JSON or as a workbook, behind the same `SourceTable` as a CSV file."""
 
 import json
 import re
@@ -16,10 +16,10 @@ import polars as pl
 
 from depthstore.errors import InputError
 from depthstore.ingest.calendar.layout import is_calendar
-from depthstore.ingest.source_file import SourceFile
-from depthstore.ingest.tabular import LINE, Table, column_key, find_table
-from depthstore.ingest.tabular.opening import HEADER_WITHIN_LINES
-from depthstore.ingest.tabular.table import Wanted
+from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.parsing.tabular import LINE, SourceTable, column_key, find_table
+from depthstore.ingest.parsing.tabular.opening import HEADER_WITHIN_LINES
+from depthstore.ingest.parsing.tabular.table import Wanted
 
 MAX_DOCUMENT_BYTES = 64 << 20
 _BATCH_ROWS = 20_000
@@ -36,7 +36,7 @@ def is_calendar_file(file: SourceFile) -> bool:
 
 
 @contextmanager
-def calendar_tables(file: SourceFile) -> Iterator[list[Table]]:
+def calendar_tables(file: SourceFile) -> Iterator[list[SourceTable]]:
     """The file's table, or each sheet of a workbook that has a calendar's header."""
     if _is_json(file):
         yield [_json_table(file)]
@@ -47,7 +47,7 @@ def calendar_tables(file: SourceFile) -> Iterator[list[Table]]:
         yield [table] if (table := find_table(file, is_calendar)) else []
 
 
-class _Rows(Table):
+class _Rows(SourceTable):
     """Numbered rows of text, which can be read once."""
 
     def __init__(self, file: SourceFile, header: Sequence[str], rows: Iterator[Row], place: str) -> None:
@@ -72,7 +72,7 @@ def _is_json(file: SourceFile) -> bool:
     return bool(re.match(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"', file.head))
 
 
-def _json_table(file: SourceFile) -> Table:
+def _json_table(file: SourceFile) -> SourceTable:
     with file.open() as stream:
         content = stream.read(MAX_DOCUMENT_BYTES + 1)
     _check_size(file, len(content))
@@ -143,7 +143,7 @@ def _as_workbook_fault(file: SourceFile) -> Iterator[None]:
         raise file.error(f"the workbook cannot be read ({error}). Save it again as xlsx or CSV.") from None
 
 
-def _sheet_table(file: SourceFile, sheet: Any) -> Table | None:
+def _sheet_table(file: SourceFile, sheet: Any) -> SourceTable | None:
     rows = _sheet_rows(file, sheet)
     for _, cells in islice(rows, HEADER_WITHIN_LINES):
         header = [cell or "" for cell in cells]

@@ -10,8 +10,8 @@ from depthstore.ingest.calendar.figures import figures, importance
 from depthstore.ingest.calendar.layout import FXSTREET, VALUES
 from depthstore.ingest.calendar.schedule import schedule
 from depthstore.ingest.calendar.zone_check import check_zone
-from depthstore.ingest.options import Options
-from depthstore.ingest.tabular import LINE, Table
+from depthstore.ingest.parsing.tabular import LINE, SourceTable
+from depthstore.ingest.sources.options import Options
 from depthstore.lake import TIME
 
 SCHEMA = pa.schema(
@@ -32,7 +32,7 @@ SCHEMA = pa.schema(
 )
 
 
-def read_releases(tables: list[Table], options: Options) -> pl.DataFrame:
+def read_releases(tables: list[SourceTable], options: Options) -> pl.DataFrame:
     """Rows of `SCHEMA`, in order of time. Of a release listed twice, the first row with an actual is kept."""
     rows = pl.concat(_table_rows(table, options) for table in tables)
     return (
@@ -42,7 +42,7 @@ def read_releases(tables: list[Table], options: Options) -> pl.DataFrame:
     )
 
 
-def _table_rows(table: Table, options: Options) -> pl.DataFrame:
+def _table_rows(table: SourceTable, options: Options) -> pl.DataFrame:
     cells = Cells(table)
     # ForexFactory's page has a row with only the date above each day, and for a day with no release.
     heading = pl.all_horizontal(pl.col("name", "country", *VALUES).is_null()) & cells.layout.is_page

@@ -9,7 +9,7 @@ from depthstore.ingest.calendar import dates
 from depthstore.ingest.calendar.cells import BadCell, Cells
 from depthstore.ingest.calendar.countries import home_zone
 from depthstore.ingest.calendar.new_year import across_new_year
-from depthstore.ingest.options import Options
+from depthstore.ingest.sources.options import Options
 from depthstore.times import DAY, HOUR, SECOND
 
 _PARTS = (

@@ -11,8 +11,8 @@ from depthstore.errors import InputError
 from depthstore.ingest.calendar.merge import SAME_MOMENT, merge_releases
 from depthstore.ingest.calendar.releases import SCHEMA
 from depthstore.lake import Lake, Provenance, Table
-from depthstore.lake.market import CALENDAR, CALENDAR_COVERAGE
 from depthstore.lake.settings import Section
+from depthstore.market.schemas import CALENDAR, CALENDAR_COVERAGE
 
 CALENDAR_SOURCES = Table(
     "calendar_sources",

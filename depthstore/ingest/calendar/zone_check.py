@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from depthstore.ingest.tabular import LINE, Table
+from depthstore.ingest.parsing.tabular import LINE, SourceTable
 from depthstore.times import DAY, HOUR, MINUTE
 
 _AT_HALF_PAST_EIGHT = (
@@ -14,7 +14,7 @@ RUN = 3
 """So many in a row, off by the same amount, are no strays: the zone is wrong for a season or a part of the file."""
 
 
-def check_zone(table: Table, rows: pl.DataFrame) -> None:
+def check_zone(table: SourceTable, rows: pl.DataFrame) -> None:
     """Refuse the file if most of these releases, or `RUN` in a row, are off by the same amount.
 
     Offsets that the file states are believed against fewer than `RUN` releases.

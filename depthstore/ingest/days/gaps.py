@@ -3,19 +3,19 @@
 import numpy as np
 import pyarrow as pa
 
-from depthstore.book import kernel
+from depthstore.book import replay
 from depthstore.book.order_book import OrderBook
 from depthstore.lake import Day
-from depthstore.lake.market import GAPS
+from depthstore.market.schemas import GAPS
 from depthstore.times import DAY, SECOND, midnight
 
 OPENING_WAIT = 10 * SECOND
 """A recording's first diffs come before its snapshot. A wait this short is its start, and no gap."""
 _CAUSES = {
-    kernel.BOOK_AFTER_LOSS: "missed_messages",
-    kernel.NO_SNAPSHOT: "no_snapshot",
-    kernel.SEQUENCE_BREAK: "sequence_break",
-    kernel.CROSSED: "crossed_book",
+    replay.BOOK_AFTER_LOSS: "missed_messages",
+    replay.NO_SNAPSHOT: "no_snapshot",
+    replay.SEQUENCE_BREAK: "sequence_break",
+    replay.CROSSED: "crossed_book",
 }
 
 
@@ -24,7 +24,7 @@ class GapFinder:
         self._midnight = midnight(day.date)
         self._rows: list[tuple[int, int, int, str]] = []
         self._last_at = opening.last_available_at
-        self._has_book = opening.outcome <= kernel.BOOK_AFTER_LOSS
+        self._has_book = opening.outcome <= replay.BOOK_AFTER_LOSS
         self._open: tuple[int, int, str] | None = None
         self._opening = not self._last_at
         if self._last_at and not self._has_book:
@@ -32,15 +32,15 @@ class GapFinder:
 
     def add(self, outcome: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Take messages that were no repeats. Gives `after_gap` for each that left a book."""
-        has_book = outcome <= kernel.BOOK_AFTER_LOSS
+        has_book = outcome <= replay.BOOK_AFTER_LOSS
         had_book = np.append(self._has_book, has_book[:-1])
-        changed = (has_book != had_book) | (outcome == kernel.BOOK_AFTER_LOSS)
+        changed = (has_book != had_book) | (outcome == replay.BOOK_AFTER_LOSS)
         changed[0] |= self._opening
         for i in np.flatnonzero(changed):
             now, before = int(times[i]), int(times[i - 1]) if i else self._last_at
             if self._open is not None:
                 self._close(now)
-            elif outcome[i] != kernel.BOOK:
+            elif outcome[i] != replay.BOOK:
                 self._open = (before or now, now, _CAUSES[outcome[i]])
                 if has_book[i]:
                     self._close(now)

@@ -10,19 +10,19 @@ import numpy as np
 import polars as pl
 
 from depthstore.ingest.ahead import ahead
+from depthstore.ingest.days.inputs import DayInputs
 from depthstore.ingest.days.order import grouped, reordered, selected
-from depthstore.ingest.plan import DayPlan
-from depthstore.ingest.sources import Piece
-from depthstore.ingest.spool import Spool, level_counts
-from depthstore.ingest.supply import Supply
+from depthstore.ingest.days.plan import DayPlan
+from depthstore.ingest.days.spool import Spool, level_counts
+from depthstore.ingest.sources.registry import Piece
 from depthstore.lake import Lake, Staged
-from depthstore.lake.market import LEVEL_FIELDS, books_table, level_columns
+from depthstore.market.schemas import LEVEL_FIELDS, books_table, level_columns
 from depthstore.times import SECOND
 
 _GROUP_ROWS = 16_384
 
 
-def write_day(lake: Lake, plan: DayPlan, supply: Supply) -> dict[str, Staged]:
+def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> dict[str, Staged]:
     books, dense = books_table(lake.settings.depth), sum(part.piece.rows for part in plan.parts) > _GROUP_ROWS
     if dense:
         # Books that are close in time share most of their prices and sizes.
@@ -37,7 +37,7 @@ def write_day(lake: Lake, plan: DayPlan, supply: Supply) -> dict[str, Staged]:
         main, *others = out.values()
         if dense:
             main.use_all_cores()
-        for rows in ahead(_books(lake, plan, supply)):
+        for rows in ahead(_books(lake, plan, day_inputs)):
             writing = [beside.submit(writer.write, rows, _GROUP_ROWS) for writer in others]
             main.write(rows, _GROUP_ROWS)
             for each in writing:
@@ -45,10 +45,12 @@ def write_day(lake: Lake, plan: DayPlan, supply: Supply) -> dict[str, Staged]:
     return {name: writer.staged for name, writer in out.items()}
 
 
-def _books(lake: Lake, plan: DayPlan, supply: Supply) -> Iterator[pl.DataFrame]:
+def _books(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> Iterator[pl.DataFrame]:
     sequence, ends = 0, [part.piece.first_at for part in plan.parts[1:]]
     for part, end in zip(plan.parts, [*ends, None], strict=True):
-        for frame in grouped(_ordered(supply.spool(part), part.piece, lake.storage.workspace), _GROUP_ROWS):
+        for frame in grouped(
+            _ordered(day_inputs.spool(part), part.piece, lake.storage.workspace), _GROUP_ROWS
+        ):
             # Where two files overlap, the later one takes over at its first row.
             frame = frame if end is None else frame.filter(pl.col("available_at") < end)
             yield _at_depth(frame, lake.settings.depth, bool(plan.beside)).with_columns(

@@ -6,10 +6,10 @@ import numpy as np
 
 from depthstore.book.stretches import CodedMessages, stored_stretch
 from depthstore.ingest.batches import Batch, Snapshots, Trades, Updates
-from depthstore.ingest.sources import TRADES, UPDATES, Piece
+from depthstore.ingest.sources.registry import TRADES, UPDATES, Piece
 from depthstore.lake import Lake
-from depthstore.lake.market import DEEP_LEVELS, LEVEL_FIELDS, level_columns
-from depthstore.lake.updates import StoredStream
+from depthstore.market.schemas import DEEP_LEVELS, LEVEL_FIELDS, level_columns
+from depthstore.market.stored_stream import StoredStream
 
 
 def stored_batches(lake: Lake, piece: Piece, source_id: str) -> Iterator[Batch]:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depthstore.book import kernel
+from depthstore.book import replay
 from depthstore.book.dictionary import Coded, bit_packed, code, run_lengths
-from depthstore.book.kernel import Replayed
 from depthstore.book.messages import NO_ID
-from depthstore.lake.coded_parquet import Chunk
-from depthstore.lake.market import level_columns
+from depthstore.book.replay import Replayed
+from depthstore.lake.parquet.pages import Chunk
+from depthstore.market.schemas import level_columns
 
 Rows = tuple[int, dict[str, Chunk]]
 
@@ -63,13 +63,13 @@ def book_rows(stretch: Stretch, after_gap: np.ndarray, source_depth: int | None)
     complete = 4 * int(counts[:2].min(initial=len(top)))
     for k, name in enumerate(level_columns(len(top) // 4)):
         columns[name] = _numbers(top[k], None if k < complete else ~np.isnan(top[k]))
-    return rows, columns | _stamps(stretch, np.flatnonzero(outcome <= kernel.BOOK_AFTER_LOSS))
+    return rows, columns | _stamps(stretch, np.flatnonzero(outcome <= replay.BOOK_AFTER_LOSS))
 
 
 def check_rows(stretch: Stretch) -> Rows:
     differing, ids = stretch.replayed.differing, stretch.messages["update_id"]
-    compared = np.flatnonzero(differing != kernel.NOT_COMPARED)
-    same = np.diff(ids, prepend=stretch.before["state"][kernel.LAST_ID])[compared] == 0
+    compared = np.flatnonzero(differing != replay.NOT_COMPARED)
+    same = np.diff(ids, prepend=stretch.before["state"][replay.LAST_ID])[compared] == 0
     columns = {"same_update_id": Chunk(same), "differing_levels": _numbers(differing[compared])}
     return len(compared), columns | _stamps(stretch, compared)
 

@@ -11,12 +11,12 @@ import polars as pl
 import pyarrow as pa
 
 from depthstore.ingest.ahead import ahead
+from depthstore.ingest.days.inputs import DayInputs
 from depthstore.ingest.days.order import grouped, reordered
-from depthstore.ingest.plan import DayPlan, Part
-from depthstore.ingest.spool import Spool
-from depthstore.ingest.supply import Supply
+from depthstore.ingest.days.plan import DayPlan, Part
+from depthstore.ingest.days.spool import Spool
 from depthstore.lake import Lake, Staged
-from depthstore.lake.market import TRADES
+from depthstore.market.schemas import TRADES
 
 _GROUP_ROWS = 262_144
 _CODED = ("side", "size_unit", "source_id")
@@ -32,8 +32,8 @@ _AS_WRITTEN = replace(
 _Parts = list[tuple[Part, Spool]]
 
 
-def write_day(lake: Lake, plan: DayPlan, supply: Supply) -> dict[str, Staged]:
-    parts = [(part, supply.spool(part)) for part in plan.parts]
+def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> dict[str, Staged]:
+    parts = [(part, day_inputs.spool(part)) for part in plan.parts]
     parts = [(part, spool) for part, spool in parts if spool.pieces]
     frames = _frames(parts)
     if not _is_in_order(parts):

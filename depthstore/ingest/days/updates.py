@@ -10,28 +10,29 @@ from contextlib import ExitStack
 import numpy as np
 import pyarrow as pa
 
-from depthstore.book import kernel
+from depthstore.book import replay
 from depthstore.book.messages import NO_ID
 from depthstore.book.order_book import OrderBook
 from depthstore.book.stretches import CodedMessages, stretches
 from depthstore.ingest.days.gaps import GapFinder
+from depthstore.ingest.days.inputs import DayInputs
+from depthstore.ingest.days.plan import DayPlan, Part, continues, since_anchor
 from depthstore.ingest.days.stream_rows import Stretch, book_rows, check_rows, message_rows, update_rows
-from depthstore.ingest.plan import DayPlan, Part, continues, since_anchor
-from depthstore.ingest.sources import Piece
-from depthstore.ingest.supply import Supply
-from depthstore.lake import Lake, Staged, market
-from depthstore.lake.updates import StoredStream
+from depthstore.ingest.sources.registry import Piece
+from depthstore.lake import Lake, Staged
+from depthstore.market import schemas
+from depthstore.market.stored_stream import StoredStream
 from depthstore.times import MINUTE
 
 _WRITTEN_BEHIND = 2
 
 
-def write_day(lake: Lake, plan: DayPlan, supply: Supply, book: OrderBook) -> dict[str, Staged]:
+def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs, book: OrderBook) -> dict[str, Staged]:
     """`book` is the opening book, and is left as the closing one."""
     depth, gaps = lake.settings.depth, GapFinder(plan.day, book)
     sequence = levels = 0
     with ExitStack() as stack:
-        tables = (market.books_table(depth), *plan.beside)
+        tables = (schemas.books_table(depth), *plan.beside)
         out = {
             each.name: stack.enter_context(lake.writer(each, plan.day, plan.provenance)) for each in tables
         }
@@ -49,14 +50,14 @@ def write_day(lake: Lake, plan: DayPlan, supply: Supply, book: OrderBook) -> dic
 
         def save(saved: Mapping[str, np.ndarray]) -> None:
             place = {
-                "available_at": saved["state"][kernel.LAST_AT],
+                "available_at": saved["state"][replay.LAST_AT],
                 "sequence": sequence,
                 "level_offset": levels,
             }
             row = {**place, **saved, "rule": int(plan.feed.rule)}
             out["book_checkpoints"].write(pa.table({name: [value] for name, value in row.items()}))
 
-        for stretch in _replay(plan.parts, supply, book, depth):
+        for stretch in _replay(plan.parts, day_inputs, book, depth):
             writing += (
                 updates_thread.submit(write_updates, stretch),
                 books_thread.submit(write_books, stretch),
@@ -72,7 +73,7 @@ def write_day(lake: Lake, plan: DayPlan, supply: Supply, book: OrderBook) -> dic
     return {name: writer.staged for name, writer in out.items()}
 
 
-def opening_book(lake: Lake, plan: DayPlan, supply: Supply) -> OrderBook:
+def opening_book(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> OrderBook:
     """Yesterday's saved closing book or, if yesterday is not built, the same book replayed from its sources."""
     book, unbuilt, earlier = OrderBook(), [], plan.previous
     while earlier is not None:
@@ -83,21 +84,21 @@ def opening_book(lake: Lake, plan: DayPlan, supply: Supply) -> OrderBook:
         unbuilt.append(since_anchor(earlier.parts))
         earlier = None if unbuilt[-1][0].piece.anchored else earlier.previous
     for parts in reversed(unbuilt):
-        for _ in _replay(parts, supply, book, 0):
+        for _ in _replay(parts, day_inputs, book, 0):
             pass
     return book
 
 
-def _replay(parts: tuple[Part, ...], supply: Supply, book: OrderBook, depth: int) -> Iterator[Stretch]:
+def _replay(parts: tuple[Part, ...], day_inputs: DayInputs, book: OrderBook, depth: int) -> Iterator[Stretch]:
     sequence = 0
     for i, part in enumerate(parts):
         if i and not part.piece.opens_with_snapshot and not continues(parts[i - 1], part):
             book.forget()
-        rows = supply.spool(part).parts(part.piece)
+        rows = day_inputs.spool(part).parts(part.piece)
         for new in stretches(_until(rows, parts[i + 1].piece) if i + 1 < len(parts) else rows):
             before = book.checkpoint
             replayed = book.replay(new, part.piece.feed.rule, depth)
-            kept = np.flatnonzero(replayed.outcome != kernel.REPEAT)
+            kept = np.flatnonzero(replayed.outcome != replay.REPEAT)
             if len(kept) < len(new.messages):
                 new = new.at(kept)
                 replayed = replayed._replace(

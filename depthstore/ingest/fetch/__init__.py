@@ -9,7 +9,7 @@ import requests
 from filelock import FileLock
 
 from depthstore.errors import DepthstoreError
-from depthstore.ingest.fetch.archives import Archive, FetchSettings, Market
+from depthstore.ingest.fetch.archives import Archive, ArchivedMarket, FetchSettings
 from depthstore.ingest.fetch.download import Absent, Downloader, sha256_of
 from depthstore.lake import Lake
 
@@ -39,7 +39,7 @@ def days_between(first: date, last: date) -> list[date]:
 
 def download_archives(
     lake: Lake,
-    market: Market,
+    market: ArchivedMarket,
     days: list[date],
     only: str | None = None,
     raw: bool = False,

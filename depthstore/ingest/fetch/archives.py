@@ -40,12 +40,12 @@ class Archive(NamedTuple):
         return f"{self.address}/{quote(name)}"
 
 
-class Market(NamedTuple):
+class ArchivedMarket(NamedTuple):
     venue: str
     symbol: str
 
     @classmethod
-    def named(cls, venue: str, symbol: str) -> "Market":
+    def named(cls, venue: str, symbol: str) -> "ArchivedMarket":
         market = cls(venue.strip().lower(), symbol.strip().upper())
         if market.venue not in _BYBIT | _BINANCE:
             raise DepthstoreError(

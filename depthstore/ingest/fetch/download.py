@@ -13,7 +13,7 @@ import urllib3
 
 from depthstore.errors import DepthstoreError, InputError
 from depthstore.ingest.fetch.archives import FetchSettings
-from depthstore.ingest.source_file import SourceFile
+from depthstore.ingest.parsing.source_file import SourceFile
 
 # A bucket that cannot be listed answers 403 for a key that it does not have.
 _ABSENT = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.GONE)

@@ -13,8 +13,8 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from depthstore.ingest.batches import Batch
-from depthstore.ingest.options import Options
-from depthstore.ingest.source_file import SourceFile
+from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.sources.options import Options
 
 NAMES = (
     "bybit_stream",

@@ -15,13 +15,13 @@ import numpy as np
 from depthstore.book.messages import Messages, Rule, bound_snapshots, level_offsets
 from depthstore.ingest.ahead import ahead
 from depthstore.ingest.batches import Batch, Feed, Snapshots, Trades, Updates
-from depthstore.ingest.instruments import settle
-from depthstore.ingest.late_snapshots import LateSnapshots
-from depthstore.ingest.options import Options
-from depthstore.ingest.source_file import SourceFile
+from depthstore.ingest.parsing.late_snapshots import LateSnapshots
+from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.sources.options import Options
+from depthstore.market.instruments import settle
 
 if TYPE_CHECKING:
-    from depthstore.ingest.json_lines import Lines
+    from depthstore.ingest.parsing.json_lines import Lines
 
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*\d*\s*\{")
 _MARK = re.compile(rb'"e"\s*:\s*"(?:depthUpdate|trade|aggTrade)"|"lastUpdateId"\s*:|"stream"\s*:\s*"\w+@')
@@ -35,7 +35,7 @@ def recognises(file: SourceFile, options: Options) -> bool:
 
 
 def read(file: SourceFile, options: Options) -> Iterator[Batch]:
-    from depthstore.ingest.json_lines import scan_blocks
+    from depthstore.ingest.parsing.json_lines import scan_blocks
 
     recording = _Recording(file, options)
     for lines in scan_blocks(file, ahead(file.whole_lines())):
@@ -47,7 +47,7 @@ class _Recording:
     """What holds for the whole file is settled from its head, so that it does not depend on block size."""
 
     def __init__(self, file: SourceFile, options: Options) -> None:
-        from depthstore.ingest.json_lines import scan_blocks
+        from depthstore.ingest.parsing.json_lines import scan_blocks
 
         self.file, self.options = file, options
         head = file.head.removeprefix(b"\xef\xbb\xbf")
@@ -190,7 +190,7 @@ class _Recording:
     ) -> Trades:
         import polars as pl
 
-        from depthstore.ingest.scan import AGGREGATE_ID
+        from depthstore.ingest.parsing.scan import AGGREGATE_ID
 
         price, size = lines.trades(rows)
         ids = pl.Series(lines.fields[rows, AGGREGATE_ID] if merged else lines.numbers(rows, "t"))

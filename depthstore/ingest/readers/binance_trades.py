@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from depthstore.ingest.batches import Batch, Trades
-from depthstore.ingest.mapped import Mapping, Vendor, read_table
-from depthstore.ingest.mapped.columns import is_header
-from depthstore.ingest.options import Options
-from depthstore.ingest.source_file import SourceFile
-from depthstore.ingest.tabular import Table, find_headless_table, find_table
+from depthstore.ingest.parsing.mapped import Mapping, Vendor, read_table
+from depthstore.ingest.parsing.mapped.columns import is_header
+from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.parsing.tabular import SourceTable, find_headless_table, find_table
+from depthstore.ingest.sources.options import Options
 
 _RAW = ("id", "price", "qty", "quote_qty", "time", "is_buyer_maker")
 _AGGREGATED = (
@@ -48,7 +48,7 @@ def read(file: SourceFile, options: Options) -> Iterator[Batch]:
         yield batch
 
 
-def _table(file: SourceFile) -> Table | None:
+def _table(file: SourceFile) -> SourceTable | None:
     headed = find_table(file, lambda names: any(set(names) >= header for header in _HEADERS))
     # Under someone else's header, the same cells may mean anything.
     return headed or (None if find_table(file, is_header) else find_headless_table(file, _columns_of))

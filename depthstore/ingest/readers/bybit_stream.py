@@ -12,13 +12,13 @@ import numpy as np
 from depthstore.book.messages import Rule
 from depthstore.ingest.ahead import ahead
 from depthstore.ingest.batches import Batch, Feed, Trades, Updates
-from depthstore.ingest.instruments import settle
-from depthstore.ingest.options import Options
-from depthstore.ingest.source_file import SourceFile
+from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.sources.options import Options
+from depthstore.market.instruments import settle
 from depthstore.times import HOUR
 
 if TYPE_CHECKING:
-    from depthstore.ingest.json_lines import Lines
+    from depthstore.ingest.parsing.json_lines import Lines
 
 VENUES = ("bybit-linear", "bybit-spot", "bybit-inverse")
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*\d*\s*\{")
@@ -30,7 +30,7 @@ def recognises(file: SourceFile, options: Options) -> bool:
 
 
 def read(file: SourceFile, options: Options) -> Iterator[Batch]:
-    from depthstore.ingest.json_lines import scan_blocks
+    from depthstore.ingest.parsing.json_lines import scan_blocks
 
     remedy = (
         "Bybit files do not say whether they are spot or linear. Pass --venue bybit-linear, "

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from depthstore.ingest.batches import Batch
-from depthstore.ingest.mapped import Mapping, Vendor, read_table
-from depthstore.ingest.options import Options
-from depthstore.ingest.source_file import SourceFile
-from depthstore.ingest.tabular import Delimited, Table, find_table
+from depthstore.ingest.parsing.mapped import Mapping, Vendor, read_table
+from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.parsing.tabular import Delimited, SourceTable, find_table
+from depthstore.ingest.sources.options import Options
 
 _DERIVATIVES = {"timestamp", "symbol", "side", "size", "price", "trdmatchid", "tickdirection"}
 _SPOT = {"id", "timestamp", "price", "volume", "side"}
@@ -32,7 +32,7 @@ def read(file: SourceFile, options: Options) -> Iterator[Batch]:
     return read_table(table, options, mapping, vendor)
 
 
-def _table(file: SourceFile, options: Options) -> Table | None:
+def _table(file: SourceFile, options: Options) -> SourceTable | None:
     """The spot header could be anyone's, so it takes Bybit's file name or the venue to claim it."""
     # BitMEX has the same columns, with dates for times.
     derivatives = find_table(file, lambda names: {name.replace("_", "") for name in names} >= _DERIVATIVES)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from depthstore.ingest.batches import Releases
 from depthstore.ingest.calendar.documents import calendar_tables, is_calendar_file
-from depthstore.ingest.options import Options
-from depthstore.ingest.source_file import SourceFile
-from depthstore.lake.market import SYNTHETIC_PREFIX
+from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.sources.options import Options
+from depthstore.market.schemas import SYNTHETIC_PREFIX
 
 
 def recognises(file: SourceFile, options: Options) -> bool:

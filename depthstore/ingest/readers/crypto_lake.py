@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from depthstore.ingest.batches import Batch
-from depthstore.ingest.mapped import Mapping, Vendor, read_table, users_mapping
-from depthstore.ingest.options import Options
-from depthstore.ingest.source_file import SourceFile
-from depthstore.ingest.tabular import find_table
+from depthstore.ingest.parsing.mapped import Mapping, Vendor, read_table, users_mapping
+from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.parsing.tabular import find_table
+from depthstore.ingest.sources.options import Options
 
 _CLOCKS = (("origin_time", "received_time"), ("timestamp", "receipt_timestamp"))
 _VENDOR = Vendor("crypto_lake", is_derivative=lambda venue, symbol: symbol.endswith("-PERP"))

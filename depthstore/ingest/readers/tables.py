@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from depthstore.ingest.batches import Batch
-from depthstore.ingest.mapped import Mapping, Vendor, read_table, users_mapping
-from depthstore.ingest.mapped.columns import fitting, is_header, resolve
-from depthstore.ingest.mapped.mapping import user_mappings
-from depthstore.ingest.near_misses import refuse_near_miss
-from depthstore.ingest.options import Options
-from depthstore.ingest.source_file import SourceFile
-from depthstore.ingest.tabular import Table, find_table
+from depthstore.ingest.parsing.mapped import Mapping, Vendor, read_table, users_mapping
+from depthstore.ingest.parsing.mapped.columns import fitting, is_header, resolve
+from depthstore.ingest.parsing.mapped.mapping import user_mappings
+from depthstore.ingest.parsing.near_misses import refuse_near_miss
+from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.parsing.tabular import SourceTable, find_table
+from depthstore.ingest.sources.options import Options
 
 
 def recognises(file: SourceFile, options: Options) -> bool:
@@ -22,7 +22,7 @@ def read(file: SourceFile, options: Options) -> Iterator[Batch]:
     return read_table(table, options, users_mapping(table, options, Mapping()), Vendor("table"))
 
 
-def _table(file: SourceFile, options: Options) -> Table | None:
+def _table(file: SourceFile, options: Options) -> SourceTable | None:
     mappings = user_mappings(options)
 
     def is_mapped(names: Sequence[str]) -> bool:

@@ -10,19 +10,19 @@ import numpy as np
 import polars as pl
 
 from depthstore.ingest.batches import Batch
-from depthstore.ingest.mapped.clocks import EARLIEST, LATEST
-from depthstore.ingest.mapped.rows import TS, Rows
-from depthstore.ingest.options import Options
+from depthstore.ingest.parsing.mapped.clocks import EARLIEST, LATEST
+from depthstore.ingest.parsing.mapped.rows import TS, MappedRows
+from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.parsing.tabular import LINE, Delimited, SourceTable, find_table
 from depthstore.ingest.readers.tardis import CLOCKS, OPENING, TARDIS
-from depthstore.ingest.source_file import SourceFile
-from depthstore.ingest.tabular import LINE, Delimited, Table, find_table
+from depthstore.ingest.sources.options import Options
 
 if TYPE_CHECKING:
-    from depthstore.ingest.scan_tardis import Scanned
+    from depthstore.ingest.parsing.scan_tardis import ScannedRows
 
 _HEADER = (*OPENING, "is_snapshot", "side", "price", "amount")
 _NAMES = re.compile(rb"([\w.:/-]{1,64}),([\w.:/-]{1,64}),")
-_Run = tuple[tuple[str, str], "Scanned", np.ndarray]
+_Run = tuple[tuple[str, str], "ScannedRows", np.ndarray]
 """An instrument, some of its rows, and the line on which each run of them starts."""
 
 
@@ -31,11 +31,11 @@ def recognises(file: SourceFile, options: Options) -> bool:
 
 
 def read(file: SourceFile, options: Options) -> Iterator[Batch]:
-    from depthstore.ingest.tardis_messages import Stream
+    from depthstore.ingest.parsing.tardis_messages import Stream
 
     table = find_table(file, _is_header)
     assert table is not None
-    rows = Rows(table, options, CLOCKS, TARDIS)
+    rows = MappedRows(table, options, CLOCKS, TARDIS)
     streams: dict[tuple[str, str], Stream] = {}
     as_written = isinstance(table, Delimited) and table.names == _HEADER and table.separator == ","
     for instrument, scanned, lines in _scanned(rows) if as_written else _parsed(rows, table):
@@ -48,8 +48,8 @@ def _is_header(names: Sequence[str]) -> bool:
     return set(names) >= set(_HEADER)
 
 
-def _scanned(rows: Rows) -> Iterator[_Run]:
-    from depthstore.ingest.scan_tardis import IS_SNAPSHOT, ROW, scan_updates
+def _scanned(rows: MappedRows) -> Iterator[_Run]:
+    from depthstore.ingest.parsing.scan_tardis import IS_SNAPSHOT, ROW, scan_updates
 
     assert isinstance(rows.table, Delimited)
     for block in rows.table.blocks():
@@ -63,8 +63,8 @@ def _scanned(rows: Rows) -> Iterator[_Run]:
         yield from _parsed(rows, rows.table.within(block))
 
 
-def _parsed(rows: Rows, table: Table) -> Iterator[_Run]:
-    from depthstore.ingest.scan_tardis import Scanned
+def _parsed(rows: MappedRows, table: SourceTable) -> Iterator[_Run]:
+    from depthstore.ingest.parsing.scan_tardis import ScannedRows
 
     rows.roles["is_snapshot"] = "is_snapshot"
     types = {"is_snapshot": pl.String, "side": pl.String, "price": pl.Float64, "size": pl.Float64}
@@ -77,4 +77,4 @@ def _parsed(rows: Rows, table: Table) -> Iterator[_Run]:
         table.refuse(frame, received.is_null(), "local_timestamp", "a time")
         runs = np.column_stack([frame[TS], received, is_snapshot, np.arange(frame.height)])
         levels = (column.to_numpy(writable=True) for column in (is_ask, frame["price"], frame["amount"]))
-        yield (venue, symbol), Scanned(runs, *levels), frame[LINE].to_numpy()
+        yield (venue, symbol), ScannedRows(runs, *levels), frame[LINE].to_numpy()

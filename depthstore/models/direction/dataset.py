@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from depthstore.book.ladder import books_at
+from depthstore.book.query import books_at
 from depthstore.lake import Day, Lake
 from depthstore.models.direction.inputs import Grid, input_reach
 from depthstore.models.direction.labels import Outcome, Touch

@@ -22,7 +22,7 @@ from depthstore.models.direction.labels import (
     fit_epsilon,
     inverse_frequency,
 )
-from depthstore.models.direction.learners import Lesson, Predictor, import_libraries, learner, pack
+from depthstore.models.direction.learners import Predictor, TrainingData, import_libraries, learner, pack
 from depthstore.models.direction.sampling import PARTS, TEST
 from depthstore.models.direction.settings import Design, DirectionSettings, Target
 from depthstore.models.direction.tables import FEATURE_VERSIONS
@@ -131,12 +131,12 @@ class _Fitter:
     def cell(self, target: Target, labelled: Labelled) -> Cell:
         settings, codes, training = self.settings, labelled.codes, self.inputs[: self.count]
         effort = settings.rounds, settings.epochs, settings.seed
-        lesson = Lesson(self.inputs[labelled.rows], codes, inverse_frequency(codes), *effort)
+        data = TrainingData(self.inputs[labelled.rows], codes, inverse_frequency(codes), *effort)
         models, predictions = [], []
         for name in settings.fitted_models:
             fit, restore = learner(name)
             started = time.perf_counter()
-            weights = fit(lesson)
+            weights = fit(data)
             seconds, predictor = time.perf_counter() - started, restore(weights)
             cuts = metrics.decile_cuts(three_columns(predictor(training[:: 1 + self.count // _DECILE_ROWS])))
             arm = {"model": name, "leaky": self.design.leaky} | self.design._asdict() | target._asdict()

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from depthstore.features import book
+from depthstore.features import expressions
 from depthstore.features.smoothers import LAG
-from depthstore.lake.market import level_columns
+from depthstore.market.schemas import level_columns
 from depthstore.models.direction.labels import BASIS_POINTS
 from depthstore.models.direction.sampling import STEP, Reach
 from depthstore.models.direction.settings import FEATURE_DEPTH, Design
@@ -44,7 +44,7 @@ class Grid(NamedTuple):
             books.select(level_columns(depth)).to_numpy(order="c", writable=True).reshape(-1, depth, 2, 2)
         )
         prices = values[..., 0]
-        mid = books.select(book.mid()).to_series().to_numpy()
+        mid = books.select(expressions.mid()).to_series().to_numpy()
         for level in range(1, depth):
             np.copyto(prices[:, level], prices[:, level - 1], where=np.isnan(prices[:, level]))
         prices -= mid[:, None, None]
@@ -52,7 +52,7 @@ class Grid(NamedTuple):
         values[..., 1] = np.cbrt(np.nan_to_num(values[..., 1]))
         # A source of fewer levels counts as a thin book, so that its rows are scored as incomplete.
         imbalances = books.with_columns(source_depth=FEATURE_DEPTH).select(
-            book.imbalance(book.depth("bid", k), book.depth("ask", k)).alias(str(k))
+            expressions.imbalance(expressions.depth("bid", k), expressions.depth("ask", k)).alias(str(k))
             for k in (1, FEATURE_DEPTH)
         )
         complete = pl.min_horizontal("bid_levels", "ask_levels", "proven_levels").fill_null(0)

@@ -23,7 +23,7 @@ BINS = 63
 _PARALLEL_VALUES = 20_000_000
 
 
-class Lesson(NamedTuple):
+class TrainingData(NamedTuple):
     """Training rows, and how long to train."""
 
     inputs: np.ndarray
@@ -46,7 +46,7 @@ class Lesson(NamedTuple):
 
 
 class Learner(NamedTuple):
-    fit: Callable[[Lesson], Weights]
+    fit: Callable[[TrainingData], Weights]
     restore: Callable[[Weights], Predictor]
 
 
@@ -59,14 +59,14 @@ def by_class(chances: np.ndarray) -> np.ndarray:
     return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
 
 
-def _fit_logistic(lesson: Lesson) -> Weights:
+def _fit_logistic(data: TrainingData) -> Weights:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
     with warnings.catch_warnings():
         # Neighbouring levels and snapshots are nearly collinear, and the last iterations change no call.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        model = LogisticRegression(max_iter=200).fit(flat(lesson.inputs), lesson.codes, lesson.weights)
+        model = LogisticRegression(max_iter=200).fit(flat(data.inputs), data.codes, data.weights)
     table = np.column_stack([model.coef_, model.intercept_])
     return {"coefficients": np.vstack([np.zeros_like(table), table]) if len(table) == 1 else table}
 
@@ -82,11 +82,11 @@ def _restore_logistic(weights: Weights) -> Predictor:
     return predict
 
 
-def _fit_lightgbm(lesson: Lesson) -> Weights:
+def _fit_lightgbm(data: TrainingData) -> Weights:
     import lightgbm
 
-    many = {"objective": "multiclass", "num_class": lesson.classes}
-    parameters = ({"objective": "binary"} if lesson.classes == 2 else many) | {
+    many = {"objective": "multiclass", "num_class": data.classes}
+    parameters = ({"objective": "binary"} if data.classes == 2 else many) | {
         "learning_rate": LEARNING_RATE,
         "max_depth": TREE_DEPTH,
         "num_leaves": 2**TREE_DEPTH,
@@ -94,12 +94,12 @@ def _fit_lightgbm(lesson: Lesson) -> Weights:
         "lambda_l2": 1.0,
         "deterministic": True,
         "force_col_wise": True,
-        "num_threads": lesson.threads,
-        "seed": lesson.seed,
+        "num_threads": data.threads,
+        "seed": data.seed,
         "verbosity": -1,
     }
-    rows = lightgbm.Dataset(flat(lesson.inputs), lesson.codes, weight=lesson.weights)
-    text = lightgbm.train(parameters, rows, lesson.rounds).model_to_string()
+    rows = lightgbm.Dataset(flat(data.inputs), data.codes, weight=data.weights)
+    text = lightgbm.train(parameters, rows, data.rounds).model_to_string()
     return {"trees": np.frombuffer(text.encode(), np.uint8)}
 
 

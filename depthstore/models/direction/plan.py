@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from depthstore.lake import Day, Lake, Provenance, Table, fingerprint
-from depthstore.lake.verdicts import Verdicts
+from depthstore.market.verdicts import Verdicts
 from depthstore.models.direction.settings import settings_of
 from depthstore.models.direction.tables import FEATURE_VERSIONS, FITTED, NOTES, SAMPLES, SCORED, Study
 from depthstore.times import Month
@@ -15,7 +15,7 @@ FEWEST_BOOKS = 1_500
 Wanted = Mapping[Study, Provenance]
 
 
-class Plan:
+class FitPlan:
     def __init__(self, lake: Lake) -> None:
         self.lake, self.settings, self.verdicts = lake, settings_of(lake), Verdicts(lake)
         self.days: dict[Study, list[Day]] = defaultdict(list)

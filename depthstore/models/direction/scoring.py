@@ -8,10 +8,10 @@ import polars as pl
 import pyarrow as pa
 
 from depthstore.lake import Lake
-from depthstore.lake.log import TableLog
+from depthstore.lake.delta_log import TableLog
 from depthstore.models.direction import metrics
 from depthstore.models.direction.labels import CLASSES, NAMES
-from depthstore.models.direction.plan import Plan
+from depthstore.models.direction.plan import FitPlan
 from depthstore.models.direction.settings import BASELINE, DirectionSettings
 from depthstore.models.direction.tables import (
     ARM,
@@ -60,7 +60,7 @@ def score_lake(lake: Lake) -> list[Study]:
         # With too little data for any study, a query still finds its table.
         TableLog.ensure(lake.storage, table)
     lake.refresh()
-    plan = Plan(lake)
+    plan = FitPlan(lake)
     wanted, stale = plan.scores(), plan.stale_scores()
     for study in stale:
         rows = _score(lake, study, plan.settings) if study in wanted else None
@@ -75,7 +75,7 @@ def score_lake(lake: Lake) -> list[Study]:
     return stale
 
 
-def _notes(plan: Plan) -> pa.Table:
+def _notes(plan: FitPlan) -> pa.Table:
     fitted = plan.lake.scan(SAMPLES).select(*Study._fields, "notes").collect()
     found = [(Study(*key), note) for *key, notes in fitted.iter_rows() for note in notes]
     rows = [study._asdict() | {"statement": text} for study, text in sorted([*plan.statements(), *found])]

@@ -11,7 +11,7 @@ import polars as pl
 
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Day, Lake
-from depthstore.lake.verdicts import Verdicts
+from depthstore.market.verdicts import Verdicts
 from depthstore.models.direction.dataset import read_grid
 from depthstore.models.direction.fitting import KALMAN_COLUMNS, three_columns
 from depthstore.models.direction.inputs import Filter, Scaler, input_reach, input_rows

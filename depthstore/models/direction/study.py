@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from depthstore.lake import Lake, Provenance, Staged
 from depthstore.models.direction.dataset import Dataset, read_dataset
 from depthstore.models.direction.fitting import fit_cells
-from depthstore.models.direction.plan import Plan
+from depthstore.models.direction.plan import FitPlan
 from depthstore.models.direction.sampling import PARTS, TRAIN
 from depthstore.models.direction.tables import FITTED, MODELS, PREDICTIONS, SAMPLES, Study
 from depthstore.times import DAY, MILLISECOND, Month
@@ -19,7 +19,7 @@ from depthstore.times import DAY, MILLISECOND, Month
 
 def fit_month(lake: Lake, month: Month, progress: Callable[[str], None] = lambda line: None) -> list[Study]:
     """Gives the studies that were fitted or removed."""
-    plan = Plan(lake)
+    plan = FitPlan(lake)
     wanted = plan.fits()
     stale = [study for study in plan.stale_fits() if study.month == str(month)]
     for study in stale:
@@ -30,7 +30,7 @@ def fit_month(lake: Lake, month: Month, progress: Callable[[str], None] = lambda
 
 
 def _fit(
-    plan: Plan, study: Study, provenance: Provenance, progress: Callable[[str], None]
+    plan: FitPlan, study: Study, provenance: Provenance, progress: Callable[[str], None]
 ) -> dict[str, Staged]:
     lake, settings = plan.lake, plan.settings
     notes: list[str] = []

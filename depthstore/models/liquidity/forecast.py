@@ -9,7 +9,7 @@ import polars as pl
 from depthstore.errors import DepthstoreError
 from depthstore.features.arrays import TIME
 from depthstore.features.events.inputs import InstrumentMonth
-from depthstore.features.events.market import Market
+from depthstore.features.events.market import WindowMarket
 from depthstore.features.events.settings import HORIZONS
 from depthstore.lake import Lake
 from depthstore.models.liquidity import state
@@ -17,7 +17,7 @@ from depthstore.models.liquidity.estimators import UserClassifier
 from depthstore.models.liquidity.fold import PROBABILITIES, predict
 from depthstore.models.liquidity.layers import Layer, ladder
 from depthstore.models.liquidity.model_rows import CUTS_MODEL, from_rows
-from depthstore.models.liquidity.provenance import Plan
+from depthstore.models.liquidity.provenance import FoldPlan
 from depthstore.models.liquidity.tables import MODELS
 from depthstore.times import instant, to_micros
 
@@ -43,7 +43,7 @@ def forecast(
     after it. They come from `fold`, the last whose training ended by `ts`. Where there is no answer they are
     null, and `missing` says why.
     """
-    plan = Plan(lake if isinstance(lake, Lake) else Lake(lake))
+    plan = FoldPlan(lake if isinstance(lake, Lake) else Lake(lake))
     layer = _checked(plan, venue, symbol, horizon, model)
     micros = [to_micros(instant(each, "at")) for each in ([at] if isinstance(at, str | datetime) else at)]
     asked = pl.DataFrame({"ts": pl.Series(micros, dtype=pl.Int64).cast(TIME)})
@@ -57,12 +57,12 @@ def forecast(
         else:
             times = part["ts"].dt.epoch("us").to_numpy()
             answers += _answers(
-                Market(plan.inputs, venue, symbol, times, minutes_after=0), layer, fold, stored
+                WindowMarket(plan.inputs, venue, symbol, times, minutes_after=0), layer, fold, stored
             )
     return asked.join(pl.concat(answers, how="diagonal"), on="ts", how="left", maintain_order="left")
 
 
-def _checked(plan: Plan, venue: str, symbol: str, horizon: str, model: str) -> Layer:
+def _checked(plan: FoldPlan, venue: str, symbol: str, horizon: str, model: str) -> Layer:
     layers = {
         name: each
         for name, each in ladder(plan.settings).items()
@@ -77,7 +77,7 @@ def _checked(plan: Plan, venue: str, symbol: str, horizon: str, model: str) -> L
     return layers[model]
 
 
-def _last_fold(plan: Plan, latest: InstrumentMonth, horizon: str) -> tuple[str | None, pl.DataFrame]:
+def _last_fold(plan: FoldPlan, latest: InstrumentMonth, horizon: str) -> tuple[str | None, pl.DataFrame]:
     for key in reversed(plan.folds):
         if key[:2] != latest[:2] or key > latest:
             continue
@@ -91,7 +91,7 @@ def _last_fold(plan: Plan, latest: InstrumentMonth, horizon: str) -> tuple[str |
     return None, pl.DataFrame()
 
 
-def _answers(market: Market, layer: Layer, fold: str, stored: pl.DataFrame) -> list[pl.DataFrame]:
+def _answers(market: WindowMarket, layer: Layer, fold: str, stored: pl.DataFrame) -> list[pl.DataFrame]:
     if unjudged := market.unjudged():
         raise DepthstoreError(
             f"{unjudged[0]} has not been through the quality checks. Run `depthstore build`."

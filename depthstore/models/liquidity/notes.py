@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from depthstore.models.liquidity.provenance import Plan
+from depthstore.models.liquidity.provenance import FoldPlan
 from depthstore.models.liquidity.scores import ALL, Scored
 from depthstore.models.liquidity.tables import NOTES, frame_of
 
 
-def notes(plan: Plan, folds: pl.DataFrame, scored: Scored) -> pl.DataFrame:
+def notes(plan: FoldPlan, folds: pl.DataFrame, scored: Scored) -> pl.DataFrame:
     rows = [{"venue": ALL, "symbol": ALL, "note": note} for note in _of_lake(plan)]
     for venue, symbol in plan.inputs.instruments if plan.inputs.windows else ():
         own = {"venue": venue, "symbol": symbol}
@@ -17,14 +17,14 @@ def notes(plan: Plan, folds: pl.DataFrame, scored: Scored) -> pl.DataFrame:
     return frame_of(NOTES, rows)
 
 
-def _of_lake(plan: Plan) -> Iterator[str]:
+def _of_lake(plan: FoldPlan) -> Iterator[str]:
     if not plan.inputs.windows:
         yield "The lake has no calendar with timed releases, so there are no windows. Ingest one."
     if not plan.inputs.instruments:
         yield "The lake has no books. Ingest at least two months of them."
 
 
-def _of_instrument(plan: Plan, own: dict[str, str], folds: pl.DataFrame, scored: Scored) -> Iterator[str]:
+def _of_instrument(plan: FoldPlan, own: dict[str, str], folds: pl.DataFrame, scored: Scored) -> Iterator[str]:
     months = {key.month for key in plan.folds if (key.venue, key.symbol) == (own["venue"], own["symbol"])}
     if not months:
         yield "No month has both books and calendar windows. Ingest a calendar for the months of these books."

@@ -16,7 +16,7 @@ from depthstore.times import Month
 DEFINITION = "liquidity@1"
 
 
-class Plan:
+class FoldPlan:
     """There is a fold for each instrument and month that has both books and windows."""
 
     def __init__(self, lake: Lake) -> None:

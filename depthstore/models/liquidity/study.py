@@ -18,7 +18,7 @@ from depthstore.models.liquidity.fold import Fold
 from depthstore.models.liquidity.model_rows import CUTS_MODEL, to_rows
 from depthstore.models.liquidity.notes import notes
 from depthstore.models.liquidity.nulls import shuffled_losses
-from depthstore.models.liquidity.provenance import Plan
+from depthstore.models.liquidity.provenance import FoldPlan
 from depthstore.models.liquidity.scores import score
 from depthstore.times import Month
 
@@ -67,7 +67,7 @@ def update_scores(lake: Lake) -> None:
     """Score the folds that are finished. The notes name those that are not."""
     with FileLock(lake.storage.workspace / "liquidity_scores.lock"):
         lake.refresh()
-        plan = Plan(lake)
+        plan = FoldPlan(lake)
         if plan.scores_are_current():
             return
         predictions, nulls, folds = (
@@ -101,13 +101,13 @@ def usable_windows(lake: Lake, keys: Sequence[InstrumentMonth]) -> pl.DataFrame:
     )
 
 
-def _plan(lake: Lake, month: Month) -> Plan:
+def _plan(lake: Lake, month: Month) -> FoldPlan:
 
     update_measures(lake, lambda each: each <= month)
-    return Plan(lake)
+    return FoldPlan(lake)
 
 
-def _folds(plan: Plan, key: InstrumentMonth) -> Iterator[tuple[str, Fold]]:
+def _folds(plan: FoldPlan, key: InstrumentMonth) -> Iterator[tuple[str, Fold]]:
     windows = usable_windows(plan.lake, [each for each in plan.folds if each[:2] == key[:2] and each <= key])
     for horizon in HORIZONS:
         yield horizon, Fold(windows.filter(horizon=horizon), Month.parse(key.month), plan.settings)
@@ -135,6 +135,6 @@ def _write(
     lake.commit(table, [lake.stage(table, key, provenance, rows)])
 
 
-def _remove_obsolete(plan: Plan, table: Table, month: Month) -> None:
+def _remove_obsolete(plan: FoldPlan, table: Table, month: Month) -> None:
     if obsolete := [key for key in plan.obsolete(table.name) if key[-1] == str(month)]:
         plan.lake.commit(table, [], remove=obsolete)

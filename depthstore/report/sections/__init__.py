@@ -1,3 +1,3 @@
-"""The parts of the report. Each module has `section(lake) -> Section`."""
+"""The parts of the report. Each module has `section(lake) -> ReportSection`."""
 
 NAMES = ("coverage", "liquidity", "direction")

@@ -5,11 +5,11 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.patches import Patch
 
 from depthstore.lake import Lake
-from depthstore.lake.market import GAPS
-from depthstore.lake.verdicts import Verdicts
-from depthstore.quality.checks import LEVELS
+from depthstore.market.schemas import GAPS
+from depthstore.market.verdicts import Verdicts
 from depthstore.quality.results import LEVEL_COMPLETENESS, QUALITY_RESULTS
-from depthstore.report.blocks import BLUE, GREEN, GREY, ORANGE, RED, Block, Chart, Notice, Rows, Section
+from depthstore.quality.suites import LEVELS
+from depthstore.report.blocks import BLUE, GREEN, GREY, ORANGE, RED, Block, Chart, Notice, ReportSection, Rows
 
 _INSTRUMENT = ("venue", "symbol")
 _COLOURS = {
@@ -21,11 +21,11 @@ _COLOURS = {
 }
 
 
-def section(lake: Lake) -> Section:
+def section(lake: Lake) -> ReportSection:
     verdicts = Verdicts(lake)
     days = _days(lake, verdicts)
     if days.is_empty():
-        return Section(
+        return ReportSection(
             "Coverage", [Notice("The lake has no books or trades. Add some with `depthstore ingest`.")]
         )
     blocks: list[Block] = [_calendar(days), _totals(lake, days), *_completeness(lake), *_failures(lake)]
@@ -33,7 +33,7 @@ def section(lake: Lake) -> Section:
         blocks.insert(
             0, Notice(f"{unjudged:,} instrument-days have not been checked. Run `depthstore build`.")
         )
-    return Section("Coverage", blocks)
+    return ReportSection("Coverage", blocks)
 
 
 def _days(lake: Lake, verdicts: Verdicts) -> pl.DataFrame:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import polars as pl
 
 from depthstore.lake import Lake
-from depthstore.models.direction.plan import Plan
+from depthstore.models.direction.plan import FitPlan
 from depthstore.models.direction.sampling import LAST_DAY, TEST
 from depthstore.models.direction.settings import BASELINE
 from depthstore.models.direction.tables import ARM, MARKOUTS, NOTES, SAMPLES, SCORES, Study
 from depthstore.report import direction_charts as charts
-from depthstore.report.blocks import Block, Heading, Notice, Rows, Section, Text
+from depthstore.report.blocks import Block, Heading, Notice, ReportSection, Rows, Text
 
 TITLE = "Short-horizon direction"
 _ARTICLE = pl.DataFrame(
@@ -23,8 +23,8 @@ _ARTICLE = pl.DataFrame(
 )
 
 
-def section(lake: Lake) -> Section:
-    plan, notes = Plan(lake), lake.scan(NOTES).collect()
+def section(lake: Lake) -> ReportSection:
+    plan, notes = FitPlan(lake), lake.scan(NOTES).collect()
     scored = [Study(*key) for key, stored in lake.files(SCORES.name).items() if stored.rows]
     latest = {study[:2]: study for study in scored}
     blocks: list[Block] = [
@@ -55,7 +55,7 @@ def section(lake: Lake) -> Section:
             months=months.n_unique(), first=months.min(), last=months.max()
         )
         blocks.append(Rows(grouped, "What was left out, and why", folded=bool(scored)))
-    return Section(TITLE, blocks)
+    return ReportSection(TITLE, blocks)
 
 
 def _study(lake: Lake, study: Study) -> Iterator[Block]:

@@ -8,10 +8,10 @@ from depthstore.features.events.measures import EXCLUSIONS
 from depthstore.features.events.windows import EVENT_MATCHING, matching_warnings
 from depthstore.lake import Lake, Table
 from depthstore.models.liquidity import tables
-from depthstore.models.liquidity.provenance import Plan
+from depthstore.models.liquidity.provenance import FoldPlan
 from depthstore.models.liquidity.scores import ALL, FLOW_CELL
 from depthstore.report import liquidity_charts as charts
-from depthstore.report.blocks import Block, Heading, Notice, Rows, Section, Text
+from depthstore.report.blocks import Block, Heading, Notice, ReportSection, Rows, Text
 from depthstore.report.liquidity_article import comparison
 
 TITLE = "Liquidity states"
@@ -19,10 +19,10 @@ _LOPSIDED = 0.9
 _GATE = ["n", "joint_gain", "ci_low", "ci_high", "null_p95", "p_value", "admitted"]
 
 
-def section(lake: Lake) -> Section:
-    plan = Plan(lake)
+def section(lake: Lake) -> ReportSection:
+    plan = FoldPlan(lake)
     if not lake.files(tables.SCORES.name):
-        return Section(
+        return ReportSection(
             TITLE,
             [
                 Notice(
@@ -31,7 +31,7 @@ def section(lake: Lake) -> Section:
             ],
         )
     if not plan.scores_are_current():
-        return Section(
+        return ReportSection(
             TITLE,
             [Notice("Data or settings have changed since the study was built. Run `depthstore build`.")],
         )
@@ -39,7 +39,7 @@ def section(lake: Lake) -> Section:
     blocks: list[Block] = []
     for (venue,), cells in scores.partition_by("venue", as_dict=True).items():
         blocks += _venue(plan, str(venue), cells)
-    return Section(TITLE, [*_introduction(scores), *blocks, *_windows(lake), *_notes(lake)])
+    return ReportSection(TITLE, [*_introduction(scores), *blocks, *_windows(lake), *_notes(lake)])
 
 
 def _introduction(scores: pl.DataFrame) -> Iterator[Block]:
@@ -53,7 +53,7 @@ def _introduction(scores: pl.DataFrame) -> Iterator[Block]:
     )
 
 
-def _venue(plan: Plan, venue: str, scores: pl.DataFrame) -> Iterator[Block]:
+def _venue(plan: FoldPlan, venue: str, scores: pl.DataFrame) -> Iterator[Block]:
     def stored(table: Table) -> pl.LazyFrame:
         keys = [key for key in plan.finished if key.venue == venue and key.symbol in scores["symbol"]]
         return plan.lake.scan(table, keys if table.partition_by else None).filter(venue=venue)
@@ -80,7 +80,7 @@ def _venue(plan: Plan, venue: str, scores: pl.DataFrame) -> Iterator[Block]:
     yield from comparison(scores, plan.lake.synthetic)
 
 
-def _flow(plan: Plan, scores: pl.DataFrame, level: str) -> Iterator[Block]:
+def _flow(plan: FoldPlan, scores: pl.DataFrame, level: str) -> Iterator[Block]:
     cells, shuffles = scores.filter(FLOW_CELL), plan.settings.shuffles
     family = cells.filter(panel=ALL)
     floor = f"Each null has {shuffles} shuffles, which cannot give a p-value under 1/{shuffles + 1}."

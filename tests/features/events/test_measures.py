@@ -9,12 +9,12 @@ from benchmarks.minute_lake import VENUE, put
 from depthstore import FeatureStore
 from depthstore.errors import DepthstoreError
 from depthstore.features.events.inputs import WindowInputs
-from depthstore.features.events.market import Market
+from depthstore.features.events.market import WindowMarket
 from depthstore.features.events.measures import stale_measures, update_measures
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Day
-from depthstore.lake.market import TRADES, books_table
-from depthstore.lake.verdicts import HELD_BACK, Verdicts
+from depthstore.market.schemas import TRADES, books_table
+from depthstore.market.verdicts import HELD_BACK, Verdicts
 from depthstore.times import DAY, MINUTE, SECOND, day_of, instant, to_micros
 
 SYMBOL = "SYNTHETICBTC"
@@ -35,7 +35,7 @@ def store(lake, rows, table=None):
 
 
 def market(lake, *times):
-    return Market(WindowInputs(lake), VENUE, SYMBOL, np.array(times), 5)
+    return WindowMarket(WindowInputs(lake), VENUE, SYMBOL, np.array(times), 5)
 
 
 def numbered(centre):

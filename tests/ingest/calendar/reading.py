@@ -1,8 +1,8 @@
 from datetime import UTC, datetime
 
-from depthstore.ingest.options import Options
+from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.readers import reader, recognise
-from depthstore.ingest.source_file import SourceFile
+from depthstore.ingest.sources.options import Options
 
 
 def read(path, **options):

@@ -10,9 +10,9 @@ import pytest
 from depthstore import simulate
 from depthstore.errors import InputError
 from depthstore.ingest.calendar import cells
-from depthstore.ingest.options import Options
+from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.readers import calendars
-from depthstore.ingest.source_file import SourceFile
+from depthstore.ingest.sources.options import Options
 from tests.ingest.calendar.reading import read, spans, utc
 
 PLAIN = "time,country,name"

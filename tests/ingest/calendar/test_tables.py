@@ -8,7 +8,7 @@ from depthstore.cli import make_app
 from depthstore.errors import InputError
 from depthstore.ingest.calendar.tables import calendar_is_current, update_calendar
 from depthstore.lake import Lake
-from depthstore.lake.market import CALENDAR, CALENDAR_COVERAGE
+from depthstore.market.schemas import CALENDAR, CALENDAR_COVERAGE
 from tests.ingest.calendar.reading import read, utc
 
 PAGE = "date,time,currency,impact,event,actual"

@@ -11,8 +11,8 @@ from depthstore import simulate
 from depthstore.book.messages import level_offsets
 from depthstore.ingest import readers
 from depthstore.ingest.batches import Releases, Updates
-from depthstore.ingest.options import Options
-from depthstore.ingest.source_file import BLOCK_BYTES, SourceFile
+from depthstore.ingest.parsing.source_file import BLOCK_BYTES, SourceFile
+from depthstore.ingest.sources.options import Options
 
 T = 1_738_238_400_000_000
 """2025-01-30 12:00:00 UTC, in microseconds."""

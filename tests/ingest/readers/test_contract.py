@@ -9,9 +9,9 @@ import pytest
 
 from depthstore.errors import InputError
 from depthstore.ingest import readers
-from depthstore.ingest.options import Options
+from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.pipeline import ingest
-from depthstore.ingest.source_file import SourceFile
+from depthstore.ingest.sources.options import Options
 from tests.ingest.readers.samples import make_samples, rows, written
 
 SAMPLES = (

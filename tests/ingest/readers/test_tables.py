@@ -3,7 +3,7 @@ import pytest
 
 from depthstore.errors import DepthstoreError, InputError
 from depthstore.ingest.days import order
-from depthstore.ingest.mapped import long_books
+from depthstore.ingest.parsing.mapped import long_books
 from depthstore.ingest.pipeline import ingest
 from tests.ingest.readers.samples import MS, NAMED, T, lines, only, rows, written
 

@@ -4,10 +4,10 @@ import pytest
 
 from depthstore import simulate
 from depthstore.errors import InputError
-from depthstore.ingest import tardis_messages
+from depthstore.ingest.parsing import tardis_messages
+from depthstore.ingest.parsing.scan_tardis import scan_updates
 from depthstore.ingest.pipeline import ingest
-from depthstore.ingest.scan_tardis import scan_updates
-from depthstore.lake.market import level_columns
+from depthstore.market.schemas import level_columns
 from tests.ingest.readers.samples import T, lines, only, rows, written
 
 HEADER = "exchange,symbol,timestamp,local_timestamp,is_snapshot,side,price,amount"

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Lake
-from depthstore.lake.verdicts import HELD_BACK, Verdicts
-from depthstore.models.direction.plan import Plan
+from depthstore.market.verdicts import HELD_BACK, Verdicts
+from depthstore.models.direction.plan import FitPlan
 from depthstore.models.direction.scoring import score_lake
 from depthstore.models.direction.study import fit_month
 from depthstore.simulate import TickMarket, write_bybit
@@ -50,7 +50,7 @@ def pass_checks(lake, but=()):
 
 def study(lake, held_back=()):
     pass_checks(lake, held_back)
-    for month in Plan(lake).months_to_fit():
+    for month in FitPlan(lake).months_to_fit():
         fit_month(lake, month)
     score_lake(lake)
     return lake

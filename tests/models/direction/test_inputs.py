@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from scipy.signal import savgol_coeffs
 
-from depthstore.lake.market import level_columns
+from depthstore.market.schemas import level_columns
 from depthstore.models.direction.inputs import Filter, Grid, Scaler, input_reach, input_rows
 from depthstore.models.direction.sampling import STEP
 from depthstore.models.direction.settings import Design

@@ -12,7 +12,7 @@ import pytest
 
 from depthstore.errors import DepthstoreError
 from depthstore.ingest.pipeline import ingest
-from depthstore.models.direction.plan import Plan
+from depthstore.models.direction.plan import FitPlan
 from depthstore.models.direction.scoring import score_lake
 from depthstore.models.direction.study import fit_month
 from depthstore.models.direction.tables import ARM
@@ -194,10 +194,10 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
 
 def test_minute_snapshots_are_ruled_out_from_the_logs(lake, tmp_path):
     ingest(lake, write_crypto_lake_books(MinuteMarket(symbols=("SYNTHETICBTC",), days=2), tmp_path / "files"))
-    assert not Plan(lake).months_to_fit()
+    assert not FitPlan(lake).months_to_fit()
     assert table(study(lake), "scores").is_empty()
     assert statements(lake).startswith("Too little data: every day has fewer than 1,500 books")
-    assert not Plan(lake).needs_scoring()
+    assert not FitPlan(lake).needs_scoring()
 
 
 def test_a_days_tail_is_not_taken_for_the_last_day(tmp_path):
@@ -216,7 +216,7 @@ def test_held_back_and_unchecked_days_stay_out(tmp_path):
     assert "held back by a quality check: 2025-01-31" in statements(lake)
     study(lake, held_back=days)
     assert all(table(lake, name).is_empty() for name in ("models", "predictions", "scores", "markouts"))
-    assert not Plan(lake).months_to_fit() and not Plan(lake).needs_scoring()
+    assert not FitPlan(lake).months_to_fit() and not FitPlan(lake).needs_scoring()
 
 
 def test_build_redoes_only_what_is_stale(tmp_path):
@@ -232,8 +232,8 @@ def test_build_redoes_only_what_is_stale(tmp_path):
 
     ingest(lake, write_bybit(replace(SHORT, start="2025-03-05T00:00:00Z"), tmp_path / "march"), venue=VENUE)
     pass_checks(lake)
-    assert Plan(lake).months_to_fit() == {Month(2025, 3)}
-    assert Plan(configure(tmp_path / "lake", **ONE_CELL, entry_latency_ms=200)).months_to_fit() == {
+    assert FitPlan(lake).months_to_fit() == {Month(2025, 3)}
+    assert FitPlan(configure(tmp_path / "lake", **ONE_CELL, entry_latency_ms=200)).months_to_fit() == {
         Month(2025, 1),
         Month(2025, 3),
     }

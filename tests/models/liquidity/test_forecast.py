@@ -6,7 +6,7 @@ import pytest
 from benchmarks.minute_lake import VENUE, put, serve_all
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Day
-from depthstore.lake.market import books_table
+from depthstore.market.schemas import books_table
 from depthstore.models.liquidity import forecast
 from depthstore.models.liquidity.fold import PROBABILITIES
 from depthstore.times import instant

@@ -14,10 +14,10 @@ from benchmarks.minute_lake import VENUE, minute_lake, put, run_study, serve_all
 from depthstore.errors import DepthstoreError
 from depthstore.ingest.pipeline import forget
 from depthstore.lake import Day
-from depthstore.lake.market import books_table
+from depthstore.market.schemas import books_table
 from depthstore.models.liquidity import study
 from depthstore.models.liquidity.fold import PROBABILITIES
-from depthstore.models.liquidity.provenance import Plan
+from depthstore.models.liquidity.provenance import FoldPlan
 from depthstore.models.liquidity.scores import FLOW_CELL
 from depthstore.models.liquidity.tables import FOLD_TABLES, NULLS
 from depthstore.orchestration.build import build
@@ -119,7 +119,7 @@ def test_a_later_months_data_changes_no_earlier_fold(copied):
         copied.scan("books", [day]).with_columns(pl.col("^bid_size.*$") * 9).collect(),
     )
     serve_all(copied)
-    assert Plan(copied).stale_folds() == Plan(copied).stale_nulls() == [(VENUE, BTC, "2024-03")]
+    assert FoldPlan(copied).stale_folds() == FoldPlan(copied).stale_nulls() == [(VENUE, BTC, "2024-03")]
     for each in (*FOLD_TABLES, NULLS):
         copied.commit(each, [], remove=[(VENUE, BTC, "2024-02")])
     assert study.update_folds(copied, Month(2024, 2)) == study.update_nulls(copied, Month(2024, 2)) == 1
@@ -132,7 +132,7 @@ def test_interrupted_shuffles_resume(copied):
             raise KeyboardInterrupt
 
     lake = with_settings(copied, "[liquidity]\nshuffles = 1\n")
-    assert not Plan(lake).stale_folds()
+    assert not FoldPlan(lake).stale_folds()
     with pytest.raises(KeyboardInterrupt):
         study.update_nulls(lake, Month(2024, 2), interrupt)
     lines = []
@@ -148,7 +148,7 @@ def test_too_little_data_is_said_plainly(tmp_path):
     assert run_study(lake).is_empty()
     (note,) = table(lake, "notes")["note"]
     assert note.startswith("No fold could be trained") and "training needs 200" in note
-    assert Plan(lake).scores_are_current() and not Plan(lake).stale_folds()
+    assert FoldPlan(lake).scores_are_current() and not FoldPlan(lake).stale_folds()
 
 
 def test_a_users_classifier_faces_the_same_gate(tmp_path):
@@ -170,7 +170,7 @@ def test_a_users_classifier_faces_the_same_gate(tmp_path):
     assert guess["baseline"] == "tree" and -20 < guess["joint_gain"] < 0 and not guess["admitted"]
     assert any("No flow models for 2024-02" in note for note in table(lake, "notes")["note"])
     (tmp_path / "own_layers.py").write_text(source.replace("10", "20"))
-    assert Plan(lake).stale_folds()
+    assert FoldPlan(lake).stale_folds()
 
     for layer, message in (
         ('x = {classifier = "sklearn.svm:LinearSVC"}', "no predict_proba"),
@@ -187,7 +187,7 @@ def test_deciding_what_is_stale_imports_nothing_heavy(planted):
         import sys
         from depthstore.lake import Lake
         from depthstore.models.liquidity import study
-        assert study.Plan(Lake({planted.address!r})).scores_are_current()
+        assert study.FoldPlan(Lake({planted.address!r})).scores_are_current()
         assert not {{"sklearn", "numba", "scipy"}} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -10,29 +10,33 @@ from depthstore.models.direction.learners import (
     LEARNING_RATE,
     TREE_DEPTH,
     Learner,
-    Lesson,
     Predictor,
+    TrainingData,
     Weights,
     by_class,
     flat,
 )
 
 
-def _fit_xgboost(lesson: Lesson) -> Weights:
+def _fit_xgboost(data: TrainingData) -> Weights:
     import xgboost
 
-    many = {"objective": "multi:softprob", "num_class": lesson.classes}
-    parameters = ({"objective": "binary:logistic"} if lesson.classes == 2 else many) | {
+    many = {"objective": "multi:softprob", "num_class": data.classes}
+    parameters = ({"objective": "binary:logistic"} if data.classes == 2 else many) | {
         "learning_rate": LEARNING_RATE,
         "max_depth": TREE_DEPTH,
         "max_bin": BINS,
-        "nthread": lesson.threads,
-        "seed": lesson.seed,
+        "nthread": data.threads,
+        "seed": data.seed,
     }
     rows = xgboost.QuantileDMatrix(
-        flat(lesson.inputs), lesson.codes, weight=lesson.weights, max_bin=BINS, nthread=lesson.threads
+        flat(data.inputs),
+        data.codes,
+        weight=data.weights,
+        max_bin=BINS,
+        nthread=data.threads,
     )
-    return {"trees": np.frombuffer(xgboost.train(parameters, rows, lesson.rounds).save_raw("ubj"), np.uint8)}
+    return {"trees": np.frombuffer(xgboost.train(parameters, rows, data.rounds).save_raw("ubj"), np.uint8)}
 
 
 def _restore_xgboost(weights: Weights) -> Predictor:
@@ -42,20 +46,20 @@ def _restore_xgboost(weights: Weights) -> Predictor:
     return lambda inputs: by_class(booster.inplace_predict(flat(inputs)))
 
 
-def _fit_catboost(lesson: Lesson) -> Weights:
+def _fit_catboost(data: TrainingData) -> Weights:
     import catboost
 
     model = catboost.CatBoostClassifier(
-        iterations=lesson.rounds,
+        iterations=data.rounds,
         learning_rate=LEARNING_RATE,
         depth=TREE_DEPTH,
         border_count=BINS,
-        thread_count=lesson.threads,
-        random_seed=lesson.seed,
+        thread_count=data.threads,
+        random_seed=data.seed,
         allow_writing_files=False,
         verbose=False,
     )
-    model.fit(flat(lesson.inputs), lesson.codes, sample_weight=lesson.weights)
+    model.fit(flat(data.inputs), data.codes, sample_weight=data.weights)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "trees.cbm"
         model.save_model(str(path))

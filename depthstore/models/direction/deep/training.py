@@ -10,7 +10,7 @@ from torch.optim.swa_utils import update_bn
 
 from depthstore.models.direction.deep.boosters import CATBOOST, XGBOOST
 from depthstore.models.direction.deep.networks import Cnn, CnnLstm, DeepLob, Network
-from depthstore.models.direction.learners import Learner, Lesson, Predictor, Weights
+from depthstore.models.direction.learners import Learner, Predictor, TrainingData, Weights
 
 Architecture = Callable[[int, int, int], Network]
 BATCH = 128
@@ -35,10 +35,10 @@ def _forward(layer: Callable[[Tensor], Tensor], inputs: np.ndarray) -> Tensor:
         return torch.cat([layer(batch) for batch in torch.from_numpy(inputs).split(_FORWARD_BATCH)])
 
 
-def _train(architecture: Architecture, lesson: Lesson) -> Weights:
+def _train(architecture: Architecture, data: TrainingData) -> Weights:
     """Adam on weighted cross-entropy. The latest tenth of the training rows chooses the epoch to keep."""
-    inputs, codes, weights = (torch.from_numpy(each) for each in lesson[:3])
-    shape, cut = (*lesson.inputs.shape[1:], lesson.classes), len(inputs) * 9 // 10
+    inputs, codes, weights = (torch.from_numpy(each) for each in data[:3])
+    shape, cut = (*data.inputs.shape[1:], data.classes), len(inputs) * 9 // 10
 
     def loss(scores: Tensor, rows: Tensor | slice) -> Tensor:
         return (
@@ -46,11 +46,11 @@ def _train(architecture: Architecture, lesson: Lesson) -> Weights:
         ).mean()
 
     with torch.random.fork_rng(devices=[]), _one_thread():
-        torch.manual_seed(lesson.seed)
+        torch.manual_seed(data.seed)
         network = architecture(*shape)
         optimizer = torch.optim.Adam(network.parameters(), lr=1e-3)
         losses: list[float] = []
-        for epoch in range(lesson.epochs):
+        for epoch in range(data.epochs):
             network.train()
             # Even batches, as batch normalisation cannot take a last one of a single row.
             batches = torch.randperm(cut).tensor_split(max(1, cut // BATCH))
@@ -60,7 +60,7 @@ def _train(architecture: Architecture, lesson: Lesson) -> Weights:
                 optimizer.step()
             # After a short epoch its running statistics still describe weights that are gone.
             update_bn((inputs[rows] for rows in batches[:8]), network)
-            losses.append(float(loss(_forward(network.eval(), lesson.inputs[cut:]), slice(cut, None))))
+            losses.append(float(loss(_forward(network.eval(), data.inputs[cut:]), slice(cut, None))))
             waited = epoch - int(np.argmin(losses))
             if not waited:
                 best = {_PREFIX + name: each.numpy().copy() for name, each in network.state_dict().items()}
@@ -81,14 +81,14 @@ def _alone(architecture: Architecture) -> Learner:
         network = _load(architecture, weights)
         return lambda inputs: _forward(network, inputs).softmax(dim=1).numpy()
 
-    return Learner(lambda lesson: _train(architecture, lesson), restore)
+    return Learner(lambda data: _train(architecture, data), restore)
 
 
 def _feeding(booster: Learner) -> Learner:
-    def fit(lesson: Lesson) -> Weights:
-        weights = _train(Cnn, lesson)
-        embedded = _forward(_load(Cnn, weights).embed, lesson.inputs).numpy()
-        return weights | booster.fit(lesson._replace(inputs=embedded))
+    def fit(data: TrainingData) -> Weights:
+        weights = _train(Cnn, data)
+        embedded = _forward(_load(Cnn, weights).embed, data.inputs).numpy()
+        return weights | booster.fit(data._replace(inputs=embedded))
 
     def restore(weights: Weights) -> Predictor:
         network, trees = _load(Cnn, weights), booster.restore(weights)

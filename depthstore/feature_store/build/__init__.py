@@ -1,0 +1,1 @@
+"""Planning and computing a view's partitions."""

@@ -1,0 +1,130 @@
+"""Reading a view's inputs from the lake: only the row groups and columns in its reach, and no held-back day."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from depthstore.errors import DepthstoreError
+from depthstore.feature_store.build.compute import SPAN_INPUTS, Frames, compute, numbered
+from depthstore.feature_store.build.plan import ViewPlan, days_in_reach
+from depthstore.feature_store.build.releases import merged
+from depthstore.features import trades
+from depthstore.features.arrays import TIME, micros
+from depthstore.features.view import Definition, Span, View
+from depthstore.lake import Day, Stored
+from depthstore.market import timeline
+from depthstore.market.schemas import GAPS, TRADES, books_table
+from depthstore.market.timeline import default_max_age
+from depthstore.times import DAY, HOUR, day_of, midnight
+
+_PIECE_ROWS = 200_000
+_ALWAYS = ("ts", "available_at", "release_at", "known_at")
+
+
+def columns_of(view: Definition, name: str, present: Sequence[str]) -> list[str]:
+    """The columns of an input that the view asked for, and its stamps."""
+    wanted = view.inputs[name]
+    if wanted is None or name in SPAN_INPUTS:
+        return list(present)
+    for column in sorted({*wanted} - {*present}):
+        raise DepthstoreError(f"{view} asks for the column {column!r}, which {name} does not have.")
+    return list(dict.fromkeys([*(each for each in _ALWAYS if each in present), *wanted]))
+
+
+def span_frame(spans: np.ndarray) -> pl.DataFrame:
+    return pl.DataFrame(
+        [pl.Series(name, spans[:, i], pl.Int64).cast(TIME) for i, name in enumerate(("start_at", "end_at"))]
+    )
+
+
+class Inputs:
+    def __init__(self, plan: ViewPlan) -> None:
+        self.plan, self.lake = plan, plan.lake
+        self._coverage: dict[str, np.ndarray] = {}
+
+    def whole_day(self, view: Definition, day: Day) -> Span:
+        start, max_age = midnight(day.date), default_max_age(self.plan.source_cadence(view, day))
+        return Span(day.venue, day.symbol, start, start + DAY, max_age)
+
+    def rows(self, view: View, day: Day) -> pl.DataFrame | None:
+        """A view's partition. A large day is computed in pieces, so that its inputs are never all in memory."""
+        definition = view.definition
+        span, largest = self.whole_day(definition, day), self.largest(definition, day)
+        edges = [span.start, span.end]
+        if (
+            largest
+            and largest.rows > _PIECE_ROWS
+            and not definition.restarts_daily
+            and definition.lookback <= HOUR
+        ):
+            starts = self.plan.lookup.starts(largest)
+            edges[1:1] = starts[:: max(1, len(starts) * _PIECE_ROWS // largest.rows)][1:].tolist()
+        pieces = (span._replace(start=start, end=end) for start, end in pairwise(edges))
+        parts = (compute(view, self.load(definition, piece), piece) for piece in pieces)
+        found = [part for part in parts if part is not None and part.height]
+        if len(found) < 2:
+            return numbered(found[0]) if found else None
+        return numbered(pl.concat(found, how="vertical_relaxed"))
+
+    def largest(self, view: Definition, day: Day) -> Stored | None:
+        """The day's file with the most rows, of the market tables behind a view."""
+        files = (self.lake.files(name).get(day) for name in sorted(self.plan.roots(view)))
+        return max(filter(None, files), key=lambda stored: stored.rows, default=None)
+
+    def load(self, view: Definition, span: Span) -> Frames:
+        """For a span that lies within one day."""
+        reach = days_in_reach(view, Day(span.venue, span.symbol, day_of(span.start)))
+        self.plan.require_judged(reach if self.plan.roots(view) else ())
+        days = [day for day in reach if not self.plan.verdicts.is_held_back(day)]
+        return {name: self._load(view, name, days, *view.reach(span.start, span.end)) for name in view.inputs}
+
+    def _load(self, view: Definition, name: str, days: list[Day], start: int, end: int) -> pl.DataFrame:
+        if name == "calendar":
+            rows = self.plan.releases.rows(start, end)
+            return rows.select(columns_of(view, name, rows.columns))
+        if name == "calendar_coverage":
+            return span_frame(np.array(self.plan.releases.coverage(start, end), np.int64).reshape(-1, 2))
+        if name == "gaps":
+            parts = [self.lake.parquet(each).read() for each in map(self.plan.lookup.gap_file, days) if each]
+            return pl.DataFrame(pa.concat_tables([GAPS.schema.empty_table(), *parts]))
+        if name == "trade_coverage":
+            spans = [
+                self._covered(each) for each in map(self.lake.files("trades").get, days) if each and each.rows
+            ]
+            return span_frame(merged(np.concatenate([np.empty((0, 2), np.int64), *spans])))
+        if name in ("books", "trades"):
+            schema = (TRADES if name == "trades" else books_table(self.lake.settings.depth)).schema
+            files = [self.lake.files(name).get(day) for day in days]
+        else:
+            upstream = self.plan.definition(name)
+            log = self.lake.log(upstream.table_name)
+            assert log is not None
+            schema = log.table.schema
+            files = [self.plan.served(upstream, day) for day in days if self.plan.expects(upstream, day)]
+        columns = columns_of(view, name, schema.names)
+        parts = [
+            part for each in files if each and each.rows for part in self._groups(each, columns, start, end)
+        ]
+        rows = pa.Table.from_batches(parts) if parts else schema.empty_table().select(columns)
+        # Polars takes a stream of one batch several times as quickly as a table.
+        return pl.DataFrame(rows.combine_chunks().to_reader())
+
+    def _groups(self, stored: Stored, columns: list[str], start: int, end: int) -> list[pa.RecordBatch]:
+        first, last = np.searchsorted(self.plan.lookup.starts(stored), [start, end]).tolist()
+        groups = [self.plan.lookup.read(stored, group, columns) for group in range(max(first - 1, 0), last)]
+        bounds = (np.searchsorted(timeline.micros(each["available_at"]), [start, end]) for each in groups)
+        return [each[first:last] for each, (first, last) in zip(groups, bounds, strict=True)]
+
+    def _covered(self, stored: Stored) -> np.ndarray:
+        if stored.path not in self._coverage:
+            file = self.plan.lookup.file(stored)
+
+            def column(name: str) -> pl.DataFrame:
+                return pl.DataFrame(file.read([name], use_threads=False))
+
+            times = micros(column("available_at"))
+            self._coverage[stored.path] = trades.coverage(times, lambda: column("source_id").to_series())
+        return self._coverage[stored.path]

@@ -1,0 +1,228 @@
+"""Which partitions a view should have and what each should be made from, worked out from the table logs."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import uuid
+from collections.abc import Callable, Iterable
+from datetime import date
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from depthstore.errors import DepthstoreError
+from depthstore.feature_store.build.releases import CalendarReach
+from depthstore.feature_store.registry.declared import feature_settings
+from depthstore.features.view import CALENDAR_INPUTS, MARKET_INPUTS, Definition
+from depthstore.lake import Day, Lake, Provenance, Stored
+from depthstore.market.timeline import Lookup
+from depthstore.market.verdicts import Verdicts
+from depthstore.times import DAY, SECOND, midnight
+
+_SPARSE_CADENCE = 50 * SECOND
+
+
+@lru_cache(maxsize=1 << 15)
+def shifted(day: Day, days: int) -> Day:
+    return Day(day.venue, day.symbol, date.fromordinal(day.date.toordinal() + days))
+
+
+def days_in_reach(view: Definition, day: Day) -> list[Day]:
+    first, end = view.reach(0, DAY)
+    return [shifted(day, offset) if offset else day for offset in range(first // DAY, (end - 1) // DAY + 1)]
+
+
+class Work(NamedTuple):
+    build: list[Day]
+    remove: list[Day]
+
+
+class _Kind(NamedTuple):
+    """What decides which days a view has. Many views share one."""
+
+    anchors: frozenset[str]
+    """The tables on whose days it has rows. For a view of the calendar alone, both market tables."""
+    spills: bool
+    """A day's last window closes at midnight, so its row belongs to the next day."""
+    streams_only: bool
+    dense_only: bool
+
+
+class ViewPlan:
+    """It holds for the market tables, verdicts and calendar as the lake sees them when it is made.
+
+    `definition` gives a view by `name@version`.
+    """
+
+    def __init__(self, lake: Lake, definition: Callable[[str], Definition], keep_bytes: int = 0) -> None:
+        self.lake, self.definition = lake, definition
+        self.lookup, self.verdicts = Lookup(lake, keep_bytes), Verdicts(lake)
+        self._asked = feature_settings(lake).from_minute_snapshots
+        self._provenances: dict[tuple[str, int, Day], Provenance] = {}
+        self._market_inputs: dict[tuple[str, Day], dict[str, str]] = {}
+        self._roots: dict[str, frozenset[str]] = {}
+        self._candidates: dict[tuple[frozenset[str], bool], list[Day]] = {}
+        self._kinds: dict[tuple[str, int], _Kind] = {}
+        self._expected: dict[_Kind, dict[Day, bool]] = {}
+        self._sparse: dict[str, bool] = {}
+
+    @cached_property
+    def releases(self) -> CalendarReach:
+        return CalendarReach(self.lake)
+
+    def roots(self, view: Definition) -> frozenset[str]:
+        """The market tables, `books` and `trades`, that it reads directly or through other views."""
+        if view.table_name not in self._roots:
+            own = frozenset(MARKET_INPUTS[name] for name in view.inputs if name in MARKET_INPUTS)
+            self._roots[view.table_name] = own.union(
+                *(self.roots(self.definition(each)) for each in view.upstream)
+            )
+        return self._roots[view.table_name]
+
+    def candidates(self, view: Definition) -> list[Day]:
+        """Every day that could have a partition, in order."""
+        key = self._kind(view)[:2]
+        if key not in self._candidates:
+            days = {day for name in key[0] for day in self.lake.files(name)}
+            self._candidates[key] = sorted(days | {shifted(day, 1) for day in days if key[1]})
+        return self._candidates[key]
+
+    def work(self, view: Definition, wanted: Callable[[Day], bool] = lambda day: True) -> Work:
+        """Of the wanted days, those that are missing or stale, and those that should have no partition."""
+        if view.sub_minute:
+            self._recall_sparse()
+        known = len(self._sparse)
+        days = [day for day in self.candidates(view) if wanted(day) and self.expects(view, day)]
+        if len(self._sparse) > known:
+            self._remember_sparse()
+        present = set(filter(wanted, self.lake.files(view.table_name)))
+        return Work([day for day in days if not self.is_current(view, day)], sorted(present.difference(days)))
+
+    def expects(self, view: Definition, day: Day) -> bool:
+        """Whether the day should have a partition."""
+        kind = self._kind(view)
+        known = self._expected.setdefault(kind, {})
+        if day not in known:
+            fed = self._has_input(kind, day) or (kind.spills and self._has_input(kind, shifted(day, -1)))
+            known[day] = fed and not self.verdicts.is_held_back(day)
+        return known[day]
+
+    def provenance(self, view: Definition, day: Day) -> Provenance:
+        key = view.name, view.version, day
+        if key not in self._provenances:
+            inputs: dict[str, str] = {}
+            reach = days_in_reach(view, day)
+            for table in {MARKET_INPUTS[name] for name in view.inputs if name in MARKET_INPUTS}:
+                for each in reach:
+                    inputs.update(self._market_input(table, each))
+            for upstream in map(self.definition, view.upstream):
+                made = (each for each in reach if self.expects(upstream, each))
+                inputs |= {
+                    f"{upstream} {each.date}": self.provenance(upstream, each).fingerprint for each in made
+                }
+            if any(name in CALENDAR_INPUTS for name in view.inputs):
+                start = midnight(day.date)
+                inputs["calendar"] = self.releases.fingerprint(*view.reach(start, start + DAY))
+            self._provenances[key] = Provenance(str(view), dict(sorted(inputs.items())))
+        return self._provenances[key]
+
+    def _market_input(self, table: str, day: Day) -> dict[str, str]:
+        """Most views read the same days."""
+        found = self._market_inputs.get((table, day))
+        if found is None:
+            stored = self.lake.files(table).get(day)
+            served = stored is not None and not self.verdicts.is_held_back(day)
+            found = {f"{table} {day.date}": stored.fingerprint} if stored and served else {}
+            self._market_inputs[table, day] = found
+        return found
+
+    def is_current(self, view: Definition, day: Day) -> bool:
+        stored = self.lake.files(view.table_name).get(day)
+        return stored is not None and stored.fingerprint == self.provenance(view, day).fingerprint
+
+    def can_remake(self, view: Definition, day: Day) -> bool:
+        """Whether the partition is current and all that it was made from is at hand."""
+        reach = days_in_reach(view, day)
+        upstream = ((each, near) for each in map(self.definition, view.upstream) for near in reach)
+        ready = all(self.is_current(*each) or not self.expects(*each) for each in upstream)
+        return ready and self.is_current(view, day) and not self.verdicts.unjudged(reach)
+
+    def served(self, view: Definition, day: Day) -> Stored | None:
+        """The partition that a read may use, or None if the day has no rows. It raises if there should be one."""
+        self.require_judged([day])
+        stored = self.lake.files(view.table_name).get(day)
+        if self.verdicts.is_held_back(day):
+            return None
+        if self.is_current(view, day):
+            return stored
+        if self.expects(view, day):
+            state = "has not been built" if stored is None else "is stale, as its inputs have changed"
+            raise DepthstoreError(
+                f"{view} for {day} {state}. Run `depthstore build`, with that version declared."
+            )
+        if self._has_input(self._kind(view)._replace(dense_only=False), day):
+            raise DepthstoreError(
+                f"{view} is not built for {day}, whose books are a minute or more apart. Use a one-minute view, or "
+                f'set from_minute_snapshots = ["{view.name}"] under [features] and run `depthstore build`.'
+            )
+        return None
+
+    def require_judged(self, days: Iterable[Day]) -> None:
+        for day in self.verdicts.unjudged(days):
+            raise DepthstoreError(
+                f"{day} is new or changed, so its quality is unchecked and its features are unbuilt or stale. "
+                "Run `depthstore build`."
+            )
+
+    def source_cadence(self, view: Definition, day: Day) -> int:
+        """That of its books or, for a view with a row for each trade, of its trades."""
+        roots = self.roots(view)
+        table = "books" if "books" in roots else "trades" if roots and view.cadence is None else None
+        if table is None:
+            return 0
+        return self.lookup.cadence(table, day if day in self.lake.files(table) else shifted(day, -1))
+
+    def _kind(self, view: Definition) -> _Kind:
+        if (view.name, view.version) not in self._kinds:
+            roots, upstream = self.roots(view), (self._kind(self.definition(each)) for each in view.upstream)
+            windowed = view.cadence is not None or any(each.spills for each in upstream)
+            self._kinds[view.name, view.version] = _Kind(
+                anchors=roots or frozenset(MARKET_INPUTS.values() if self.lake.files("calendar") else ()),
+                spills=windowed and bool(roots) and not view.is_label,
+                streams_only=view.streams_only,
+                dense_only=view.sub_minute and view.name not in self._asked,
+            )
+        return self._kinds[view.name, view.version]
+
+    def _has_input(self, kind: _Kind, day: Day) -> bool:
+        if kind.streams_only and day not in self.lake.files("book_messages"):
+            return False
+        if not any(day in self.lake.files(name) for name in kind.anchors) or self.verdicts.is_held_back(day):
+            return False
+        return not (kind.dense_only and self._is_sparse(day))
+
+    def _is_sparse(self, day: Day) -> bool:
+        books = self.lake.files("books").get(day)
+        if (
+            books is None
+            or books.rows > 2 * DAY // _SPARSE_CADENCE
+            or day in self.lake.files("book_messages")
+        ):
+            return False
+        if books.path not in self._sparse:
+            # The last snapshot of a day can arrive alone in the next.
+            alone = books.rows == 1 and shifted(day, -1) in self.lake.files("books")
+            self._sparse[books.path] = self.lookup.cadence("books", shifted(day, -alone)) >= _SPARSE_CADENCE
+        return self._sparse[books.path]
+
+    def _recall_sparse(self) -> None:
+        """The logs do not say which days are minute snapshots, and opening years of files takes seconds."""
+        with contextlib.suppress(OSError, ValueError):
+            if not self._sparse:
+                self._sparse = json.loads((self.lake.storage.workspace / "sparse-books.json").read_bytes())
+
+    def _remember_sparse(self) -> None:
+        with contextlib.suppress(OSError):
+            draft = self.lake.storage.workspace / f"sparse-books.{uuid.uuid4().hex}"
+            draft.write_text(json.dumps(self._sparse), encoding="utf-8")
+            draft.replace(draft.with_suffix(".json"))

@@ -1,0 +1,1 @@
+"""Point-in-time reads, from Python and from SQL."""

@@ -1,0 +1,172 @@
+"""Point-in-time reads of the views that a lake holds."""
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from depthstore.errors import DepthstoreError
+from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.read.requests import instruments_of, times_of
+from depthstore.feature_store.registry.versions import Versions
+from depthstore.features.view import STAMPS, Definition
+from depthstore.lake import Day, Lake
+from depthstore.market.timeline import Found, Timeline, default_max_age
+from depthstore.times import DAY, SECOND, midnight
+
+
+class Column(NamedTuple):
+    """A feature or label that was asked for, and what the result calls it."""
+
+    view: Definition
+    name: str
+    alias: str
+
+    @property
+    def reference(self) -> str:
+        return f"{self.view}:{self.name}"
+
+
+def by_view(columns: Sequence[Column]) -> list[tuple[Definition, list[Column]]]:
+    groups = defaultdict(list)
+    for column in columns:
+        groups[str(column.view)].append(column)
+    return [(group[0].view, group) for group in groups.values()]
+
+
+class FeatureReader:
+    """It sees each table as it stood when first used."""
+
+    def __init__(self, lake: Lake, keep_bytes: int = 0) -> None:
+        self.lake, self.versions = lake, Versions(lake)
+        self.plan = ViewPlan(lake, self.versions.get, keep_bytes)
+
+    def resolve(
+        self, references: Sequence[str] | str, taken: Sequence[str] = (), labels: bool = False
+    ) -> list[Column]:
+        """The columns meant by `view`, `view@2` or `view:feature`. Names that clash get their view in front."""
+        found: dict[str, tuple[Definition, str]] = {}
+        for reference in [references] if isinstance(references, str) else references:
+            view, names = self._columns(reference, labels)
+            found |= {f"{view}:{name}": (view, name) for name in names}
+        if not found:
+            raise DepthstoreError(
+                f'Name at least one {"label" if labels else "feature"}, as "view:name" or "view".'
+            )
+        plain = Counter([*taken, *(name for _, name in found.values())])
+        prefixed = Counter((view.name, name) for view, name in found.values())
+        columns = []
+        for view, name in found.values():
+            prefix = view.name if prefixed[view.name, name] == 1 else f"{view.name}_v{view.version}"
+            columns.append(Column(view, name, name if plain[name] == 1 else f"{prefix}__{name}"))
+            if columns[-1].alias in taken:
+                raise DepthstoreError(
+                    f"requests already have {name} and {columns[-1].alias}. Rename one of them."
+                )
+        return columns
+
+    def features(
+        self,
+        requests: pl.DataFrame,
+        columns: Sequence[Column],
+        max_age: int | None = None,
+        with_age: bool = False,
+    ) -> list[pl.Series]:
+        times, instruments, values = times_of(requests), self.instruments(requests), {}
+        for view, group in by_view(columns):
+            rows = self._rows(view, [column.name for column in group], times, instruments, max_age)
+            age = pl.Series(times) - rows["available_at"].to_physical()
+            for column in group:
+                rate = view.per_second.get(column.name)
+                value = rows[column.name] + age / SECOND * rate if rate else rows[column.name]
+                values[column.alias] = value
+                if with_age:
+                    values[f"{column.alias}__age"] = age.cast(pl.Duration("us"))
+        names = [column.alias + suffix for suffix in ["", "__age"][: 1 + with_age] for column in columns]
+        return [values[name].alias(name) for name in names]
+
+    def instruments(self, requests: pl.DataFrame) -> list[tuple[str, str, np.ndarray]]:
+        groups = instruments_of(requests)
+        for venue, symbol, _ in groups:
+            if (venue, symbol) not in self.known:
+                names = [" ".join(each) for each in self.known]
+                near = difflib.get_close_matches(f"{venue.lower()} {symbol.upper()}", names, 10, 0)
+                raise DepthstoreError(
+                    f"The lake has never seen the venue {venue!r} with the symbol {symbol!r}. "
+                    f"Nearest: {', '.join(near) or 'none, as it is empty'}."
+                )
+        return groups
+
+    @cached_property
+    def known(self) -> list[tuple[str, str]]:
+        return sorted({day[:2] for name in ("books", "trades") for day in self.lake.files(name)})
+
+    def max_age(self, view: Definition, day: Day) -> int:
+        return default_max_age(self._cadence(view, day)) if view.max_age is None else view.max_age
+
+    def _cadence(self, view: Definition, day: Day) -> int:
+        return max(view.cadence or 0, self.plan.source_cadence(view, day))
+
+    def _columns(self, reference: str, labels: bool) -> tuple[Definition, list[str]]:
+        name, _, column = str(reference).partition(":")
+        view = self.versions.servable(name)
+        if view.is_label != labels:
+            raise DepthstoreError(
+                f"{reference} is a label: it sees the future, so it is never served as a feature. Pass it in the "
+                "labels of `training_set`."
+                if view.is_label
+                else f"{reference} is a feature, not a label. Declare labels with @label_view."
+            )
+        names = [each for each in self.versions.table(view).schema.names if each not in STAMPS]
+        if column and column not in names:
+            raise DepthstoreError(f"{view} has no column {column!r}. It has: {', '.join(names)}.")
+        return view, [column] if column else names
+
+    def _rows(
+        self,
+        view: Definition,
+        names: list[str],
+        times: np.ndarray,
+        instruments: list[tuple[str, str, np.ndarray]],
+        max_age: int | None,
+    ) -> pl.DataFrame:
+        schema = self.versions.table(view).schema
+        index, parts, count = np.full(len(times), -1), [], 0
+        for venue, symbol, rows in instruments:
+            timeline = Timeline(
+                [day for day in self.plan.candidates(view) if day.symbol == symbol and day.venue == venue],
+                lambda day: self.plan.served(view, day),
+                view.max_age if max_age is None else max_age,
+                lambda day: self._cadence(view, day),
+                schema,
+                lambda day: self._shares_book_gaps(view, day),
+            )
+            held_back = [midnight(day.date) // DAY for day in self.held_back if day[:2] == (venue, symbol)]
+            rows = rows[~np.isin(times[rows] // DAY, held_back)] if held_back else rows
+            found = self.plan.lookup.find(timeline, times[rows], names)
+            index[rows] = np.where(found.index < 0, -1, found.index + count)
+            parts.append(found.rows)
+            count += found.rows.num_rows
+        together = pa.concat_tables(parts or [schema.empty_table().select(["available_at", *names])])
+        return pl.DataFrame(Found(together, index).aligned().to_reader())
+
+    @cached_property
+    def held_back(self) -> list[Day]:
+        verdicts = self.plan.verdicts
+        held = [day for day in self.lake.files("held_back") if verdicts.is_held_back(day)]
+        return sorted({*held} - {*verdicts.unjudged(held)})
+
+    def _shares_book_gaps(self, view: Definition, day: Day) -> bool:
+        """Trades are lost in a gap too if they were recorded on the same stream as the books."""
+        roots = self.plan.roots(view)
+        if roots != {"trades"}:
+            return bool(roots)
+        files = [self.lake.files(name).get(day) for name in ("books", "trades")]
+        columns = (self.lake.parquet(each).read(["source_id"])["source_id"] for each in files if each)
+        sources = [{*column.unique().to_pylist()} for column in columns]
+        return len(sources) == 2 and bool(sources[0] & sources[1])

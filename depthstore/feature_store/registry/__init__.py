@@ -1,0 +1,1 @@
+"""The views that are declared, and the versions that a lake holds."""

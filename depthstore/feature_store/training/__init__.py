@@ -1,0 +1,1 @@
+"""Training sets: labels, splits and saving."""

@@ -1,0 +1,1 @@
+"""What readers share: a file's bytes, JSON lines and tables."""

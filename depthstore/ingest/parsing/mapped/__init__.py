@@ -1,0 +1,48 @@
+"""Any table of snapshots or trades, read through a mapping of its columns. Vendors are ready-made mappings."""
+
+from collections.abc import Iterator
+
+from depthstore.ingest.batches import Batch
+from depthstore.ingest.parsing.mapped.columns import Shape, fitting
+from depthstore.ingest.parsing.mapped.list_books import read_list_books
+from depthstore.ingest.parsing.mapped.long_books import read_long_books
+from depthstore.ingest.parsing.mapped.mapping import Mapping, user_mappings
+from depthstore.ingest.parsing.mapped.rows import MappedRows, Vendor
+from depthstore.ingest.parsing.mapped.shapes import shape_of_rows
+from depthstore.ingest.parsing.mapped.trades import read_trades
+from depthstore.ingest.parsing.mapped.wide_books import read_wide_books
+from depthstore.ingest.parsing.near_misses import QUOTES
+from depthstore.ingest.parsing.tabular import SourceTable
+from depthstore.ingest.sources.options import Options
+from depthstore.market.schemas import LEVEL_FIELDS
+
+__all__ = ["Mapping", "Vendor", "read_table", "users_mapping"]
+
+
+def read_table(table: SourceTable, options: Options, mapping: Mapping, vendor: Vendor) -> Iterator[Batch]:
+    rows = MappedRows(table, options, mapping, vendor)
+    if rows.columns.shape is Shape.WIDE:
+        return read_wide_books(rows)
+    if rows.columns.shape is Shape.LISTS and _holds_best_quotes(rows):
+        if mapping.kind is None:
+            raise table.error(f"this is {QUOTES}")
+        rows.roles |= {f"{field}_1": rows.roles[field] for field in LEVEL_FIELDS}
+        rows.columns = rows.columns._replace(shape=Shape.WIDE, depth=1)
+        return read_wide_books(rows)
+    if rows.columns.shape is Shape.LISTS:
+        return read_list_books(rows)
+    return read_long_books(rows) if shape_of_rows(rows) == "books" else read_trades(rows)
+
+
+def _holds_best_quotes(rows: MappedRows) -> bool:
+    """Columns such as `bid_price` hold either a list or one number."""
+    if "bids" in rows.roles or rows.roles.get("bid_price") not in rows.table.sample.columns:
+        return False
+    cells = rows.table.sample[rows.roles["bid_price"]]
+    return not cells.dtype.is_nested() and cells.cast(str).str.contains(r"^[^\[(]").any()
+
+
+def users_mapping(table: SourceTable, options: Options, defaults: Mapping) -> Mapping:
+    """A reader's own mapping, changed by the one in the settings that fits the table, if any does."""
+    mapping = fitting(user_mappings(options), table.file.path, table.names)
+    return mapping.over(defaults) if mapping else defaults

@@ -1,0 +1,71 @@
+"""A table with one row a trade."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from depthstore.ingest.batches import Feed, Trades
+from depthstore.ingest.parsing.mapped.rows import AVAILABLE_AT, TS, MappedRows
+from depthstore.market.instruments import size_unit
+
+SIDE = pl.Enum(["buy", "sell"])
+_SIDES = {"buy": "buy", "sell": "sell", "b": "buy", "s": "sell"}
+_ROUNDED = r"^\d[.,]\d+[eE]\+?\d+$"
+_NO_SIDE = {"unknown": None, "": None}
+_BY_MAKER = {"true": "sell", "false": "buy", "1": "sell", "0": "buy"}
+_NAME_THE_SIDES = (
+    'Correct the row, or give the words for a taker\'s buy and sell in a mapping: sides = ["B", "A"].'
+)
+
+
+def read_trades(rows: MappedRows) -> Iterator[Trades]:
+    roles, mapping = rows.roles, rows.mapping
+    by_maker = "buyer_is_maker" in roles and not mapping.side
+    # Ids stay text, as they may have leading zeros, unless the vendor is known to count.
+    types: dict[str, Any] = {"price": pl.Float64, "size": pl.Float64}
+    types["trade_id"] = pl.Int64 if rows.vendor.counts_trades else pl.String
+    types["buyer_is_maker" if by_maker else "side"] = pl.String
+    aggregated = mapping.aggregated
+    if aggregated is None:
+        aggregated = "agg" in roles.get("trade_id", "") or "first_trade_id" in rows.table.names
+    words = (
+        dict(zip(map(str.casefold, mapping.sides), ("buy", "sell"), strict=True)) if mapping.sides else _SIDES
+    )
+    for venue, symbol, frame in rows.pieces(types):
+        if "trade_id" in roles and _has_float_ids(frame[roles["trade_id"]]):
+            ids = frame[roles["trade_id"]].str.replace(r"^(\d+)[.,]0$", "$1")
+            rounded = "A spreadsheet has rounded it: use the original file."
+            rows.table.refuse(
+                frame, ids.str.contains(_ROUNDED), ids.name, "an id with all its digits", rounded
+            )
+            frame = frame.with_columns(ids)
+        for name in (roles["price"], roles["size"]):
+            if frame[name].has_nulls() or frame[name].min() < 0:  # type: ignore[operator]
+                rows.table.refuse(frame, frame[name].fill_null(-1) < 0, name, "a number, zero or more")
+        side: pl.Series | pl.Expr = pl.lit(None, SIDE)
+        if by_maker:
+            side = rows.choose(frame, "buyer_is_maker", _BY_MAKER, SIDE)
+        elif "side" in roles:
+            side = rows.choose(frame, "side", words | _NO_SIDE, SIDE, _NAME_THE_SIDES)
+        unit = mapping.size_unit or size_unit(venue, symbol)
+        name = f"{rows.vendor.name}_{'agg_trades' if aggregated else 'trades'}"
+        yield Trades(
+            venue,
+            symbol,
+            Feed(name, aggregated=aggregated, size_unit=unit),
+            frame.select(
+                ts=TS,
+                available_at=AVAILABLE_AT,
+                trade_id=roles.get("trade_id", pl.lit(None, pl.String)),
+                side=side,
+                price=roles["price"],
+                size=roles["size"],
+            ),
+        )
+
+
+def _has_float_ids(ids: pl.Series) -> bool:
+    """pandas and spreadsheets turn a column of whole numbers into floats, which match no other file's ids."""
+    return ids.dtype == pl.String and any(re.match(rf"\d+[.,]0$|{_ROUNDED}", each or "") for each in ids[:8])

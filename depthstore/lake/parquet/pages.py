@@ -1,0 +1,108 @@
+"""Parquet from columns that are already dictionary-coded.
+
+In `book_updates` most columns change once a message, not once a row. A general writer must be handed every
+row, and spends most of an ingest finding those runs again. This one takes codes and runs as they are, and makes
+a dictionary page and a data page of them for each column chunk.
+"""
+
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from isal import isal_zlib
+
+from depthstore.lake.parquet.frame import BOOLEAN, DOUBLE, ENCODINGS, INT32, INT64, Frame, Placed
+from depthstore.lake.parquet.thrift import I32, STRUCT, record, varint
+
+_PLAIN, _RLE, _RLE_DICTIONARY = (ENCODINGS[name] for name in ("PLAIN", "RLE", "RLE_DICTIONARY"))
+_DATA_PAGE, _DICTIONARY_PAGE = (0, 5), (2, 7)
+"""A page's type, and the field of its header that has the rest."""
+_LONG_BYTES = 256 << 10
+
+
+class Chunk(NamedTuple):
+    """One column of a row group, less its nulls."""
+
+    distinct: np.ndarray | Sequence[str]
+    """The dictionary or, without `codes`, every value."""
+    codes: np.ndarray | None = None
+    """Indexes into it, as the bytes of the RLE_DICTIONARY encoding."""
+    valid: np.ndarray | None = None
+    """Which rows are not null, if any is."""
+
+
+class CodedParquet:
+    def __init__(self, frame: Frame, level: int) -> None:
+        import zstandard
+
+        # PyArrow's codec makes a context for each page, which costs as much as compressing a small one.
+        self._frame, self._codec = frame, zstandard.ZstdCompressor(level)
+        # Many packed codes have few repeats to find, and gain by entropy coding alone.
+        hasty = zstandard.ZstdCompressionParameters.from_level(level, min_match=7, hash_log=8)
+        self._long_codes_codec = zstandard.ZstdCompressor(compression_params=hasty)
+
+    def write(self, rows: int, chunks: Mapping[str, Chunk]) -> None:
+        """Append one row group."""
+        pages: list[bytes] = []
+        columns = []
+        for name, _, physical in self._frame.columns:
+            chunk, dictionary, codec = chunks[name], b"", self._codec
+            body, inflated = _data(rows, chunk, physical), 0
+            if chunk.codes is not None:
+                header = record((1, I32, len(chunk.distinct)), (2, I32, _PLAIN))
+                dictionary, inflated = _page(
+                    _DICTIONARY_PAGE, header, _plain(chunk.distinct, physical), codec
+                )
+                codec = self._long_codes_codec if len(body) > _LONG_BYTES else codec
+            data, size = _page(_DATA_PAGE, _data_header(rows, chunk), body, codec)
+            pages += dictionary, data
+            encodings = ("PLAIN", "RLE", "RLE_DICTIONARY") if dictionary else ("PLAIN", "RLE")
+            statistics = _statistics(rows, chunk) if physical == INT64 and len(chunk.distinct) else None
+            columns.append(
+                Placed(len(dictionary) + len(data), inflated + size, len(dictionary), encodings, statistics)
+            )
+        self._frame.add(rows, b"".join(pages), columns)
+
+    def close(self) -> None:
+        self._frame.close()
+
+
+def _page(kind: tuple[int, int], header: bytes, body: bytes, codec: Any) -> tuple[bytes, int]:
+    """A page, and its size if it were not compressed."""
+    packed = codec.compress(body)
+    checksum = (isal_zlib.crc32(packed) ^ 1 << 31) - (1 << 31)
+    sizes = (2, I32, len(body)), (3, I32, len(packed))
+    header = record((1, I32, kind[0]), *sizes, (4, I32, checksum), (kind[1], STRUCT, header))
+    return header + packed, len(header) + len(body)
+
+
+def _data_header(rows: int, chunk: Chunk) -> bytes:
+    encoding = _PLAIN if chunk.codes is None else _RLE_DICTIONARY
+    return record((1, I32, rows), (2, I32, encoding), (3, I32, _RLE), (4, I32, _RLE))
+
+
+def _data(rows: int, chunk: Chunk, physical: int) -> bytes:
+    if chunk.valid is None:
+        defined = varint(rows << 1) + b"\x01"
+    else:
+        defined = varint((rows + 7) // 8 << 1 | 1) + _bits(chunk.valid)
+    values = _plain(chunk.distinct, physical) if chunk.codes is None else chunk.codes.data
+    return b"".join([struct.pack("<I", len(defined)), defined, values])
+
+
+def _bits(flags: Any) -> bytes:
+    return np.packbits(flags, bitorder="little").tobytes()
+
+
+def _plain(values: np.ndarray | Sequence[str], physical: int) -> bytes:
+    if physical == BOOLEAN:
+        return _bits(values)
+    if isinstance(values, np.ndarray):
+        return values.astype({INT32: "<i4", INT64: "<i8", DOUBLE: "<f8"}[physical], copy=False).tobytes()
+    return b"".join(struct.pack("<I", len(text)) + text for text in map(str.encode, values))
+
+
+def _statistics(rows: int, chunk: Chunk) -> tuple[int, int, int]:
+    nulls = 0 if chunk.valid is None else rows - np.count_nonzero(chunk.valid)
+    return int(nulls), int(np.min(chunk.distinct)), int(np.max(chunk.distinct))

@@ -1,0 +1,100 @@
+"""Which instrument-days have been judged and which are held back, from the table logs."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from functools import cached_property
+
+import pyarrow as pa
+
+from depthstore.lake.delta_log import Stored
+from depthstore.lake.lake import Lake
+from depthstore.lake.provenance import Provenance, fingerprint
+from depthstore.lake.tables import Day, Table
+from depthstore.market.schemas import SNAPSHOT_CHECKS
+from depthstore.market.thresholds import QualitySettings
+
+DEFINITION = "quality@1"
+"""Raise its version when the checks give other results for the same rows and settings."""
+JUDGED_TABLES = ("books", "trades")
+
+HELD_BACK = Table(
+    "held_back",
+    "A failed check that keeps an instrument-day out of features and studies.",
+    pa.schema([("table_name", pa.string()), ("check_name", pa.string()), ("detail", pa.string())]),
+)
+"""Every judged day has a partition, with no rows if it is served. So one log entry is the whole verdict."""
+
+
+def next_snapshot_checks(lake: Lake, day: Day) -> Stored | None:
+    """The next day's comparisons of replay and snapshot, if it has any: the first can speak of this day."""
+    files = lake.files(SNAPSHOT_CHECKS.name)
+    stored = files.get(day._replace(date=day.date + timedelta(days=1))) if files else None
+    return stored if stored is not None and stored.rows else None
+
+
+class Verdicts:
+    """Methods that take `days` look at all that have books or trades if given none."""
+
+    def __init__(self, lake: Lake) -> None:
+        self.lake = lake
+        self.settings = lake.settings.section("quality", QualitySettings)
+
+    def days(self) -> list[Day]:
+        return sorted({day for name in JUDGED_TABLES for day in self.lake.files(name)})
+
+    def unjudged(self, days: Iterable[Day] | None = None) -> list[Day]:
+        """Those that have books or trades, and no verdict on them as they are now under today's settings."""
+        return [day for day in (self.days() if days is None else days) if not self._is_judged(day)]
+
+    def is_held_back(self, day: Day) -> bool:
+        """By its last verdict. This opens no Parquet file."""
+        stored = self.lake.files(HELD_BACK.name).get(day)
+        return stored is not None and stored.rows > 0
+
+    def held_back(self, days: Iterable[Day] | None = None) -> dict[Day, tuple[str, ...]]:
+        """Each day that its last verdict holds back, with the names of the checks that do."""
+        files = self.lake.files(HELD_BACK.name)
+        return {
+            day: tuple(self.lake.parquet(files[day]).read(["check_name"])["check_name"].to_pylist())
+            for day in (self.days() if days is None else days)
+            if self.is_held_back(day)
+        }
+
+    def failed_book_checks(self, day: Day) -> list[str]:
+        """Those for which the day's books, as they are now, are held back."""
+        if not self.is_held_back(day):
+            return []
+        stored = self.lake.files(HELD_BACK.name)[day]
+        if self.lake.provenance(stored).inputs.get("books") != self._data(day).get("books"):
+            return []
+        failed = self.lake.parquet(stored).read(["table_name", "check_name"]).to_pylist()
+        return [row["check_name"] for row in failed if row["table_name"] == "books"]
+
+    def is_accepted(self, day: Day) -> bool:
+        return str(day) in self.settings.accept
+
+    def provenance(self, day: Day) -> Provenance:
+        """What a verdict on the day would be made from now."""
+        choices = {"thresholds": self._thresholds, "accepted": str(self.is_accepted(day))}
+        if following := next_snapshot_checks(self.lake, day):
+            choices["next snapshot"] = following.fingerprint
+        return Provenance(DEFINITION, self._data(day) | choices)
+
+    @cached_property
+    def _thresholds(self) -> str:
+        return fingerprint(self.settings.model_dump(exclude={"accept"}))
+
+    def _data(self, day: Day) -> dict[str, str]:
+        found = {name: self.lake.files(name).get(day) for name in JUDGED_TABLES}
+        return {name: stored.fingerprint for name, stored in found.items() if stored is not None}
+
+    def _is_judged(self, day: Day) -> bool:
+        data = self._data(day)
+        if not data or self.lake.is_current(HELD_BACK.name, day, self.provenance(day)):
+            return True
+        stored = self.lake.files(HELD_BACK.name).get(day)
+        if stored is None or self.lake.as_of is None:
+            return False
+        # A read of the past takes the verdict of that time, whatever the settings have become since.
+        inputs = self.lake.provenance(stored).inputs
+        return all(inputs.get(name) == data.get(name) for name in JUDGED_TABLES)

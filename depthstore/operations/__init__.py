@@ -1,0 +1,1 @@
+"""Looking after a lake: status, check and repair."""

@@ -1,0 +1,106 @@
+"""All that `depthstore check` does: read every file back, judge the days, and audit the views."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import NamedTuple
+
+import polars as pl
+
+from depthstore.errors import DepthstoreError
+from depthstore.feature_store.audit.audit import audit_lake
+from depthstore.lake import Day, Lake
+from depthstore.lake.damage import Damage, find_damage, record, recorded
+from depthstore.market.schemas import SNAPSHOT_CHECKS
+from depthstore.market.verdicts import JUDGED_TABLES, Verdicts
+from depthstore.quality.judge import judge
+from depthstore.quality.results import QUALITY_RESULTS
+from depthstore.quality.suites import ERROR
+from depthstore.times import Month
+
+_COLUMNS = (
+    "venue",
+    "symbol",
+    "date",
+    "table_name",
+    "check_name",
+    "severity",
+    "accepted",
+    "observed",
+    "detail",
+)
+
+
+class Inspection(NamedTuple):
+    files: int
+    days: int
+    views: int
+    failed: pl.DataFrame
+    """The checks that did not pass, errors first."""
+    problems: list[str]
+    """What makes the command fail. Warnings are not among them."""
+    changed: bool
+    """Whether a table was written, and no file is damaged, so that the catalog can be made anew."""
+
+
+def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Callable[[str], None]) -> Inspection:
+    """Files that belong to no day are read whatever months are wanted."""
+    paths = {
+        stored.path
+        for name in lake.table_names()
+        for key, stored in lake.files(name).items()
+        if not isinstance(key, Day) or wanted(Month.of(key.date))
+    }
+    progress(f"Reading {len(paths):,} files")
+    damaged = find_damage(lake, paths | set(recorded(lake)))
+    record(lake, (each.stored.path for each in damaged))
+    problems = [f"{each.describe(lake)}. Run `depthstore build`." for each in damaged]
+    unreadable = _days_of(damaged)
+    days = [day for day in Verdicts(lake).days() if wanted(Month.of(day.date)) and day not in unreadable]
+    judged = []
+    try:
+        judged = judge(lake, days, progress)
+    except DepthstoreError as error:
+        problems.append(str(error))
+    results = lake.scan(QUALITY_RESULTS, days).filter(~pl.col("passed"))
+    failed = results.select(_COLUMNS).collect().sort("severity", maintain_order=True)
+    held = failed.filter(severity=ERROR, accepted=False).group_by(Day._fields, maintain_order=True)
+    for *key, checks in held.agg("check_name").rows():
+        problems.append(
+            f'{Day(*key)} is held back by {", ".join(checks)}. Correct its source, or add "{Day(*key)}" to '
+            "`accept` under [quality] in depthstore.toml."
+        )
+    audited = []
+    # An audit that fails on damaged rows would condemn a sound view.
+    if not damaged:
+        progress("Auditing the views")
+        audited = audit_lake(lake, lambda day: wanted(Month.of(day.date)))
+    problems += [each.problem for each in audited if each.problem]
+    return Inspection(
+        len(paths),
+        len(days),
+        len(audited),
+        failed,
+        problems + _empty_tables(lake, wanted),
+        bool(judged) and not damaged,
+    )
+
+
+def _days_of(damaged: list[Damage]) -> set[Day]:
+    """Those whose verdict cannot be reached or read."""
+    days = {each.key for each in damaged if isinstance(each.key, Day) and "." not in each.table}
+    following = (Day(*each.key) for each in damaged if each.table == SNAPSHOT_CHECKS.name)
+    return days | {day._replace(date=day.date - timedelta(days=1)) for day in following}
+
+
+def _empty_tables(lake: Lake, wanted: Callable[[Month], bool]) -> list[str]:
+    rows = {
+        name: [stored.rows for day, stored in lake.files(name).items() if wanted(Month.of(day.date))]
+        for name in JUDGED_TABLES
+    }
+    if not any(rows.values()):
+        return ["There are no books or trades to check. Add some with `depthstore ingest`."]
+    return [
+        f"{name} is empty, though it has sources. `depthstore status` lists their days."
+        for name, days in rows.items()
+        if days and not any(days)
+    ]

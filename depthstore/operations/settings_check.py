@@ -1,0 +1,52 @@
+"""Finding mistakes in `depthstore.toml` at once, and not only when the part that reads them next runs."""
+
+from pathlib import Path
+
+from depthstore.feature_store.registry.declared import FeatureSettings
+from depthstore.features.events.settings import EventSettings
+from depthstore.ingest.calendar.tables import CalendarSettings
+from depthstore.ingest.fetch.archives import FetchSettings
+from depthstore.ingest.sources.options import IngestSettings
+from depthstore.ingest.sources.scanner import SourceScanner
+from depthstore.lake import Lake
+from depthstore.lake.settings import Section
+from depthstore.lake.workers import BuildSettings
+from depthstore.market.thresholds import QualitySettings
+from depthstore.market.verdicts import Verdicts
+from depthstore.models.direction.settings import DirectionSettings
+from depthstore.models.liquidity.settings import LiquiditySettings
+
+MODELS: dict[str, type[Section]] = {
+    "ingest": IngestSettings,
+    "calendar": CalendarSettings,
+    "quality": QualitySettings,
+    "features": FeatureSettings,
+    "events": EventSettings,
+    "liquidity": LiquiditySettings,
+    "direction": DirectionSettings,
+    "fetch": FetchSettings,
+    "build": BuildSettings,
+}
+
+
+def validate(lake: Lake) -> None:
+    for name, model in MODELS.items():
+        lake.settings.section(name, model)
+
+
+def idle_settings(lake: Lake) -> list[str]:
+    """Settings that are valid but name nothing, which may be a typo or only early."""
+    verdicts, place = Verdicts(lake), lake.settings.place
+    days = {*map(str, verdicts.days())} if verdicts.settings.accept else set()
+    return [
+        *(
+            f"{place}: the source {path} does not exist."
+            for path in SourceScanner(lake, {}).configured
+            if not Path(path).exists()
+        ),
+        *(
+            f"{place}: accept names {day}, which the lake lacks."
+            for day in verdicts.settings.accept
+            if day not in days
+        ),
+    ]
