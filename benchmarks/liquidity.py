@@ -19,7 +19,7 @@ from depthstore.models.liquidity import study
 from depthstore.models.liquidity.fold import Fold
 from depthstore.models.liquidity.layers import ladder
 from depthstore.models.liquidity.nulls import Null
-from depthstore.models.liquidity.provenance import FoldPlan, months_of
+from depthstore.models.liquidity.plan import FoldPlan, months_of
 from depthstore.simulate import MinuteMarket
 from depthstore.times import Month
 

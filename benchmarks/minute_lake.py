@@ -11,7 +11,7 @@ from depthstore.lake.settings import FILE_NAME, INITIAL_TEXT
 from depthstore.market.schemas import TRADES, books_table
 from depthstore.market.verdicts import HELD_BACK, Verdicts
 from depthstore.models.liquidity import study
-from depthstore.models.liquidity.provenance import FoldPlan, months_of
+from depthstore.models.liquidity.plan import FoldPlan, months_of
 from depthstore.simulate import MinuteMarket, write_calendar
 from depthstore.simulate.ticks import taker_side
 from depthstore.times import MILLISECOND
@@ -43,7 +43,7 @@ def put(lake: Lake, table: Table, day: Day, rows: pl.DataFrame) -> None:
 
 
 def serve_all(lake: Lake) -> None:
-    verdicts, nothing = Verdicts(lake), HELD_BACK.schema.empty_table()
+    verdicts, nothing = Verdicts.of(lake), HELD_BACK.schema.empty_table()
     lake.commit(
         HELD_BACK,
         [lake.stage(HELD_BACK, day, verdicts.provenance(day), nothing) for day in verdicts.unjudged()],

@@ -1,1 +1,1 @@
-"""Thin Dagster assets and checks. Each module but `step` has `steps(lake) -> list[Step]`."""
+"""Derivations as Dagster assets, and the reports that keep Dagster's record equal to the lake."""

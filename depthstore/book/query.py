@@ -11,6 +11,7 @@ import polars as pl
 from depthstore.book.messages import Rule, spans
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Day, Lake, Stored
+from depthstore.market.companions import companion
 from depthstore.market.schemas import DEEP_LEVELS, LEVEL_FIELDS, level_columns
 from depthstore.market.soundness import disordered, malformed, uncrossed
 from depthstore.market.stored_stream import StoredStream
@@ -112,7 +113,7 @@ def _find(
         (Day(venue, symbol, day_of(number * DAY)), np.flatnonzero(days == number))
         for number in np.unique(days)
     ]
-    verdicts, sound = Verdicts(lake), np.ones(rows.height + 1, np.bool_)
+    verdicts, sound = Verdicts.of(lake), np.ones(rows.height + 1, np.bool_)
     for day, chosen in each_day:
         sound[chosen] = _is_sound(verdicts, day, sequences[chosen])
     deepest = max(rows["bid_levels"].to_numpy().max(initial=0), rows["ask_levels"].to_numpy().max(initial=0))
@@ -128,7 +129,7 @@ def _find(
             top[k] = rows[name].to_numpy()
     else:
         for day, chosen in each_day:
-            deep = _replayed if lake.beside_books("book_updates", day) else _vendor_levels
+            deep = _replayed if companion(lake, "book_updates", day) else _vendor_levels
             for places, levels in deep(lake, day, sequences[chosen], width):
                 top[:, chosen[places]] = levels
     return rows.select(_ABOUT), np.where(sound[found.index], found.index, -1), top
@@ -140,7 +141,7 @@ def _is_sound(verdicts: Verdicts, day: Day, sequences: np.ndarray) -> np.ndarray
     if verdicts.is_accepted(day):
         return np.ones(len(sequences), np.bool_)
     sound = np.full(len(sequences), not verdicts.failed_book_checks(day))
-    if sound.any() and not lake.beside_books("book_updates", day):
+    if sound.any() and not companion(lake, "book_updates", day):
         distinct, back = np.unique(sequences, return_inverse=True)
         is_book = uncrossed() & ~disordered(depth) & ~malformed(depth)
         for places, rows in _rows_at(lake, lake.files("books")[day], distinct, level_columns(depth)):
@@ -181,7 +182,7 @@ def _vendor_levels(
     top = np.full((4 * max(depth, stored), len(sequences)), np.nan)
     for places, rows in _rows_at(lake, lake.files("books")[day], sequences, level_columns(stored)):
         top[: 4 * stored, places] = rows.to_numpy().T
-    if depth > stored and (deep := lake.beside_books(DEEP_LEVELS.name, day)):
+    if depth > stored and (deep := companion(lake, DEEP_LEVELS.name, day)):
         for places, rows in _rows_at(lake, deep, sequences, list(LEVEL_FIELDS)):
             for k, name in enumerate(LEVEL_FIELDS):
                 lists = rows[name].list.head(depth - stored)

@@ -1,4 +1,4 @@
-"""The reader's door to a lake."""
+"""The public way to read a lake."""
 
 from __future__ import annotations
 
@@ -19,7 +19,6 @@ from depthstore.feature_store.training import saved, training_set
 from depthstore.feature_store.training.training_set import RequestGrid, TrainingSet
 from depthstore.features.view import Duration
 from depthstore.lake import Lake
-from depthstore.lake.live import LiveLake
 from depthstore.times import duration, instant, to_micros
 
 Time = datetime | str
@@ -186,13 +185,9 @@ class FeatureStore:
     def _reader(self) -> FeatureReader:
         """Opening the logs of a large lake takes longer than a small read, so they are kept until one changes."""
         reader: FeatureReader | None = getattr(self._threads, "reader", None)
-        lake = reader.lake if reader else None
-        if lake is None or (isinstance(lake, LiveLake) and lake.is_replaced()):
-            reader = FeatureReader(LiveLake(self.address) if self.as_of is None else self._open())
-        elif not isinstance(lake, LiveLake) or lake.catch_up():
-            reader = FeatureReader(lake)
-        assert reader is not None
-        self._threads.reader = reader
+        lake = reader.lake.latest() if reader else self._open()
+        if reader is None or lake is not reader.lake:
+            reader = self._threads.reader = FeatureReader(lake)
         return reader
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -94,8 +96,17 @@ class View:
         return getattr(self.function, "__module__", "").startswith("depthstore.features.library.")
 
 
-DECLARED: list[View] = []
-"""Views in the order declared, so that two versions of one name in a module are both found."""
+_collected: ContextVar[list[View]] = ContextVar("collected")
+
+
+@contextmanager
+def collecting() -> Iterator[list[View]]:
+    """Gives a list of the views that are declared inside the block. Two versions can share a function's name."""
+    token = _collected.set([])
+    try:
+        yield _collected.get()
+    finally:
+        _collected.reset(token)
 
 
 def feature_view(
@@ -173,8 +184,9 @@ def _declare(
             **options,
         )
         _validate(definition)
-        DECLARED.append(View(definition, function))
-        return DECLARED[-1]
+        view = View(definition, function)
+        _collected.get([]).append(view)
+        return view
 
     return declare
 

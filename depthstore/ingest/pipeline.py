@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from depthstore.errors import DepthstoreError, InputError
-from depthstore.ingest.days.derivations import update
-from depthstore.ingest.days.inputs import DayInputs
-from depthstore.ingest.days.plan import key_of
+from depthstore.ingest.days import derivations as market
+from depthstore.ingest.days.inputs import Spools
 from depthstore.ingest.days.spool import MEMORY_BYTES, Spool
+from depthstore.ingest.sources.discovery import absolute, files_under
+from depthstore.ingest.sources.refusals import file_state, note_refusal
 from depthstore.ingest.sources.registry import (
     CALENDAR,
     FOLDER,
@@ -23,14 +23,12 @@ from depthstore.ingest.sources.registry import (
     register,
     registered,
 )
-from depthstore.ingest.sources.scanner import SourceScanner, absolute, files_under
+from depthstore.ingest.sources.scanner import SourceScanner
 from depthstore.lake import Day, Lake
+from depthstore.lake.derivation import Among, Progress, quiet
+from depthstore.lake.reconcile import reconcile
 from depthstore.lake.workers import worker_pool
 
-if TYPE_CHECKING:
-    import polars as pl
-
-Progress = Callable[[str], None]
 _FILES_A_WORKER = 100
 
 
@@ -52,7 +50,7 @@ class IngestResult:
 def ingest(
     lake: Lake,
     paths: Iterable[Path | str],
-    progress: Progress = lambda line: None,
+    progress: Progress = quiet,
     workers: int = 1,
     **options: str | None,
 ) -> IngestResult:
@@ -61,7 +59,7 @@ def ingest(
     `options` are `venue`, `symbol`, `tz` and `date_order`. They are remembered with each path.
     Hundreds of files are shared among up to `workers` processes, for which `progress` must pickle.
     """
-    lake.refresh()
+    lake = lake.latest()
     known, roots = registered(lake), [absolute(Path(path)) for path in paths]
     given = {name: value for name, value in options.items() if value is not None}
     folders = [
@@ -89,7 +87,6 @@ def ingest(
         parts = (dict(new[start : start + size]) for start in range(0, len(new), size))
         for done in [pool.submit(_ingest_share, lake.address, part, progress) for part in parts]:
             run.outcome.add(done.result())
-    lake.refresh()
     return run.outcome
 
 
@@ -101,10 +98,10 @@ def _ingest_share(address: str, files: Mapping[Path, dict[str, str]], progress: 
 
 
 def register_changes(
-    lake: Lake, progress: Progress = lambda line: None, only: Iterable[Path] | None = None
+    lake: Lake, progress: Progress = quiet, only: Iterable[Path] | None = None
 ) -> IngestResult:
     """Read and register the watched files that are new or changed, and leave their days to be built."""
-    lake.refresh()
+    lake = lake.latest()
     known = registered(lake)
     run = _Run(lake, known, progress, build=False)
     run.take({path: _given(known, path) for path in (changed_files(lake) if only is None else only)}, [])
@@ -122,7 +119,7 @@ def forget(lake: Lake, paths: Iterable[Path | str]) -> list[Source]:
 
     The folders around them no longer pick them up.
     """
-    lake.refresh()
+    lake = lake.latest()
     known, roots = registered(lake), [absolute(Path(path)) for path in paths]
     folders = [path for path, source in known.items() if source.format == FOLDER]
     watched = [*map(Path, [*folders, *SourceScanner(lake, known).configured])]
@@ -135,40 +132,25 @@ def forget(lake: Lake, paths: Iterable[Path | str]) -> list[Source]:
     marks = [Source(source.path, FORGOTTEN) for source in chosen]
     register(lake, [*marks, *(Source(str(root), IGNORED) for root in roots)])
     instruments = {piece.day[:2] for source in chosen for piece in source.pieces}
-    update(lake, lambda table, day: day[:2] in instruments)
-    update_calendar(lake)
+    _build(lake, lambda day: day[:2] in instruments, {})
     return chosen
 
 
-def calendar_sources(known: Mapping[str, Source]) -> dict[str, str]:
-    """Each calendar's fingerprint with its source id."""
-    return {source.fingerprint: source.source_id for source in known.values() if source.format == CALENDAR}
+def _build(lake: Lake, among: Among, spools: Spools) -> set[tuple[str, Day]]:
+    """Bring the calendar and the chosen days up to date. Gives the main table and day of those that changed."""
+    lake, changed = lake.latest(), set()
+    derivations = market.derivations(lake, spools)
+    if lake.files("calendar") or any(source.format == CALENDAR for source in registered(lake).values()):
+        from depthstore.ingest.calendar import derivations as calendar
 
-
-def calendar_is_current(lake: Lake) -> bool:
-    calendars = calendar_sources(registered(lake))
-    if not calendars and not lake.files("calendar"):
-        return True
-    from depthstore.ingest.calendar import tables
-
-    return tables.calendar_is_current(lake, calendars)
-
-
-def update_calendar(lake: Lake, spools: dict[tuple[str, str], Spool] | None = None) -> None:
-    if calendar_is_current(lake):
-        return
-    from depthstore.ingest.calendar import tables
-
-    known = registered(lake)
-    day_inputs = DayInputs(SourceScanner(lake, known), spools or {})
-    sources = {source.fingerprint: source for source in known.values()}
-
-    def releases_of(fingerprint: str) -> pl.DataFrame:
-        releases = day_inputs.of_file(sources[fingerprint]).releases
-        assert releases is not None
-        return releases.frame
-
-    tables.update_calendar(lake, calendar_sources(known), releases_of)
+        derivations += calendar.derivations(lake, spools)
+    for derivation in derivations:
+        result = reconcile(derivation, lake, among)
+        if result.problems:
+            raise DepthstoreError("\n  ".join(result.problems))
+        lake = result.lake
+        changed |= {(derivation.name, day) for day in result.done if isinstance(day, Day)}
+    return changed
 
 
 def _given(known: Mapping[str, Source], path: Path) -> dict[str, str]:
@@ -183,21 +165,24 @@ class _Run:
         self.scanner, self.outcome = SourceScanner(lake, known), IngestResult()
         self.records: list[Source] = []
         self.spools: dict[tuple[str, str], Spool] = {}
-        self.days: set[tuple[str, Day]] = set()
+        self.days: set[Day] = set()
         self.kinds = {source.synthetic for source in known.values() if source.pieces or source.synthetic}
 
     def take(self, files: Mapping[Path, dict[str, str]], folders: list[Source]) -> None:
         failed_before = len(self.outcome.failed)
         for number, (path, given) in enumerate(files.items(), 1):
             old = self.known.get(str(path))
-            self.days.update(key_of(piece) for piece in (old.pieces if old else ()))
+            self.days.update(piece.day for piece in (old.pieces if old else ()))
             if self.scanner.is_up_to_date(path, given):
                 self.outcome.unchanged += 1
                 continue
             self.progress(f"[{number}/{len(files)}] {path}")
+            state = file_state(self.lake, path)
             try:
                 self._read(path, given, old)
             except InputError as error:
+                if path.is_file():
+                    note_refusal(self.lake, path, state, error)
                 self.outcome.failed.append(error)
             if sum(spool.bytes for spool in self.spools.values()) > MEMORY_BYTES:
                 self.records += folders
@@ -239,21 +224,20 @@ class _Run:
         self.records.append(source)
         self.outcome.read.append(source)
         self.spools[source.path, source.fingerprint] = spool
-        self.days.update(key_of(piece) for piece in source.pieces)
+        self.days.update(piece.day for piece in source.pieces)
 
     def _flush(self) -> None:
         register(self.lake, self.records)
+        self.lake = self.lake.latest()
         if self.build:
-            update_calendar(self.lake, self.spools)
             # A day of an update stream can carry its book into any number of later ones.
             pieces = (piece for source in (*self.known.values(), *self.records) for piece in source.pieces)
             streams = {piece.day[:2] for piece in pieces if piece.kind == UPDATES} & {
-                day[:2] for _, day in self.days
+                day[:2] for day in self.days
             }
-            built = update(
-                self.lake, lambda table, day: (table, day) in self.days or day[:2] in streams, self.spools
+            self.outcome.days |= _build(
+                self.lake, lambda day: day in self.days or day[:2] in streams, self.spools
             )
-            self.outcome.days.update(built)
         for spool in self.spools.values():
             spool.close()
         self.records, self.spools, self.days = [], {}, set()

@@ -1,24 +1,18 @@
 """`catalog.duckdb`: views only, so that any DuckDB client can query the lake with no extension."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import duckdb
 import xxhash
-from filelock import FileLock
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.registry.tables import LEAKY_VIEWS
-from depthstore.lake import settings
 from depthstore.lake.lake import Lake
 from depthstore.lake.provenance import fingerprint
-from depthstore.lake.sql import OFFLINE, create_views, literal, qualified, register_storage, view_names
-from depthstore.lake.writer import folder_of
-from depthstore.market.verdicts import HELD_BACK, JUDGED_TABLES
+from depthstore.lake.sql import OFFLINE, Relation, literal, prepare, qualified, select
 
 FILE_NAME = "catalog.duckdb"
-_DECIDE_WHAT_IS_SERVED = (*JUDGED_TABLES, HELD_BACK.name, LEAKY_VIEWS.name)
-"""Of features and labels."""
 _Stamps = dict[str, str]
 """Each view, with a fingerprint of all that it was made from."""
 
@@ -28,20 +22,22 @@ def write_catalog(lake: Lake) -> str:
 
     Only the views whose tables have changed are bound again.
     """
+    from depthstore.feature_store.read.relations import Relations
+
     storage = lake.storage
     record = storage.workspace / "catalog.json"
-    with FileLock(storage.workspace / "catalog.lock"):
-        content = storage.get(FILE_NAME) or b""
-        written = _recorded(record, content)
-        # The lock does not reach other machines, so look again after writing: ours may have replaced a newer one.
-        # A few times are enough, as a writer that is still committing will write the catalog when it is done.
-        for _ in range(3 if storage.remote else 1):
-            if (stamps := _stamps(lake)) == written:
-                break
-            content = _updated(lake, content if written else b"", written, stamps)
-            storage.put(FILE_NAME, content)
-            record.write_text(json.dumps({xxhash.xxh3_64_hexdigest(content): stamps}))
-            written = stamps
+    content = storage.get(FILE_NAME) or b""
+    written = _recorded(record, content)
+    # Look again after writing, since ours may have replaced a newer one. A few times are enough: a writer that is
+    # still committing will write the catalog when it is done.
+    for _ in range(4):
+        relations = Relations(lake := lake.latest())
+        if (stamps := {name: relations.stamp(name) for name in relations.tables}) == written:
+            break
+        content = _updated(lake, relations.get, content if written else b"", written, stamps)
+        storage.put(FILE_NAME, content)
+        record.write_text(json.dumps({xxhash.xxh3_64_hexdigest(content): stamps}))
+        written = stamps
     return storage.uri(FILE_NAME)
 
 
@@ -53,26 +49,9 @@ def _recorded(record: Path, content: bytes) -> _Stamps:
         return {}
 
 
-def _stamps(lake: Lake) -> _Stamps:
-    views = view_names(lake)
-    newest = {table: _newest_commit(lake, table) for table in {*views.values(), *_DECIDE_WHAT_IS_SERVED}}
-    served = [newest[table] for table in _DECIDE_WHAT_IS_SERVED]
-    lake_itself = lake.address, lake.storage.get(settings.FILE_NAME)
-    return {
-        view: fingerprint(lake_itself, table, newest[table], served if "." in view else None)
-        for view, table in views.items()
-    }
-
-
-def _newest_commit(lake: Lake, table: str) -> tuple[str, int] | None:
-    entries = lake.storage.list(f"{folder_of(table)}/_delta_log")
-    return max(
-        ((each.base_name, each.mtime_ns) for each in entries if each.extension == "json"), default=None
-    )
-
-
-def _updated(lake: Lake, content: bytes, written: _Stamps, stamps: _Stamps) -> bytes:
-    lake = Lake(lake.address)
+def _updated(
+    lake: Lake, relation: Callable[[str], Relation], content: bytes, written: _Stamps, stamps: _Stamps
+) -> bytes:
     changed = [view for view in {**written, **stamps} if written.get(view) != stamps.get(view)]
     with lake.storage.scratch() as scratch:
         draft = Path(scratch) / FILE_NAME
@@ -81,12 +60,14 @@ def _updated(lake: Lake, content: bytes, written: _Stamps, stamps: _Stamps) -> b
         try:
             # DuckDB 1 cannot open the default format of later versions.
             with duckdb.connect(draft, config={**OFFLINE, "storage_compatibility_version": "v1.0.0"}) as db:
-                register_storage(db, lake)
                 db.begin()
+                prepare(db, lake)
                 db.execute(f"create schema if not exists {_marker(lake)}")
                 for view in changed:
                     db.execute(f"drop view if exists {qualified(view)}")
-                create_views(db, lake, stamps.keys() & changed, _at_home(lake))
+                    if view in stamps:
+                        rows = select(db, lake, relation(view))
+                        db.execute(f"create view {qualified(view)} as from ({rows}) where {_at_home(lake)}")
                 db.commit()
                 db.checkpoint()
         except duckdb.Error as error:

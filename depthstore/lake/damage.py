@@ -1,20 +1,17 @@
 """Finding Parquet files that are not as they were committed."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from depthstore.lake.delta_log import Stored
-from depthstore.lake.lake import Lake
+from depthstore.lake.lake import DAMAGED, Lake
 from depthstore.lake.provenance import FOOTER_KEY, Provenance
 from depthstore.lake.tables import Key
-
-FINDINGS = "damaged.json"
-"""The paths that the last full reading found damaged, since a build cannot afford to read every page."""
 
 
 class Damage(NamedTuple):
@@ -27,12 +24,9 @@ class Damage(NamedTuple):
         return f"{lake.storage.uri(self.stored.path)} {self.problem}"
 
 
-def find_damage(lake: Lake, read: Iterable[str] | None = None) -> list[Damage]:
-    """Files that are missing or have another size, and those of `read` that do not read back.
-
-    `read` has paths, and defaults to the recorded findings.
-    """
-    suspects, found, unread = set(recorded(lake) if read is None else read), [], []
+def find_damage(lake: Lake, read: Iterable[str] = ()) -> list[Damage]:
+    """Files that are missing or have another size. Those in `read`, or found damaged before, are read whole."""
+    suspects, found, unread = lake.damaged.union(read), [], []
     for name in lake.table_names():
         files, sizes = lake.files(name), _sizes(lake, name)
         for key, stored in files.items():
@@ -47,35 +41,14 @@ def find_damage(lake: Lake, read: Iterable[str] | None = None) -> list[Damage]:
         return found + [Damage(*each, text) for each, text in zip(unread, problems, strict=True) if text]
 
 
-def recorded(lake: Lake) -> list[str]:
-    return list(json.loads(lake.storage.get(FINDINGS) or b"[]"))
-
-
-def record(lake: Lake, paths: Iterable[str]) -> None:
-    kept = sorted(set(paths))
-    if not kept:
-        lake.storage.delete(FINDINGS)
-    elif kept != recorded(lake):
-        lake.storage.put(FINDINGS, json.dumps(kept).encode())
-
-
-class LakeWithout(Lake):
-    """A lake that does not see some files. Building on it replaces each in one commit, or leaves it be."""
-
-    def __init__(self, lake: Lake, damaged: Iterable[Damage]) -> None:
-        super().__init__(lake.address)
-        self.settings = lake.settings
-        self._hidden = {each.stored.path for each in damaged}
-        self._seen: dict[str, tuple[Mapping[Any, Stored], Mapping[Any, Stored]]] = {}
-
-    def files(self, name: str) -> Mapping[Any, Stored]:
-        files = super().files(name)
-        if name not in self._seen or self._seen[name][0] is not files:
-            self._seen[name] = (
-                files,
-                {key: each for key, each in files.items() if each.path not in self._hidden},
-            )
-        return self._seen[name][1]
+def record(lake: Lake, damage: Iterable[Damage]) -> Lake:
+    """Note the damaged files in the lake, which makes their partitions pending."""
+    paths = {each.stored.path for each in damage}
+    if not paths:
+        lake.storage.delete(DAMAGED)
+    elif paths != lake.damaged:
+        lake.storage.put(DAMAGED, json.dumps(sorted(paths)).encode())
+    return lake.latest()
 
 
 def _sizes(lake: Lake, name: str) -> dict[str, int | None]:

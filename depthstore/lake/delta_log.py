@@ -1,10 +1,6 @@
 """One table's Delta log: which file holds each partition, now or at an earlier time."""
 
-import json
-import random
-import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -12,18 +8,16 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import DeltaTable
-from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
-from deltalake.transaction import AddAction, CommitProperties, PostCommitHookProperties
+from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from depthstore.errors import DepthstoreError
 from depthstore.lake.storage import Storage
 from depthstore.lake.tables import Day, Key, Table
-from depthstore.lake.writer import Staged, folder_of
+from depthstore.lake.writer import folder_of
 from depthstore.times import to_micros
 
-_COMMIT_ATTEMPTS = 20
 _day = lru_cache(maxsize=1 << 16)(Day)
-"""Most tables have the same days, and one object for each is quicker to make and to look up."""
+"""Most tables have the same days, and sharing one object for each saves time and memory."""
 
 
 class Stored(NamedTuple):
@@ -35,27 +29,37 @@ class Stored(NamedTuple):
     size: int
 
 
+def fingerprint_of(path: str) -> str:
+    """A partition's fingerprint starts its file's name."""
+    return path.rpartition("/")[2].partition("-")[0]
+
+
 class TableLog:
     """A table as one version of its log has it."""
 
     def __init__(self, storage: Storage, name: str, delta: DeltaTable) -> None:
-        self.storage, self.name, self.delta = storage, name, delta
+        self.storage, self.name, self.delta, self.version = storage, name, delta, delta.version()
 
     @classmethod
-    def open(cls, storage: Storage, name: str, as_of: datetime | None = None) -> "TableLog | None":
-        if not storage.exists(f"{folder_of(name)}/_delta_log"):
+    def open(
+        cls, storage: Storage, name: str, version: int | None = None, as_of: datetime | None = None
+    ) -> "TableLog | None":
+        """That version, by default the newest, or the last one before it that was committed by `as_of`."""
+        if version is None and not storage.exists(f"{folder_of(name)}/_delta_log"):
             return None
         try:
-            delta = _delta(storage, name)
+            delta = _delta(storage, name, version if as_of is None else None)
         except TableNotFoundError:
             return None
         if as_of is not None:
             # Commit times, because `load_as_version(datetime)` goes by file times, which a copy changes.
             limit = to_micros(as_of) // 1000
-            version = next((each["version"] for each in delta.history() if each["timestamp"] <= limit), None)
-            if version is None:
+            times = ((each["version"], each["timestamp"]) for each in delta.history())
+            newest = delta.version() if version is None else version
+            then = next((number for number, at in times if at <= limit and number <= newest), None)
+            if then is None:
                 return None
-            delta.load_as_version(version)
+            delta.load_as_version(then)
         return cls(storage, name, delta)
 
     @classmethod
@@ -108,66 +112,18 @@ class TableLog:
         paths, rows, sizes, *values = (column.to_numpy().tolist() for column in actions.columns)
         keys = map(_day, *values) if names == Day._fields else zip(*values, strict=True) if names else [()]
         return {
-            key: Stored(f"{folder}/{unquote(path)}", path.rpartition("/")[2].partition("-")[0], count, size)
+            key: Stored(f"{folder}/{unquote(path)}", fingerprint_of(path), count, size)
             for key, path, count, size in zip(keys, paths, rows, sizes, strict=True)
         }
 
-    def earlier(self) -> Iterator["TableLog"]:
-        """The versions before this one, newest first."""
-        for version in reversed(range(self.delta.version())):
-            yield TableLog(self.storage, self.name, _delta(self.storage, self.name, version))
+    @classmethod
+    def history(cls, storage: Storage, name: str) -> Iterator["TableLog"]:
+        """Every version of a table, newest first."""
+        if newest := cls.open(storage, name):
+            yield newest
+            for version in reversed(range(newest.version)):
+                yield cls(storage, name, _delta(storage, name, version))
 
 
 def _delta(storage: Storage, name: str, version: int | None = None) -> DeltaTable:
     return DeltaTable(storage.uri(folder_of(name)), version, storage.options)
-
-
-def commit(storage: Storage, table: Table, staged: Sequence[Staged], remove: Iterable[Key] = ()) -> None:
-    """Replace and remove partitions, in one commit for all that differ in their last key alone."""
-    groups: dict[Key, dict[Key, Staged | None]] = defaultdict(dict)
-    for key in remove:
-        groups[key[:-1]][key] = None
-    for file in staged:
-        if not storage.exists(file.path):
-            raise DepthstoreError(f"{storage.uri(file.path)} was deleted before its commit. Run this again.")
-        groups[file.key[:-1]][file.key] = file
-    for group in groups.values():
-        for attempt in range(1, _COMMIT_ATTEMPTS + 1):
-            try:
-                _overwrite(TableLog.ensure(storage, table), table, group)
-                break
-            except CommitFailedError:
-                # Another writer took the same partition. Provenance will show if ours is the older.
-                if attempt == _COMMIT_ATTEMPTS:
-                    raise
-                time.sleep(random.uniform(0, 0.02 * attempt))
-
-
-def _overwrite(log: TableLog, table: Table, group: dict[Key, Staged | None]) -> None:
-    names = table.partition_by
-    filters: list[tuple[str, str, str | list[str]]] = [
-        (name, "=", str(value)) for name, value in zip(names[:-1], next(iter(group)), strict=False)
-    ]
-    if names:
-        filters.append((names[-1], "in", [str(key[-1]) for key in group]))
-    actions = [
-        AddAction(
-            file.path.removeprefix(f"{folder_of(table.name)}/"),
-            file.size,
-            dict(zip(names, map(str, file.key), strict=True)),
-            time.time_ns() // 1_000_000,
-            True,
-            json.dumps({"numRecords": file.rows}),
-        )
-        for file in group.values()
-        if file is not None
-    ]
-    log.delta.create_write_transaction(
-        list(actions),
-        "overwrite",
-        log.delta.schema(),
-        list(names),
-        filters or None,
-        commit_properties=CommitProperties(max_commit_retries=100),
-        post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=False),
-    )

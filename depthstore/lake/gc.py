@@ -43,14 +43,14 @@ def find_garbage(lake: Lake, retention: int, spared: Collection[str] = ()) -> li
     """All but `spared` that no read as of the last `retention` microseconds can need.
 
     Delta's own vacuum forgets when a file was replaced once a checkpoint drops its tombstone, and knows
-    nothing of the files that belong beside `books`.
+    nothing of the files that were written with `books`.
     """
     now, storage = time.time_ns() // 1000, lake.storage
     # Files first and logs second, so that a file committed in between is seen as committed.
     files = _files(storage)
     abandoned = {path for path, (_, written_at) in files.items() if written_at < now - UNCOMMITTED_GRACE}
     found = {path: Reason.UNCOMMITTED for path in abandoned if _DRAFT.fullmatch(path)}
-    lake.refresh()
+    lake = lake.latest()
     books: set[str] = set()
     for name in sorted(filter(lake.log, lake.table_names()), key=lambda name: name != "books"):
         folder, current = f"{folder_of(name)}/", {stored.path for stored in lake.files(name).values()}
@@ -58,16 +58,16 @@ def find_garbage(lake: Lake, retention: int, spared: Collection[str] = ()) -> li
         if name == "books":
             recent = {path for path, at in replaced_at.items() if at > now - retention}
             kept = current | recent | {path for path in spared if path.startswith(folder)}
-            books = {_making(path, folder) for path in kept}
+            books = {_batch_of(path, folder) for path in kept}
         # After a crash between two commits, the file that was written with a day's books is a replaced one.
-        beside_books = books - {_making(path, folder) for path in current}
+        companions = books - {_batch_of(path, folder) for path in current}
         for path in files.keys() - current:
             if not (path.startswith(folder) and _PARTITION.fullmatch(path.rpartition("/")[2])):
                 continue
             if path not in replaced_at:
                 if path in abandoned:
                     found[path] = Reason.UNCOMMITTED
-            elif replaced_at[path] <= now - retention and _making(path, folder) not in beside_books:
+            elif replaced_at[path] <= now - retention and _batch_of(path, folder) not in companions:
                 found[path] = Reason.REPLACED
     garbage = [Garbage(path, files[path][0], found[path]) for path in found if path not in spared]
     return sorted([*garbage, *_dead_scratch(storage)])
@@ -118,7 +118,7 @@ def _replacements(storage: Storage, folder: str) -> dict[str, int]:
     return replaced_at
 
 
-def _making(path: str, folder: str) -> str:
+def _batch_of(path: str, folder: str) -> str:
     """A file's partition and fingerprint, which the files that were written together share."""
     return path.removeprefix(folder).rpartition("-")[0]
 

@@ -1,52 +1,53 @@
-"""A lake: its settings and its tables."""
+"""A lake: an immutable snapshot of its settings and of the version of each table."""
 
 from __future__ import annotations
 
+import copy
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from depthstore.errors import DepthstoreError
-from depthstore.lake import delta_log, settings
+from depthstore.lake import commit, settings
 from depthstore.lake.delta_log import Stored, TableLog
 from depthstore.lake.provenance import FOOTER_KEY, Provenance
 from depthstore.lake.storage import Storage
-from depthstore.lake.tables import Day, Key, Table
+from depthstore.lake.table_versions import Version, newest_versions
+from depthstore.lake.tables import Key, Table
 from depthstore.lake.writer import ROW_GROUP_ROWS, PartitionWriter, Staged
-from depthstore.market.schemas import SYNTHETIC_PREFIX
 from depthstore.times import instant
 
 if TYPE_CHECKING:
     import polars as pl
 
-SQL_SCHEMAS = ("features", "labels")
-"""Folders of the lake whose subfolders are tables, named `features.<name>` and `labels.<name>`."""
+DAMAGED = "damaged.json"
+"""Lists the files that were found damaged, since a build cannot afford to read every page."""
+_REPAIR = "Run `depthstore check`, then `depthstore build`."
+T = TypeVar("T")
 
 
 def _from_inside(address: str | os.PathLike[str]) -> str:
-    """The remedy, if the default address is used by someone whose working folder is the lake."""
+    """The remedy for using the default address from inside the lake's own folder."""
     inside = os.fspath(address) == "lake" and Path(settings.FILE_NAME).is_file()
     return "This folder is one: go up from it, or pass `--lake .`." if inside else ""
 
 
 class Lake:
-    """Each table is seen as it stood when first used, until `refresh` or a commit to it."""
+    """The lake as it stood when this was opened, or at `as_of`. No commit changes it: `latest` gives a newer one."""
 
     def __init__(self, address: str | os.PathLike[str], as_of: datetime | str | None = None) -> None:
         self.storage = Storage(address)
         self.as_of = None if as_of is None else instant(as_of, "as_of")
-        content = self.storage.get(settings.FILE_NAME)
-        if content is None:
-            remedy = "Name another, or make one with `depthstore ingest`."
-            raise DepthstoreError(f"There is no lake at {self.address}. {_from_inside(address) or remedy}")
-        self.settings = settings.Settings(content, self.storage.uri(settings.FILE_NAME))
+        self._given_address = address
         self._logs: dict[str, TableLog | None] = {}
+        self._cache: dict[Callable[..., Any], tuple[object, Any]] = {}
+        self._take_snapshot({})
 
     @classmethod
     def create(cls, address: str | os.PathLike[str]) -> Lake:
@@ -58,34 +59,46 @@ class Lake:
             storage.put(settings.FILE_NAME, settings.INITIAL_TEXT.encode())
         return cls(address)
 
+    def latest(self) -> Self:
+        """The lake as it is now, or this same object if nothing has changed. Unchanged logs are not read again."""
+        newer = copy.copy(self)
+        newer._take_snapshot(self.versions)
+        if newer.state() == self.state():
+            return self
+        newer._logs = {
+            name: log
+            for name, log in self._logs.items()
+            if newer.versions.get(name) == self.versions.get(name)
+        }
+        return newer
+
+    def state(self, *tables: str) -> object:
+        """A value that is equal for two snapshots if their settings and these tables, by default all, are."""
+        versions = [self.versions.get(name) for name in tables] if tables else self.versions
+        return self.settings.content, sorted(self.damaged), versions
+
+    def cached(self, compute: Callable[[Lake], T], *tables: str) -> T:
+        """`compute(self)`, which reads only these tables. Later snapshots reuse it until one of them changes."""
+        state, kept = self.state(*tables), self._cache.get(compute)
+        if kept is None or kept[0] != state:
+            kept = self._cache[compute] = state, compute(self)
+        return kept[1]
+
     @property
     def address(self) -> str:
         return self.storage.address
 
-    @property
-    def synthetic(self) -> bool:
-        """Whether its market data is simulated. Simulated and real never share a lake."""
-        days = (key for name in ("books", "trades") for key in self.files(name))
-        return any(day.symbol.startswith(SYNTHETIC_PREFIX) for day in days)
-
-    def refresh(self) -> None:
-        self._logs.clear()
-
     def table_names(self) -> list[str]:
-        folders = [each.base_name for each in self.storage.list() if not each.is_file]
-        names = [name for name in folders if name not in SQL_SCHEMAS]
-        names += [
-            f"{schema}.{each.base_name}" for schema in SQL_SCHEMAS for each in self.storage.list(schema)
-        ]
-        return sorted(name for name in names if self.storage.exists(f"{name.replace('.', '/')}/_delta_log"))
+        return [name for name in self.versions if self.as_of is None or self.log(name)]
 
     def log(self, name: str) -> TableLog | None:
         if name not in self._logs:
-            self._logs[name] = TableLog.open(self.storage, name, self.as_of)
+            version = self.versions.get(name)
+            self._logs[name] = version and TableLog.open(self.storage, name, version.number, self.as_of)
         return self._logs[name]
 
     def files(self, name: str) -> Mapping[Any, Stored]:
-        """A table's partitions, sorted by key; none if there is no such table."""
+        """A table's partitions, sorted by key. Empty if there is no such table."""
         table_log = self.log(name)
         return table_log.files if table_log else {}
 
@@ -93,23 +106,16 @@ class Lake:
         stored = self.files(name).get(key)
         return stored is not None and stored.fingerprint == provenance.fingerprint
 
-    def beside_books(self, name: str, day: Day) -> Stored | None:
-        """The file of `gaps`, `book_updates` or the like that was written with this day's `books`.
+    def written_with(self, other: Stored, name: str, key: Key) -> Stored | None:
+        """The partition of a table that has the same fingerprint as `other`.
 
-        `books` is committed last, so during a rebuild, or after a crash in one, the match is an earlier version.
+        Tables are committed one after another, so during a rebuild, or after a crash in one, it is a replaced file.
         """
-        books = self.files("books").get(day)
-        if books is None or name not in self.provenance(books).inputs["tables"].split():
-            return None
-        stored = self.files(name).get(day)
-        if stored is not None and stored.fingerprint == books.fingerprint:
+        stored = self.files(name).get(key)
+        if stored is not None and stored.fingerprint == other.fingerprint:
             return stored
-        newest = TableLog.open(self.storage, name)
-        for version in _versions(newest):
-            stored = version.files.get(day)
-            if stored is not None and stored.fingerprint == books.fingerprint:
-                return stored
-        raise DepthstoreError(f"{name} has no partition for {day}, though books has. Run `depthstore build`.")
+        history = (log.files.get(key) for log in TableLog.history(self.storage, name))
+        return next((each for each in history if each and each.fingerprint == other.fingerprint), None)
 
     def parquet(self, stored: Stored) -> pq.ParquetFile:
         try:
@@ -122,8 +128,7 @@ class Lake:
             raise self._missing(stored) from None
         except (pa.ArrowInvalid, OSError) as error:
             raise DepthstoreError(
-                f"{self.storage.uri(stored.path)} is damaged ({error}). Run `depthstore check`, then "
-                "`depthstore build`."
+                f"{self.storage.uri(stored.path)} is damaged ({error}). {_REPAIR}"
             ) from None
 
     def uris(self, files: Iterable[Stored]) -> list[str]:
@@ -151,6 +156,9 @@ class Lake:
             table = table_log.table
         files = self.files(table.name)
         chosen = [key for key in (files if keys is None else keys) if key in files and files[key].rows]
+        # Polars does not verify page checksums.
+        if damaged := self.damaged.intersection(files[key].path for key in chosen):
+            raise DepthstoreError(f"{self.storage.uri(min(damaged))} is damaged. {_REPAIR}")
         empty = pl.DataFrame(table.full_schema.empty_table())
         columns = empty.drop(table.partition_by).schema
         options = self.storage.options or None
@@ -171,19 +179,30 @@ class Lake:
     def stage(
         self, table: Table, key: Key, provenance: Provenance, rows: Any, row_group_rows: int = ROW_GROUP_ROWS
     ) -> Staged:
-        """Write a whole partition from an Arrow table or a Polars frame. No rows is a partition too."""
+        """Write a whole partition from an Arrow table or a Polars frame. A partition may have no rows."""
         with self.writer(table, key, provenance) as writer:
             writer.write(rows, row_group_rows)
         return writer.staged
 
     def commit(self, table: Table, staged: Sequence[Staged], remove: Iterable[Key] = ()) -> None:
-        """Publish staged partitions in place of the old ones, and take out those of `remove`."""
+        """Publish staged partitions in place of the old ones, and remove those of `remove`.
+
+        Raises `Conflict` if another writer has put something else in one of them since this snapshot.
+        """
         if self.as_of is not None:
             raise DepthstoreError("A lake opened with as_of is read-only. Open it without as_of to write.")
-        self._logs.pop(table.name, None)
-        present = [key for key in remove if key in self.files(table.name)]
-        self._logs.pop(table.name, None)
-        delta_log.commit(self.storage, table, staged, present)
+        commit.commit(self.storage, table, self.log(table.name), staged, remove)
+
+    def _take_snapshot(self, known: Mapping[str, Version]) -> None:
+        content = self.storage.get(settings.FILE_NAME)
+        if content is None:
+            remedy = (
+                _from_inside(self._given_address) or "Name another, or make one with `depthstore ingest`."
+            )
+            raise DepthstoreError(f"There is no lake at {self.address}. {remedy}")
+        self.settings = settings.Settings(content, self.storage.uri(settings.FILE_NAME))
+        self.versions: Mapping[str, Version] = newest_versions(self.storage, known)
+        self.damaged: frozenset[str] = frozenset(json.loads(self.storage.get(DAMAGED) or b"[]"))
 
     def _missing(self, stored: Stored) -> DepthstoreError:
         uri = self.storage.uri(stored.path)
@@ -192,10 +211,4 @@ class Lake:
                 f"Reading as of {self.as_of.isoformat()} needs {uri}, which `depthstore gc` has deleted. "
                 "Read as of a later time, or restore the file from a backup."
             )
-        return DepthstoreError(f"{uri} is missing. Run `depthstore check`, then `depthstore build`.")
-
-
-def _versions(newest: TableLog | None) -> Iterable[TableLog]:
-    if newest is not None:
-        yield newest
-        yield from newest.earlier()
+        return DepthstoreError(f"{uri} is missing. {_REPAIR}")

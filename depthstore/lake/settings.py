@@ -1,6 +1,7 @@
 """A lake's `depthstore.toml`. Each part of the product declares and validates its own section."""
 
 import tomllib
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 import pydantic
@@ -25,13 +26,21 @@ class Section(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
+    def choices(self, original: str, leave_out: Collection[str] = ()) -> dict[str, Any]:
+        """The values to fingerprint: those of the `original` settings, and of any other that is not at its default.
+
+        So a setting that a later release adds makes nothing stale until it is used.
+        """
+        names = {*original.split(), *self.model_dump(exclude_defaults=True)}
+        return self.model_dump(include=names - set(leave_out))
+
 
 S = TypeVar("S", bound=Section)
 
 
 class Settings:
     def __init__(self, content: bytes, place: str) -> None:
-        self.place = place
+        self.content, self.place = content, place
         try:
             self._values: dict[str, Any] = tomllib.loads(content.decode("utf-8-sig"))
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -42,8 +51,10 @@ class Settings:
                 f"{place}: the lake has format version {version!r}, and this depthstore reads version "
                 f"{FORMAT_VERSION}. Upgrade depthstore."
             )
-        for name in sorted(self._values.keys() - {"format_version", "depth", *SECTIONS}):
-            raise DepthstoreError(f"{place}: {name!r} is not a setting. The sections: {', '.join(SECTIONS)}.")
+        if unknown := self._values.keys() - {"format_version", "depth", *SECTIONS}:
+            raise DepthstoreError(
+                f"{place}: {min(unknown)!r} is not a setting. The sections: {', '.join(SECTIONS)}."
+            )
         self.depth: int = self._values.get("depth", DEFAULT_DEPTH)
         if type(self.depth) is not int or not DEFAULT_DEPTH <= self.depth <= 200:
             raise DepthstoreError(

@@ -1,24 +1,38 @@
-"""DuckDB views over the files that each table's log lists."""
+"""A table's files as a DuckDB view, which raises rather than serve what must not be read."""
 
 import glob
-import re
-import tempfile
-import uuid
-from collections.abc import Iterable
-from functools import cached_property
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
 
-from depthstore.feature_store.registry.tables import unserved
-from depthstore.lake.lake import SQL_SCHEMAS, Lake
-from depthstore.lake.tables import Day, Table
-from depthstore.market.schemas import market_tables
-from depthstore.market.verdicts import Verdicts
+from depthstore.lake.delta_log import Stored
+from depthstore.lake.lake import Lake
+from depthstore.lake.table_versions import SQL_SCHEMAS
+from depthstore.lake.tables import Key, Table
+from depthstore.times import from_micros
 
 OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_INTROSPECTION = re.compile(r"information_schema|duckdb_|sqlite_master|pg_catalog|\bshow\b|\btables\b")
+
+
+class Stale(NamedTuple):
+    """A partition that no query may touch."""
+
+    key: Key
+    bounds: tuple[tuple[str, int, int], ...]
+    """Each time column, with the first and last microsecond that its rows could have."""
+
+
+class Relation(NamedTuple):
+    """What SQL sees of a table."""
+
+    table: Table
+    files: Mapping[Key, Stored]
+    stale: Sequence[Stale] = ()
+    problem: str | None = None
+    """The error of every query, if the table is not served at all."""
 
 
 def literal(text: str) -> str:
@@ -33,96 +47,93 @@ def qualified(table_name: str) -> str:
     return ".".join(map(identifier, table_name.split(".")))
 
 
-def connect(lake: Lake, query: str) -> duckdb.DuckDBPyConnection:
-    """A UTC session with a view for each table that the query names, as binding all of them is slow."""
-    # DuckDB makes this folder only if a query outgrows memory. By default it would be in the working directory.
-    spill = Path(tempfile.gettempdir()) / f"depthstore-{uuid.uuid4().hex}"
-    connection = duckdb.connect(config={**OFFLINE, "temp_directory": str(spill)})
-    connection.execute("set TimeZone = 'UTC'")
+def prepare(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
+    """Create the schemas, and let DuckDB reach an `s3://` lake with no extension."""
+    for schema in SQL_SCHEMAS:
+        connection.execute(f"create schema if not exists {schema}")
     register_storage(connection, lake)
-    names = list(view_names(lake))
-    if not _INTROSPECTION.search(query.lower()):
-        words = set(re.findall(r"\w+", query.lower()))
-        names = [name for name in names if name.rpartition(".")[2] in words]
-    create_views(connection, lake, names)
-    return connection
 
 
 def register_storage(connection: duckdb.DuckDBPyConnection, lake: Lake) -> None:
-    """Lets DuckDB reach an `s3://` lake with no extension."""
     if lake.storage.remote:
         from fsspec.implementations.arrow import ArrowFSWrapper
 
         connection.register_filesystem(ArrowFSWrapper(lake.storage.filesystem))
 
 
-def view_names(lake: Lake) -> dict[str, str]:
-    """Each view with the table behind it. `features.x` is the highest version `features.x_v<n>`."""
-    stored = [name for name in lake.table_names() if lake.as_of is None or lake.log(name)]
-    views = {name: name for name in [*(table.name for table in market_tables(lake.settings.depth)), *stored]}
-    versions = [match for name in stored if (match := re.fullmatch(r"(\w+\.\w+)_v(\d+)", name))]
-    for match in sorted(versions, key=lambda match: int(match[2])):
-        views[match[1]] = match[0]
-    return views
-
-
-def create_views(
-    connection: duckdb.DuckDBPyConnection, lake: Lake, names: Iterable[str], condition: str | None = None
-) -> None:
-    for schema in SQL_SCHEMAS:
-        connection.execute(f"create schema if not exists {schema}")
-    tables = view_names(lake)
-    always = {table.name: table for table in market_tables(lake.settings.depth)}
-    withheld = _Withheld(lake)
-    for name in names:
-        log = lake.log(tables[name])
-        table = log.table if log else always.get(name)
-        if table is not None:
-            rows = _select(connection, lake, table, withheld)
-            rows = rows if condition is None else f"from ({rows}) where {condition}"
-            connection.execute(f"create view {qualified(name)} as {rows}")
-
-
-class _Withheld:
-    """What must not be served as features or labels."""
-
-    def __init__(self, lake: Lake) -> None:
-        self._lake = lake
-
-    @cached_property
-    def tables(self) -> dict[str, str]:
-        return unserved(self._lake)
-
-    @cached_property
-    def days(self) -> set[Day]:
-        verdicts = Verdicts(self._lake)
-        return {*verdicts.unjudged(), *filter(verdicts.is_held_back, verdicts.days())}
-
-
-def _select(connection: duckdb.DuckDBPyConnection, lake: Lake, table: Table, withheld: _Withheld) -> str:
-    files, problem = lake.files(table.name), None
-    if table.name.partition(".")[0] in SQL_SCHEMAS:
-        problem = withheld.tables.get(table.name)
-        files = {key: stored for key, stored in files.items() if not problem and key not in withheld.days}
-    uris = lake.uris(stored for stored in files.values() if stored.rows)
-    if not uris:
-        empty = connection.from_arrow(pa.table(table.full_schema.empty_table()))
-        nulls = (
-            f"null::{kind} as {identifier(name)}"
-            for name, kind in zip(empty.columns, empty.types, strict=True)
+def select(connection: duckdb.DuckDBPyConnection, lake: Lake, relation: Relation) -> str:
+    """The query behind a view."""
+    table, uris = relation.table, lake.uris(each for each in relation.files.values() if each.rows)
+    if uris and not (relation.stale or relation.problem):
+        return _rows(table, uris)
+    empty = connection.from_arrow(pa.table(table.full_schema.empty_table()))
+    nulls = {name: f"null::{kind}" for name, kind in zip(empty.columns, empty.types, strict=True)}
+    if relation.problem:
+        # Behind an aggregate, so that no filter on the null columns can spare a query the error.
+        values = {name: f"any_value({identifier(name)})" for name in nulls}
+        return (
+            f"select {_named(values)} from (select {_named(nulls)} where error({literal(relation.problem)}))"
         )
-        if problem:
-            # Behind an aggregate, so that no filter on the null columns can spare a query the error.
-            names = ", ".join(f"any_value({each}) as {each}" for each in map(identifier, empty.columns))
-            refusal = f"select {', '.join(nulls)} where error({literal(problem)})"
-            return f"select {names} from ({refusal})"
-        return f"select {', '.join(nulls)} where false"
+    rows = _rows(table, uris) if uris else f"select {_named(nulls)} where false"
+    return " union all ".join([*(_trap(table, run, nulls) for run in _runs(relation.stale)), rows])
+
+
+def _rows(table: Table, uris: list[str]) -> str:
     options = "hive_partitioning = false"
     if table.partition_by:
-        types = ", ".join(
-            f"{literal(name)}: {'date' if name == 'date' else 'varchar'}" for name in table.partition_by
-        )
+        types = ", ".join(f"{literal(name)}: {_key_type(name)}" for name in table.partition_by)
         options = f"hive_partitioning = true, hive_types = {{{types}}}"
     columns = ", ".join(map(identifier, table.full_schema.names))
     paths = ", ".join(literal(glob.escape(uri)) for uri in uris)
     return f"select {columns} from read_parquet([{paths}], {options})"
+
+
+def _runs(stale: Sequence[Stale]) -> list[list[Stale]]:
+    """Group the partitions into an instrument's unbroken runs of time, and those into groups of equal runs."""
+    runs: list[list[Stale]] = []
+    for each in sorted(stale):
+        last = runs[-1][-1] if runs else None
+        if last and last.key[:-1] == each.key[:-1] and each.bounds[0][1] <= last.bounds[0][2] + 1:
+            runs[-1].append(each)
+        else:
+            runs.append([each])
+    groups: dict[Key, list[Stale]] = defaultdict(list)
+    for run in runs:
+        groups[run[0].key[-1], run[-1].key[-1]] += run
+    return list(groups.values())
+
+
+def _trap(table: Table, stale: list[Stale], nulls: dict[str, str]) -> str:
+    """A query with no rows that raises, unless the filters around it rule these partitions out.
+
+    DuckDB applies a filter on the partition columns below the grouping, before the error. It never moves one on
+    a time column past `error`, but drops the whole query when the filter lies outside that column's two bounds.
+    """
+    names = list(map(identifier, table.partition_by))
+    keys = ", ".join(
+        "(" + ", ".join(f"{literal(str(value))}::{_key_type(name)}" for name, value in pairs) + ")"
+        for pairs in (zip(table.partition_by, each.key, strict=True) for each in stale)
+    )
+    place = f"concat_ws(' ', {', '.join(names)})"
+    before, after = f"{table.name} for ", " is stale, as its inputs have changed. Run `depthstore build`."
+    columns = nulls | dict(zip(table.partition_by, names, strict=True))
+    for bounds in zip(*(each.bounds for each in stale), strict=True):
+        first, last = min(each[1] for each in bounds), max(each[2] for each in bounds)
+        columns[bounds[0][0]] = f"if(error(problem), {_time(first)}, {_time(last)})"
+    return (
+        f"select {_named(columns)} from (select {', '.join(names)}, "
+        f"any_value({literal(before)} || {place} || {literal(after)}) as problem "
+        f"from (values {keys}) as stale({', '.join(names)}) group by {', '.join(names)} having error(problem))"
+    )
+
+
+def _time(micros: int) -> str:
+    return f"{literal(from_micros(micros).isoformat())}::timestamptz"
+
+
+def _key_type(name: str) -> str:
+    return "date" if name == "date" else "varchar"
+
+
+def _named(columns: Mapping[str, str]) -> str:
+    return ", ".join(f"{value} as {identifier(name)}" for name, value in columns.items())

@@ -23,6 +23,9 @@ class Day(NamedTuple):
     def __str__(self) -> str:
         return f"{self.venue} {self.symbol} {self.date}"
 
+    def shifted(self, days: int) -> "Day":
+        return Day(self.venue, self.symbol, date.fromordinal(self.date.toordinal() + days))
+
 
 @dataclass(frozen=True)
 class Table:

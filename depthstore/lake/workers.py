@@ -1,7 +1,5 @@
 """The processes that write a lake at once."""
 
-import atexit
-import gc
 import multiprocessing
 import os
 import threading
@@ -34,7 +32,7 @@ def workers(lake: Lake) -> int:
 
 @contextmanager
 def worker_pool(count: int) -> Iterator[ProcessPoolExecutor]:
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, gc.get_threshold())
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _exit_with_parent)
     try:
         yield pool
     except BrokenProcessPool:
@@ -46,12 +44,10 @@ def worker_pool(count: int) -> Iterator[ProcessPoolExecutor]:
         pool.shutdown(cancel_futures=True)
 
 
-def _start(*gc_threshold: int) -> None:
-    gc.set_threshold(*gc_threshold)
-    atexit.register(gc.freeze)
+def _exit_with_parent() -> None:
+    """Exit when the parent dies, so that no worker is orphaned."""
 
     def watch() -> None:
-        """Or the workers of a killed command would wait for their next task for ever."""
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)

@@ -1,1 +1,1 @@
-"""What is known of a market: the schemas of its tables, its names, its timeline and the verdicts on its days."""
+"""What is known of a market: the schemas of its tables, its venue, its timeline and the verdicts on its days."""

@@ -4,7 +4,7 @@ from functools import cache
 
 import pyarrow as pa
 
-from depthstore.lake.tables import TIME, Table
+from depthstore.lake import TIME, Lake, Table
 
 SYNTHETIC_PREFIX = "SYNTHETIC"
 """Simulated symbols start with this, so that every row made from them says what it is."""
@@ -12,6 +12,12 @@ SYNTHETIC_PREFIX = "SYNTHETIC"
 LEVEL_FIELDS = ("bid_price", "bid_size", "ask_price", "ask_size")
 _LEVEL_LISTS = [(name, pa.list_(pa.float64())) for name in LEVEL_FIELDS]
 _STAMPS = [("ts", TIME), ("available_at", TIME), ("sequence", pa.int64()), ("update_id", pa.int64())]
+
+
+def is_synthetic(lake: Lake) -> bool:
+    """Whether its market data is simulated. Simulated and real data never share a lake."""
+    days = (key for name in ("books", "trades") for key in lake.files(name))
+    return any(day.symbol.startswith(SYNTHETIC_PREFIX) for day in days)
 
 
 def level_columns(depth: int) -> list[str]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from depthstore.errors import DepthstoreError
 from depthstore.lake.lake import Lake
 from depthstore.lake.tables import Day
+from depthstore.market.companions import companion
 from depthstore.market.schemas import BOOK_CHECKPOINTS, BOOK_MESSAGES, BOOK_UPDATES
 
 
@@ -16,7 +17,7 @@ class StoredStream:
 
     def __init__(self, lake: Lake, day: Day) -> None:
         files = [
-            lake.beside_books(table.name, day) for table in (BOOK_MESSAGES, BOOK_UPDATES, BOOK_CHECKPOINTS)
+            companion(lake, table.name, day) for table in (BOOK_MESSAGES, BOOK_UPDATES, BOOK_CHECKPOINTS)
         ]
         if None in files:
             raise DepthstoreError(f"The lake has no update stream for {day}.")

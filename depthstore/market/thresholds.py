@@ -1,7 +1,7 @@
-"""The `[quality]` settings. They live beside the verdicts, which are stale once one of them changes."""
+"""The `[quality]` settings. Readers need them, to tell whether a verdict still holds."""
 
 from datetime import date
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
@@ -10,6 +10,21 @@ from depthstore.lake.tables import Day
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0)]
+BOUNDS = {
+    **dict.fromkeys(["level_order", "positive_levels", "positive_trades"], "max_malformed_share"),
+    "crossed_share": "max_crossed_share",
+    "frozen_side": "max_frozen_changes",
+    "replay_mismatch": "max_replay_mismatches",
+    **dict.fromkeys([f"levels_{k}" for k in (5, 10, 20, 40, "full", "proven")], "min_complete_share"),
+    "coverage": "min_coverage",
+    "longest_gap": "max_gap_seconds",
+    "still_side": "max_still_seconds",
+    "duplicates": "max_duplicate_share",
+    "identical_trades": "max_identical_share",
+    **dict.fromkeys(["clock_skew", "time_order"], "max_clock_skew_seconds"),
+    "far_trades": "max_far_trade_share",
+}
+"""The setting that bounds each check."""
 
 
 class QualitySettings(Section):
@@ -31,6 +46,15 @@ class QualitySettings(Section):
 
     accept: tuple[str, ...] = ()
     """Instrument-days that are served whatever their checks say, each as `VENUE SYMBOL YYYY-MM-DD`."""
+
+    @property
+    def bounds(self) -> dict[str, Any]:
+        return self.choices(
+            "max_crossed_share max_malformed_share max_replay_mismatches max_frozen_changes min_complete_share "
+            "min_coverage max_gap_seconds max_still_seconds max_duplicate_share max_identical_share "
+            "max_clock_skew_seconds far_trade_bps max_far_trade_share",
+            leave_out=["accept"],
+        )
 
     @field_validator("accept")
     @classmethod

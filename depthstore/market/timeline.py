@@ -18,6 +18,7 @@ from depthstore.errors import DepthstoreError
 from depthstore.lake.delta_log import Stored
 from depthstore.lake.lake import Lake
 from depthstore.lake.tables import Day
+from depthstore.market.companions import companion
 from depthstore.times import DAY, MINUTE, SECOND, midnight
 
 SHORTEST_MAX_AGE = 5 * SECOND
@@ -68,7 +69,7 @@ class Timeline(NamedTuple):
     void_in_gaps: Callable[[Day], bool]
 
     def allowed(self, day: Day, age: int) -> int:
-        """As much of this age as a row of that day may have. Finding a cadence opens a file, so it is put off."""
+        """Cap `age` at the day's maximum row age. The cadence costs a file read, so it is found only if needed."""
         if self.max_age is not None:
             return min(age, self.max_age)
         return age if age <= SHORTEST_MAX_AGE else min(age, default_max_age(self.cadence(day)))
@@ -150,7 +151,7 @@ class Lookup:
         """The `gaps` partition of a day's books, if it has any row."""
         books, gaps = self.lake.files("books").get(day), self.lake.files("gaps").get(day)
         if books is None or gaps is None or gaps.fingerprint != books.fingerprint:
-            gaps = self.lake.beside_books("gaps", day)
+            gaps = companion(self.lake, "gaps", day)
         return gaps if gaps is not None and gaps.rows else None
 
     def read(
@@ -187,13 +188,15 @@ class Lookup:
     def starts(self, stored: Stored) -> np.ndarray:
         """The first `available_at` of each row group."""
         if stored.path not in self._starts:
-            footer = self.file(stored).metadata
-            column = next(
-                i for i in range(footer.num_columns) if footer.schema.column(i).name == "available_at"
-            )
-            groups = map(footer.row_group, range(footer.num_row_groups))
-            self._starts[stored.path] = np.array([each.column(column).statistics.min_raw for each in groups])
+            self._starts[stored.path] = self.minima(stored, "available_at")
         return self._starts[stored.path]
+
+    def minima(self, stored: Stored, name: str) -> np.ndarray:
+        """The earliest value of a time column in each row group, from the footer."""
+        footer = self.file(stored).metadata
+        column = next(i for i in range(footer.num_columns) if footer.schema.column(i).name == name)
+        groups = map(footer.row_group, range(footer.num_row_groups))
+        return np.array([each.column(column).statistics.min_raw for each in groups])
 
     def _row_groups(
         self, timeline: Timeline, ordered: np.ndarray

@@ -1,21 +1,24 @@
 """Which instrument-days have been judged and which are held back, from the table logs."""
 
 from collections.abc import Iterable
-from datetime import timedelta
 from functools import cached_property
 
 import pyarrow as pa
 
+from depthstore.errors import DepthstoreError
 from depthstore.lake.delta_log import Stored
 from depthstore.lake.lake import Lake
 from depthstore.lake.provenance import Provenance, fingerprint
 from depthstore.lake.tables import Day, Table
 from depthstore.market.schemas import SNAPSHOT_CHECKS
-from depthstore.market.thresholds import QualitySettings
+from depthstore.market.thresholds import BOUNDS, QualitySettings
 
 DEFINITION = "quality@1"
 """Raise its version when the checks give other results for the same rows and settings."""
 JUDGED_TABLES = ("books", "trades")
+VERDICT_TABLES = (*JUDGED_TABLES, "snapshot_checks", "quality_results", "held_back")
+"""All that `Verdicts` reads."""
+ERROR, WARNING = "error", "warning"
 
 HELD_BACK = Table(
     "held_back",
@@ -26,9 +29,9 @@ HELD_BACK = Table(
 
 
 def next_snapshot_checks(lake: Lake, day: Day) -> Stored | None:
-    """The next day's comparisons of replay and snapshot, if it has any: the first can speak of this day."""
+    """The next day's comparisons of replay and snapshot, if it has any: the first tests this day's closing book."""
     files = lake.files(SNAPSHOT_CHECKS.name)
-    stored = files.get(day._replace(date=day.date + timedelta(days=1))) if files else None
+    stored = files.get(day.shifted(1)) if files else None
     return stored if stored is not None and stored.rows else None
 
 
@@ -38,13 +41,27 @@ class Verdicts:
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
         self.settings = lake.settings.section("quality", QualitySettings)
+        self._judged: dict[Day, bool] = {}
+
+    @classmethod
+    def of(cls, lake: Lake) -> "Verdicts":
+        return lake.cached(cls, *VERDICT_TABLES)
 
     def days(self) -> list[Day]:
-        return sorted({day for name in JUDGED_TABLES for day in self.lake.files(name)})
+        return self._days
+
+    def require_judged(self, days: Iterable[Day]) -> None:
+        if unjudged := self.unjudged(days):
+            raise DepthstoreError(
+                f"{unjudged[0]} is new or changed, so it has not been through the quality checks, and what is made "
+                "from it is unbuilt or stale. Run `depthstore build`."
+            )
 
     def unjudged(self, days: Iterable[Day] | None = None) -> list[Day]:
-        """Those that have books or trades, and no verdict on them as they are now under today's settings."""
-        return [day for day in (self.days() if days is None else days) if not self._is_judged(day)]
+        """Those that have books or trades, and no verdict that still says whether to serve them."""
+        days = self.days() if days is None else list(days)
+        self._judged |= {day: self._is_judged(day) for day in days if day not in self._judged}
+        return [day for day in days if not self._judged[day]]
 
     def is_held_back(self, day: Day) -> bool:
         """By its last verdict. This opens no Parquet file."""
@@ -82,7 +99,11 @@ class Verdicts:
 
     @cached_property
     def _thresholds(self) -> str:
-        return fingerprint(self.settings.model_dump(exclude={"accept"}))
+        return fingerprint(self.settings.bounds)
+
+    @cached_property
+    def _days(self) -> list[Day]:
+        return sorted({day for name in JUDGED_TABLES for day in self.lake.files(name)})
 
     def _data(self, day: Day) -> dict[str, str]:
         found = {name: self.lake.files(name).get(day) for name in JUDGED_TABLES}
@@ -93,8 +114,27 @@ class Verdicts:
         if not data or self.lake.is_current(HELD_BACK.name, day, self.provenance(day)):
             return True
         stored = self.lake.files(HELD_BACK.name).get(day)
-        if stored is None or self.lake.as_of is None:
+        if stored is None:
             return False
-        # A read of the past takes the verdict of that time, whatever the settings have become since.
-        inputs = self.lake.provenance(stored).inputs
-        return all(inputs.get(name) == data.get(name) for name in JUDGED_TABLES)
+        then, now = self.lake.provenance(stored).inputs, self.provenance(day).inputs
+        if self.lake.as_of is not None:
+            # A read of the past takes the verdict of that time, whatever the settings have become since.
+            return all(then.get(name) == now.get(name) for name in JUDGED_TABLES)
+        return {**then, "thresholds": now["thresholds"]} == now and self._would_stand(day, stored)
+
+    def _would_stand(self, day: Day, verdict: Stored) -> bool:
+        """Whether judging the day again under today's bounds could change only its warnings."""
+        results = self.lake.written_with(verdict, "quality_results", day)
+        if results is None:
+            return False
+        columns = ["check_name", "severity", "passed", "observed", "threshold"]
+        for row in self.lake.parquet(results).read(columns, use_threads=False).to_pylist():
+            bound = getattr(self.settings, BOUNDS.get(row["check_name"], ""), row["threshold"])
+            if bound == row["threshold"]:
+                continue
+            if row["severity"] == ERROR and row["passed"] != (row["observed"] <= bound):
+                return False
+            # `frozen_side` counts only in standstills that pass this bound, so a lower one can add to it.
+            if row["check_name"] == "still_side" and bound < min(row["observed"], row["threshold"]):
+                return False
+        return True

@@ -1,20 +1,18 @@
 """All that `depthstore check` does: read every file back, judge the days, and audit the views."""
 
 from collections.abc import Callable
-from datetime import timedelta
 from typing import NamedTuple
 
 import polars as pl
 
-from depthstore.errors import DepthstoreError
 from depthstore.feature_store.audit.audit import audit_lake
 from depthstore.lake import Day, Lake
-from depthstore.lake.damage import Damage, find_damage, record, recorded
+from depthstore.lake.damage import Damage, find_damage, record
+from depthstore.lake.reconcile import reconcile
 from depthstore.market.schemas import SNAPSHOT_CHECKS
-from depthstore.market.verdicts import JUDGED_TABLES, Verdicts
-from depthstore.quality.judge import judge
+from depthstore.market.verdicts import ERROR, JUDGED_TABLES, Verdicts
+from depthstore.quality.derivations import QUALITY
 from depthstore.quality.results import QUALITY_RESULTS
-from depthstore.quality.suites import ERROR
 from depthstore.times import Month
 
 _COLUMNS = (
@@ -38,8 +36,7 @@ class Inspection(NamedTuple):
     """The checks that did not pass, errors first."""
     problems: list[str]
     """What makes the command fail. Warnings are not among them."""
-    changed: bool
-    """Whether a table was written, and no file is damaged, so that the catalog can be made anew."""
+    damaged: bool
 
 
 def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Callable[[str], None]) -> Inspection:
@@ -51,16 +48,13 @@ def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Callable[[str
         if not isinstance(key, Day) or wanted(Month.of(key.date))
     }
     progress(f"Reading {len(paths):,} files")
-    damaged = find_damage(lake, paths | set(recorded(lake)))
-    record(lake, (each.stored.path for each in damaged))
+    damaged = find_damage(lake, paths)
+    lake = record(lake, damaged)
     problems = [f"{each.describe(lake)}. Run `depthstore build`." for each in damaged]
     unreadable = _days_of(damaged)
-    days = [day for day in Verdicts(lake).days() if wanted(Month.of(day.date)) and day not in unreadable]
-    judged = []
-    try:
-        judged = judge(lake, days, progress)
-    except DepthstoreError as error:
-        problems.append(str(error))
+    days = [day for day in Verdicts.of(lake).days() if wanted(Month.of(day.date)) and day not in unreadable]
+    judged = reconcile(QUALITY, lake, set(days).__contains__, progress)
+    lake, problems = judged.lake, problems + judged.problems
     results = lake.scan(QUALITY_RESULTS, days).filter(~pl.col("passed"))
     failed = results.select(_COLUMNS).collect().sort("severity", maintain_order=True)
     held = failed.filter(severity=ERROR, accepted=False).group_by(Day._fields, maintain_order=True)
@@ -70,7 +64,7 @@ def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Callable[[str
             "`accept` under [quality] in depthstore.toml."
         )
     audited = []
-    # An audit that fails on damaged rows would condemn a sound view.
+    # An audit that fails on damaged rows would mark a sound view as leaky.
     if not damaged:
         progress("Auditing the views")
         audited = audit_lake(lake, lambda day: wanted(Month.of(day.date)))
@@ -81,7 +75,7 @@ def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Callable[[str
         len(audited),
         failed,
         problems + _empty_tables(lake, wanted),
-        bool(judged) and not damaged,
+        bool(damaged),
     )
 
 
@@ -89,7 +83,7 @@ def _days_of(damaged: list[Damage]) -> set[Day]:
     """Those whose verdict cannot be reached or read."""
     days = {each.key for each in damaged if isinstance(each.key, Day) and "." not in each.table}
     following = (Day(*each.key) for each in damaged if each.table == SNAPSHOT_CHECKS.name)
-    return days | {day._replace(date=day.date - timedelta(days=1)) for day in following}
+    return days | {day.shifted(-1) for day in following}
 
 
 def _empty_tables(lake: Lake, wanted: Callable[[Month], bool]) -> list[str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from depthstore.feature_store.registry.declared import FeatureSettings
 from depthstore.features.events.settings import EventSettings
-from depthstore.ingest.calendar.tables import CalendarSettings
+from depthstore.ingest.calendar.derivations import CalendarSettings
 from depthstore.ingest.fetch.archives import FetchSettings
 from depthstore.ingest.sources.options import IngestSettings
 from depthstore.ingest.sources.scanner import SourceScanner
@@ -36,17 +36,19 @@ def validate(lake: Lake) -> None:
 
 def idle_settings(lake: Lake) -> list[str]:
     """Settings that are valid but name nothing, which may be a typo or only early."""
-    verdicts, place = Verdicts(lake), lake.settings.place
+    verdicts = Verdicts.of(lake)
     days = {*map(str, verdicts.days())} if verdicts.settings.accept else set()
+    unknown = [day for day in verdicts.settings.accept if day not in days]
     return [
-        *(
-            f"{place}: the source {path} does not exist."
-            for path in SourceScanner(lake, {}).configured
-            if not Path(path).exists()
-        ),
-        *(
-            f"{place}: accept names {day}, which the lake lacks."
-            for day in verdicts.settings.accept
-            if day not in days
-        ),
+        *missing_sources(lake),
+        *(f"{lake.settings.place}: accept names {day}, which the lake lacks." for day in unknown),
+    ]
+
+
+def missing_sources(lake: Lake) -> list[str]:
+    return [
+        f"{lake.settings.place}: the source {path} does not exist. Correct its `path` under [[ingest.sources]], or "
+        "mount its drive."
+        for path in SourceScanner(lake, {}).configured
+        if not Path(path).exists()
     ]

@@ -2,22 +2,26 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, timedelta
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
 
-from depthstore.feature_store.status import ViewStatus, view_status
+from depthstore.feature_store.build.derivations import DeclaredView, StoredView
+from depthstore.feature_store.registry.versions import Versions
 from depthstore.ingest import pipeline
-from depthstore.ingest.days import derivations
+from depthstore.ingest.days.plan import offered_plans
+from depthstore.ingest.sources.refusals import refusals
 from depthstore.ingest.sources.registry import registered
-from depthstore.lake import TIME, Day, Lake
-from depthstore.lake.damage import recorded
-from depthstore.market.schemas import CALENDAR_COVERAGE
-from depthstore.market.verdicts import HELD_BACK as VERDICTS
+from depthstore.lake import TIME, Day, Key, Lake
+from depthstore.lake.period import month_of
+from depthstore.market.schemas import CALENDAR_COVERAGE, is_synthetic
 from depthstore.market.verdicts import JUDGED_TABLES, Verdicts
+from depthstore.operations.discovery import graph_of
+from depthstore.operations.states import States, month_states
 from depthstore.times import Month
 
 MISSING, UNBUILT, STALE, HELD_BACK = "missing", "unbuilt", "stale", "held back"
@@ -28,6 +32,7 @@ _MONTHS = pa.schema(
     [
         *((name, pa.string()) for name in ("venue", "symbol", "month")),
         *((name, pa.int64()) for name in _COUNTS),
+        ("studies", pa.string()),
         ("synthetic", pa.bool_()),
         ("why", pa.string()),
     ]
@@ -40,22 +45,29 @@ _VIEWS = pa.schema(
         ("problem", pa.string()),
     ]
 )
-_SOURCES = pa.schema([("state", pa.string()), ("path", pa.string())])
+_SOURCES = pa.schema([("state", pa.string()), ("path", pa.string()), ("problem", pa.string())])
+_TABLES = pa.schema(
+    [
+        *((name, pa.string()) for name in ("name", "month", "state")),
+        *((name, pa.int64()) for name in ("built", "unbuilt", "stale")),
+    ]
+)
 _CALENDAR = pa.schema([("start_at", TIME), ("end_at", TIME), ("releases", pa.string())])
 
-Finding = tuple[Day, str, str]
-"""A day, its state, and the table or check that puts it there."""
+_Note = tuple[Key, str, str]
+"""An instrument's day or month, its state, and the table or check that puts it there."""
 
 
 class Status:
-    def __init__(self, lake: Lake, views: Callable[[], list[ViewStatus]] | None = None) -> None:
-        """`views` gives `view_status` of the lake, if that is being worked out elsewhere."""
-        self._find_views = views or (lambda: view_status(lake))
-        self.lake, self._verdicts, self._known = lake, Verdicts(lake), registered(lake)
+    def __init__(self, lake: Lake) -> None:
+        self.lake, self._verdicts, self._known = lake, Verdicts.of(lake), registered(lake)
 
     def months(self) -> pa.Table:
-        """A row for each instrument and month. `missing`, `unbuilt`, `stale` and `held_back` count days."""
-        lake, synthetic = self.lake, self.lake.synthetic
+        """A row for each instrument and month. `missing`, `unbuilt`, `stale` and `held_back` count days.
+
+        `studies` says whether its event measures and studies, which are built by the month, are unbuilt or stale.
+        """
+        lake, synthetic = self.lake, is_synthetic(self.lake)
         counts: dict[tuple, dict[str, int]] = defaultdict(lambda: dict.fromkeys(_COUNTS, 0))
         for table in JUDGED_TABLES:
             for day, stored in lake.files(table).items():
@@ -63,21 +75,46 @@ class Status:
                 row[table] += stored.rows
                 row[f"{table[:-1]}_days"] += stored.rows > 0
         found: dict[tuple, dict[tuple[str, str], set[int]]] = defaultdict(lambda: defaultdict(set))
-        for day, state, subject in self._findings():
-            found[_month_of(day)][state, subject].add(day.date.day)
+        for key, state, subject in self._findings():
+            found[_month_of(key)][state, subject].update([key[2].day] if isinstance(key[2], date) else [])
         rows = []
         for key in sorted(counts.keys() | found.keys()):
             for state in (MISSING, UNBUILT, STALE, HELD_BACK):
                 days = set().union(*(days for (each, _), days in found[key].items() if each == state))
                 counts[key][state.replace(" ", "_")] = len(days)
             place = {"venue": key[0], "symbol": key[1], "month": str(key[2])}
-            rows.append(place | counts[key] | {"synthetic": synthetic, "why": _why(found[key])})
+            by_month = {state for (state, _), days in found[key].items() if not days}
+            studies = STALE if STALE in by_month else UNBUILT if by_month else ""
+            rows.append(
+                place | counts[key] | {"studies": studies, "synthetic": synthetic, "why": _why(found[key])}
+            )
         return pa.Table.from_pylist(rows, _MONTHS)
 
-    def sources(self) -> pa.Table:
-        """The files that are new or changed since they were read, and the files and folders that are gone."""
+    def tables(self) -> pa.Table:
+        """A row for each derivation and month, as the Dagster UI shows it. The counts are of partitions."""
         rows = [
-            {"state": "changed" if path in self._known else "new", "path": path} for path in self._changed
+            {"name": derivation.name, "month": month and str(month), "state": str(own.state)}
+            | {
+                "built": len(own.stored) - len(own.stale),
+                "unbuilt": len(own.unbuilt),
+                "stale": len(own.stale),
+            }
+            for derivation, by_month in self._states.items()
+            for month, own in by_month.items()
+        ]
+        return pa.Table.from_pylist(rows, _TABLES)
+
+    def sources(self) -> pa.Table:
+        """The files that are new, changed or refused, and the files and folders that are gone."""
+        changed = pipeline.changed_files(self.lake)
+        refused = refusals(self.lake, changed)
+        rows = [
+            {
+                "state": "changed" if str(path) in self._known else "new",
+                "path": str(path),
+                "problem": refused.get(path),
+            }
+            for path in changed
         ]
         rows += [{"state": "gone", "path": path} for path in self._known if not Path(path).exists()]
         return pa.Table.from_pylist(rows, _SOURCES)
@@ -98,22 +135,29 @@ class Status:
 
     def views(self) -> pa.Table:
         """A row for each version of a view, with its counts of instrument-days."""
-        rows = [
-            view._asdict()
-            | {"built": len(view.built), "unbuilt": len(view.missing), "stale": len(view.stale)}
-            for view in self._views
-        ]
+        rows = []
+        for view, by_month in self._states.items():
+            if isinstance(view, StoredView):
+                stored, unbuilt, stale = (
+                    sum(len(getattr(own, name)) for own in by_month.values())
+                    for name in ("stored", "unbuilt", "stale")
+                )
+                about = {
+                    "view": view.name,
+                    "declared": isinstance(view, DeclaredView),
+                    "problem": view.problem(self.lake),
+                }
+                rows.append(about | {"built": stored - stale, "unbuilt": unbuilt, "stale": stale})
         return pa.Table.from_pylist(rows, _VIEWS)
 
     @cached_property
-    def _views(self) -> list[ViewStatus]:
-        return self._find_views()
+    def _states(self) -> States:
+        """With the versions of views that the lake has and the settings no longer declare."""
+        graph = graph_of(self.lake)
+        kept = [StoredView(each) for each in Versions(self.lake).all(leave_out=graph.makers)]
+        return month_states(graph, self.lake, [*graph.order, *kept])
 
-    @cached_property
-    def _changed(self) -> list[str]:
-        return list(map(str, pipeline.changed_files(self.lake)))
-
-    def _findings(self) -> Iterator[Finding]:
+    def _findings(self) -> Iterator[_Note]:
         lake, verdicts = self.lake, self._verdicts
         for day, checks in verdicts.held_back().items():
             yield from ((day, HELD_BACK, check) for check in checks)
@@ -121,7 +165,7 @@ class Status:
             yield from (
                 (day, ACCEPTED, "by the settings") for day in verdicts.days() if verdicts.is_accepted(day)
             )
-        if damaged := set(recorded(lake)):
+        if damaged := lake.damaged:
             for name in lake.table_names():
                 files = lake.files(name).items()
                 yield from (
@@ -129,20 +173,19 @@ class Status:
                     for day, each in files
                     if each.path in damaged and isinstance(day, Day)
                 )
-        unbuilt = set(derivations.stale_days(lake))
-        yield from ((day, STALE if day in lake.files(table) else UNBUILT, table) for table, day in unbuilt)
-        for source in (self._known[path] for path in self._changed if path in self._known):
-            yield from ((piece.day, STALE, "source file (changed)") for piece in source.pieces)
-        judged = lake.files(VERDICTS.name)
-        yield from ((day, STALE if day in judged else UNBUILT, "quality") for day in verdicts.unjudged())
-        yield from ((day, MISSING, table) for table, day in self._absent() if (table, day) not in unbuilt)
-        for view in self._views:
-            if view.problem is not None:
-                yield from (
-                    (day, NOT_SERVED, f"{view.view} (leakage audit)") for day in view.built + view.stale
-                )
-            yield from ((day, STALE, view.view) for day in view.stale)
-            yield from ((day, UNBUILT, view.view) for day in view.missing if view.declared)
+        for derivation, by_month in self._states.items():
+            name, unserved = derivation.name, derivation.problem(lake)
+            for own in by_month.values() if derivation.monthly else ():
+                yield from ((key, STALE, name) for key in own.stale)
+                yield from ((key, STALE, "source file (changed)") for key in own.changed)
+                yield from ((key, NOT_SERVED, f"{name} (leakage audit)") for key in own.stored if unserved)
+                yield from ((key, UNBUILT, name) for key in own.unbuilt if type(derivation) is not StoredView)
+        plans = offered_plans(lake)
+        yield from (
+            (day, MISSING, table)
+            for table, day in self._absent()
+            if day in lake.files(table) or (table, day) not in plans
+        )
 
     def _absent(self) -> Iterator[tuple[str, Day]]:
         """Days between an instrument's first and last on which a table that has the instrument has no rows."""
@@ -157,15 +200,33 @@ class Status:
                 yield from ((table, day) for day in days if day not in files or not files[day].rows)
 
 
-def _month_of(day: Day) -> tuple[str, str, Month]:
-    return day.venue, day.symbol, Month.of(day.date)
+def folded(months: pa.Table) -> pa.Table:
+    """`Status.months` with each run of an instrument's empty months as one row."""
+    rows: list[dict] = []
+    for (_, _, empty), group in groupby(
+        months.to_pylist(), lambda row: (row["venue"], row["symbol"], _is_empty(row))
+    ):
+        run = list(group)
+        if empty and len(run) > 1:
+            span, missing = f"{run[0]['month']} to {run[-1]['month']}", sum(row["missing"] for row in run)
+            run = [run[0] | {"month": span, "missing": missing, "why": "no data"}]
+        rows += run
+    return pa.Table.from_pylist(rows, _MONTHS)
+
+
+def _is_empty(row: dict) -> bool:
+    return not any(row[name] for name in (*_COUNTS, "studies") if name != MISSING)
+
+
+def _month_of(key: Key) -> tuple[str, str, Month]:
+    return key[0], key[1], month_of(key)
 
 
 def _why(found: Mapping[tuple[str, str], set[int]]) -> str:
     """Such as `held back 7: level_order; missing 1-3, 9: books, trades`, with days of the month."""
     subjects = defaultdict(list)
     for (state, subject), days in sorted(found.items()):
-        subjects[f"{state} {_ranges(days)}"].append(subject)
+        subjects[f"{state} {_ranges(days)}".rstrip()].append(subject)
     return "; ".join(f"{opening}: {_listed(names)}" for opening, names in subjects.items())
 
 

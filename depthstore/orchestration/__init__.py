@@ -1,1 +1,17 @@
-"""Dagster definitions, jobs, sensors and runs."""
+"""Running derivations: `build`, and Dagster's definitions, sensors and servers."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from depthstore.orchestration.definitions import build_definitions
+
+__all__ = ["build_definitions"]
+
+
+def __getattr__(name: str) -> object:
+    """Imported on first use, as `build` does without Dagster."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from depthstore.orchestration.definitions import build_definitions
+
+    return build_definitions

@@ -1,36 +1,44 @@
-"""Running whatever is missing or stale: stage by stage, a process a month, as many at once as there are cores."""
+"""`depthstore build`: whatever is missing or stale, in the graph's order, with months side by side."""
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+import traceback
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import ExitStack
-from functools import lru_cache
-from pathlib import Path
-from typing import NamedTuple, cast
+from functools import cache
+from typing import NamedTuple
 
-import dagster as dg
-
-from depthstore.assets.market import READABLE
-from depthstore.assets.step import Stage, Step
 from depthstore.errors import DepthstoreError
-from depthstore.lake import Lake
+from depthstore.ingest.pipeline import register_changes
+from depthstore.lake import Derivation, Lake
 from depthstore.lake.catalog import write_catalog
+from depthstore.lake.derivation import Progress, quiet
+from depthstore.lake.graph import Graph
+from depthstore.lake.pending import pending
+from depthstore.lake.period import Period, month_of
+from depthstore.lake.reconcile import reconcile
 from depthstore.lake.workers import worker_pool, workers
-from depthstore.operations.repair import repair
-from depthstore.orchestration.graph import JOB, definitions, load_steps
-from depthstore.orchestration.instance import build_instance, dagster_home, history_errors
-from depthstore.orchestration.pending import Run, pending_runs
+from depthstore.operations.discovery import graph_of
+from depthstore.operations.repair import repair, still_damaged
 from depthstore.times import Month
 
 _ABOUT_REFUSED = "(Options go to `depthstore ingest FILE`; `depthstore forget FILE` passes it over.)"
-_Result = tuple[Run, list[str], float]
-"""A run, its failures and its seconds."""
+_SLOW_SECONDS = 10
+"""Work that takes longer than this shows its progress, and is followed by a new catalog."""
 
 
 class Built(NamedTuple):
-    runs: int
+    partitions: int
     problems: list[str]
+
+
+class _Task(NamedTuple):
+    """One group's work on one month. Its derivations share a process, since they read the same rows."""
+
+    title: str
+    periods: Mapping[str, Period]
 
 
 def build(
@@ -38,115 +46,104 @@ def build(
     first: Month | None = None,
     last: Month | None = None,
     select: Sequence[str] = (),
-    progress: Callable[[str], None] = lambda line: None,
+    progress: Progress = quiet,
 ) -> Built:
-    """`select` names assets, which are built with all that they depend on. A failure stops nothing else."""
-    steps = _selected(load_steps(lake), select)
-    count, problems = 0, repair(lake, progress)
+    """`select` names assets, which are built with all that they need. A failure stops nothing else."""
+    graph = graph_of(lake := lake.latest())
+    chosen = graph.named(name for each in select for name in each.split(",")) if select else graph.order
+    periods, unrepaired = graph.needs(chosen, Period.of(first, last)), repair(graph, lake, progress)
+    problems = [f"{error} {_ABOUT_REFUSED}" for error in register_changes(lake, progress).failed]
+    partitions, catalog_at = 0, time.monotonic()
+    with _Workers(graph, lake, progress) as pool:
+        for wave in graph.waves:
+            tasks = _tasks(
+                lake := lake.latest(), {each: periods[each] for each in wave if each in periods}, problems
+            )
+            for number, (task, built, seconds) in enumerate(pool.execute(tasks), 1):
+                outcome = "failed" if built.problems else "done"
+                progress(f"[{number}/{len(tasks)}] {task.title}: {outcome} in {seconds:.1f} s")
+                partitions, problems = partitions + built.partitions, problems + built.problems
+            if tasks and time.monotonic() - catalog_at > _SLOW_SECONDS:
+                write_catalog(lake)
+                catalog_at = time.monotonic()
+    lost = still_damaged(lake, list(unrepaired))
+    problems = [
+        *(f"{each.describe(lake)}, and is unrecoverable: {unrepaired[each]}" for each in lost),
+        *(each for each in problems if each not in map(unrepaired.get, lost)),
+    ]
+    return Built(partitions, list(dict.fromkeys(problems)))
 
-    def wanted(step: Step, month: Month | None) -> bool:
-        return month is None or (first or month) <= month <= (last or month)
 
-    with _Workers(lake) as pool:
-        for stage in Stage:
-            runs = pending_runs(lake, [step for step in steps if step.stage == stage], wanted, problems)
-            for number, (run, failures, seconds) in enumerate(pool.execute(runs), 1):
-                name = f"{stage.name.lower()} {run.month or ', '.join(run.assets)}"
-                progress(
-                    f"[{number}/{len(runs)}] {name}: {'failed' if failures else 'done'} in {seconds:.1f} s"
-                )
-                problems += failures
-            if runs:
-                count += len(runs)
-                lake.refresh()
-                if stage in (Stage.MARKET, Stage.FEATURES):
-                    # The stages that follow can take long, and outside readers need not wait for them.
-                    write_catalog(lake)
-    return Built(count, list(dict.fromkeys(problems)))
+def _tasks(lake: Lake, periods: Mapping[Derivation, Period], problems: list[str]) -> list[_Task]:
+    """A derivation that cannot be planned is added to `problems`."""
+    tasks: dict[str, dict[str, Period]] = defaultdict(dict)
+    for derivation, period in periods.items():
+        try:
+            derivation.prepare(lake := lake.latest(), period)
+            keys = pending(derivation, lake, period).keys
+        except DepthstoreError as error:
+            problems.append(str(error))
+            continue
+        for month in sorted(set(map(month_of, keys))) if derivation.monthly else ():
+            tasks[f"{month} {derivation.group}"][derivation.name] = period.within(month)
+        if keys and not derivation.monthly:
+            tasks[derivation.name][derivation.name] = period
+    return [_Task(title, tasks[title]) for title in sorted(tasks)]
+
+
+class _Runner:
+    """Runs tasks in one process, and keeps what it has read of the lake from one to the next."""
+
+    def __init__(self, graph: Graph, lake: Lake, progress: Progress) -> None:
+        self._derivations = {each.name: each for each in graph.order}
+        self._lake, self._progress, self._shown_at = lake, progress, 0.0
+
+    def run(self, task: _Task) -> tuple[_Task, Built, float]:
+        started = self._shown_at = time.monotonic()
+        partitions, problems = 0, []
+        for name, period in task.periods.items():
+            try:
+                result = reconcile(self._derivations[name], self._lake, period, self._show_if_slow)
+                self._lake, partitions = result.lake, partitions + len(result.done)
+                problems += result.problems
+            except (DepthstoreError, OSError) as error:
+                problems.append(str(error))
+            except Exception:  # noqa: BLE001 (such as one from a user's classifier, which must stop nothing else)
+                problems.append(f"{task.title}, {name}: {traceback.format_exc()}")
+        return task, Built(partitions, problems), time.monotonic() - started
+
+    def _show_if_slow(self, line: str) -> None:
+        if time.monotonic() - self._shown_at > _SLOW_SECONDS:
+            self._shown_at = time.monotonic()
+            self._progress(line)
 
 
 class _Workers(ExitStack):
-    """This process while there is one run at a time, and then a pool whose processes serve all later stages."""
+    """This process while there is one task at a time, and then a pool that serves all later waves."""
 
-    def __init__(self, lake: Lake) -> None:
+    def __init__(self, graph: Graph, lake: Lake, progress: Progress) -> None:
         super().__init__()
-        self._lake, self._pool = lake, cast(ProcessPoolExecutor | None, None)
-        self.callback(_worker.cache_clear)
+        self._here, self._lake, self._progress = _Runner(graph, lake, progress), lake, progress
+        self._pool: ProcessPoolExecutor | None = None
 
-    def execute(self, runs: list[Run]) -> Iterator[_Result]:
-        if not runs:
-            return
-        address, home = self._lake.address, dagster_home(self._lake)
-        if self._pool is None and min(len(runs), workers(self._lake)) > 1:
+    def execute(self, tasks: list[_Task]) -> Iterator[tuple[_Task, Built, float]]:
+        if self._pool is None and min(len(tasks), workers(self._lake)) > 1:
             self._pool = self.enter_context(worker_pool(workers(self._lake)))
         if self._pool is None:
-            yield from (_execute(address, home, run) for run in runs)
-            return
-        futures = [self._pool.submit(_execute_in_pool, address, home, run) for run in runs]
-        yield from (future.result() for future in as_completed(futures))
+            return map(self._here.run, tasks)
+        futures = [
+            self._pool.submit(_run_in_worker, self._lake.address, self._progress, task) for task in tasks
+        ]
+        return (future.result() for future in as_completed(futures))
 
 
-def _selected(steps: list[Step], select: Sequence[str]) -> list[Step]:
-    by_name = {key.to_user_string(): step for step in steps for key in step.asset.keys}
-    names = [
-        name.strip().removeprefix("features.").removeprefix("labels.")
-        for each in select
-        for name in each.split(",")
-    ]
-    for name in names:
-        if name not in by_name:
-            raise DepthstoreError(f"There is no asset {name!r}. Choose from: {', '.join(sorted(by_name))}.")
-    for name in names:
-        upstream = (key.to_user_string() for key in by_name[name].asset.dependency_keys)
-        names += [each for each in upstream if each in by_name and each not in names]
-    return [step for step in steps if not select or any(by_name[name] is step for name in names)]
+@cache
+def _worker(address: str, progress: Progress) -> _Runner:
+    return _Runner(graph_of(lake := Lake(address)), lake, progress)
 
 
-@lru_cache(maxsize=1)
-def _worker(address: str, home: Path) -> tuple[dg.JobDefinition, dg.DagsterInstance]:
-    lake = Lake(address)
-    job = definitions(lake, load_steps(lake), update_catalog=False).resolve_job_def(JOB)
-    return job, build_instance(home)
-
-
-@lru_cache(maxsize=32)
-def _subset(job: dg.JobDefinition, assets: tuple[str, ...]) -> dg.JobDefinition:
-    return job.get_subset(asset_selection={dg.AssetKey.from_user_string(name) for name in assets})
-
-
-def _execute(address: str, home: Path, run: Run) -> _Result:
-    started = time.monotonic()
-    with history_errors(home):
-        job, instance = _worker(address, home)
-        result = _subset(job, run.assets).execute_in_process(
-            run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
-            instance=instance,
-            partition_key=run.month,
-            raise_on_error=False,
-            tags={"dagster/max_retries": "0"},
-        )
-    if any(event.is_job_failure and "interrupted" in (event.message or "") for event in result.all_events):
-        raise KeyboardInterrupt
-    problems = [_failure(run, event) for event in result.all_events if event.is_step_failure]
-    if not result.success and not problems:
-        problems.append(f"{run.month or run.assets[0]}: {result.all_events[-1].message}")
-    for check in result.get_asset_check_evaluations():
-        if check.check_name == READABLE:
-            refused = cast(list[str], check.metadata["refused"].value)
-            problems += (f"{problem} {_ABOUT_REFUSED}" for problem in refused)
-    return run, problems, time.monotonic() - started
-
-
-def _execute_in_pool(address: str, home: Path, run: Run) -> _Result:
+def _run_in_worker(address: str, progress: Progress, task: _Task) -> tuple[_Task, Built, float]:
     try:
-        return _execute(address, home, run)
+        return _worker(address, progress).run(task)
     except KeyboardInterrupt:
-        os._exit(130)  # Or the pool would hand this process its next run.
-
-
-def _failure(run: Run, event: dg.DagsterEvent) -> str:
-    error = event.step_failure_data.error
-    cause = (error.cause or error) if error else None
-    expected = cause is not None and cause.message.startswith(("depthstore.", "OSError", "PermissionError"))
-    text = "failed" if cause is None else cause.message.partition(": ")[2] if expected else cause.to_string()
-    return f"{event.step_key} {run.month or ''}".rstrip() + f": {text.strip()}"
+        os._exit(130)  # Otherwise the pool would hand this process its next task.

@@ -1,17 +1,9 @@
-"""Dagster's Celery run launcher, and the app that `depthstore worker` serves. It needs the `cluster` extra."""
+"""The Celery app that `depthstore worker` serves. It needs the `cluster` extra."""
 
 import os
 
-from dagster_celery.launcher import CeleryRunLauncher
 from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_execute_job_task
-
-from depthstore.orchestration.liveness import HeartbeatLauncher
-
-
-class ClusterLauncher(HeartbeatLauncher, CeleryRunLauncher):
-    """A Celery task for each run."""
-
 
 _broker = os.environ["DEPTHSTORE_REDIS_URL"]
 app = make_app({"broker": _broker, "backend": _broker})

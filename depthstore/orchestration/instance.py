@@ -1,4 +1,4 @@
-"""The lake's Dagster instance, which `build` records its runs in and `ui` shows: embedded, or a cluster's."""
+"""The lake's Dagster instance, which `ui` shows: embedded, or a cluster's."""
 
 import json
 import os
@@ -19,7 +19,6 @@ from depthstore.lake import Lake
 from depthstore.lake.workers import workers
 
 POSTGRES, REDIS = "DEPTHSTORE_POSTGRES_URL", "DEPTHSTORE_REDIS_URL"
-_PACKAGE = "depthstore.orchestration"
 
 
 def in_cluster() -> bool:
@@ -53,17 +52,6 @@ def dagster_home(lake: Lake) -> Path:
     return home
 
 
-def build_instance(home: Path) -> dg.DagsterInstance:
-    """With less spent on each run: capturing what assets print would start four processes for it."""
-    overrides = {
-        "compute_logs": _plugin("dagster._core.storage.noop_compute_log_manager.NoOpComputeLogManager")
-    }
-    if not in_cluster():
-        runs = str(home / "history" / "runs")
-        overrides["event_log_storage"] = _plugin(f"{_PACKAGE}.history.OpenEventLog", base_dir=runs)
-    return dg.DagsterInstance.local_temp(str(home), overrides=overrides)
-
-
 @contextmanager
 def history_errors(home: Path) -> Iterator[None]:
     try:
@@ -82,7 +70,6 @@ def _settings(lake: Lake) -> dict[str, Any]:
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},
         "run_queue": {"max_concurrent_runs": workers(lake), "dequeue_interval_seconds": 1},
-        "run_launcher": _plugin(f"{_PACKAGE}.liveness.LocalLauncher"),
         "run_monitoring": {"enabled": True, "poll_interval_seconds": 5, "start_timeout_seconds": 600},
         # Only a run that died is tried again: an asset that failed would fail again.
         "run_retries": {"enabled": True, "max_retries": 3, "retry_on_asset_or_op_failure": False},
@@ -90,11 +77,10 @@ def _settings(lake: Lake) -> dict[str, Any]:
     }
     if in_cluster():
         redis = {"env": REDIS}
-        settings["run_launcher"] = _plugin(f"{_PACKAGE}.cluster.ClusterLauncher", broker=redis, backend=redis)
+        settings["run_launcher"] = {
+            "module": "dagster_celery.launcher",
+            "class": "CeleryRunLauncher",
+            "config": {"broker": redis, "backend": redis},
+        }
         settings["storage"] = {"postgres": {"postgres_url": {"env": POSTGRES}}}
     return settings
-
-
-def _plugin(name: str, **config: Any) -> dict[str, Any]:
-    module, _, kind = name.rpartition(".")
-    return {"module": module, "class": kind, "config": config}

@@ -4,21 +4,21 @@ Neither Dagster's own launcher nor Celery's notices a killed process. Its run wo
 keep its place in the queue.
 """
 
+import json
 import logging
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any
 
 import dagster as dg
-from dagster._core.launcher import CheckRunHealthResult, RunLauncher, WorkerStatus
 from sqlalchemy.exc import SQLAlchemyError
 
 BEAT_SECONDS = 5
 SILENCE_SECONDS = 45
+_TAG = ".dagster/heartbeat"
+"""The UI hides tags that start like this."""
 
 
 @contextmanager
@@ -28,7 +28,7 @@ def heartbeat(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
     def beat() -> None:
         while not done.wait(BEAT_SECONDS):
             try:
-                instance.daemon_cursor_storage.set_cursor_values({_key(run_id): uuid.uuid4().hex})
+                instance.add_run_tags(run_id, {_TAG: uuid.uuid4().hex})
             except SQLAlchemyError as error:
                 logging.getLogger(__name__).info("A heartbeat was not recorded: %s", error)
 
@@ -39,34 +39,14 @@ def heartbeat(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
         done.set()
 
 
-class HeartbeatLauncher(RunLauncher):
-    """Reports a run as dead when its heartbeat has not changed for a while, so clocks need not agree."""
-
-    @property
-    def supports_check_run_worker_health(self) -> bool:
-        return True
-
-    @cached_property
-    def _heard(self) -> dict[str, tuple[str | None, float]]:
-        return {}
-
-    def check_run_worker_health(self, run: dg.DagsterRun) -> CheckRunHealthResult:
-        key = _key(run.run_id)
-        beat = self._instance.daemon_cursor_storage.get_cursor_values({key}).get(key)
-        if key not in self._heard or self._heard[key][0] != beat:
-            self._heard[key] = beat, time.monotonic()
-        if time.monotonic() - self._heard[key][1] < SILENCE_SECONDS:
-            return CheckRunHealthResult(WorkerStatus.RUNNING)
-        return CheckRunHealthResult(WorkerStatus.FAILED, f"No heartbeat for {SILENCE_SECONDS} s.")
-
-
-class LocalLauncher(HeartbeatLauncher, dg.DefaultRunLauncher):
-    """A process on this machine for each run."""
-
-    @classmethod
-    def from_config_value(cls, inst_data: Any, config_value: Any) -> "LocalLauncher":
-        return cls(inst_data)
-
-
-def _key(run_id: str) -> str:
-    return f"depthstore/heartbeat/{run_id}"
+@dg.sensor(minimum_interval_seconds=BEAT_SECONDS, default_status=dg.DefaultSensorStatus.RUNNING)
+def dead_runs(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    """Marks a run as failed when its heartbeat has stopped, so that it is tried again."""
+    # Only a change of the heartbeat counts, so the machines' clocks need not agree.
+    earlier, heard = json.loads(context.cursor or "{}"), {}
+    for run in context.instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])):
+        beat = f"{run.run_id} {run.tags.get(_TAG)}"
+        heard[beat] = earlier.get(beat, time.time())
+        if time.time() - heard[beat] > SILENCE_SECONDS:
+            context.instance.report_run_failed(run, f"No heartbeat for {SILENCE_SECONDS} s.")
+    return dg.SensorResult(skip_reason=f"Watching {len(heard)} runs.", cursor=json.dumps(heard))

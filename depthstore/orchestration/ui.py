@@ -2,22 +2,26 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
-import sys
+import sysconfig
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 
+import dagster as dg
 from filelock import FileLock, Timeout
 
+from depthstore.assets.mirror import mirror
+from depthstore.assets.mount import Mount
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Lake
-from depthstore.orchestration.graph import load_steps
-from depthstore.orchestration.instance import dagster_home
+from depthstore.operations.discovery import graph_of
+from depthstore.orchestration.instance import dagster_home, history_errors
 
 HOST = "127.0.0.1"
 _STOP_SECONDS = 10
@@ -25,7 +29,8 @@ _STOP_SECONDS = 10
 
 def serve(lake: Lake, port: int, announce: Callable[[str], None]) -> None:
     """Until interrupted. `announce` is given the address once the web server answers."""
-    load_steps(lake)  # A mistake in the settings or in a view is easier to read here than in the UI.
+    # A mistake in the settings or in a view is easier to read here than in the UI.
+    mount = Mount(lake, graph_of(lake), [])
     home = dagster_home(lake)
     with (
         _only_one(lake, home, port),
@@ -35,10 +40,12 @@ def serve(lake: Lake, port: int, announce: Callable[[str], None]) -> None:
         code, workspace = Path(private, "code"), Path(private, "workspace.yaml")
         location = {"socket": str(code), "location_name": "depthstore"}
         workspace.write_text(json.dumps({"load_from": [{"grpc_server": location}]}))
-        servers.start("dagster", "code-server", "start", "--socket", code, "-m", f"{__package__}.definitions")
+        servers.start("dagster", "code-server", "start", "--socket", code, "-m", f"{__package__}.location")
+        with history_errors(home), dg.DagsterInstance.from_config(str(home)) as instance:
+            mirror(mount, lake, instance)
         servers.wait_until(code.exists)
-        servers.start(f"{__package__}.daemon", "run", "--workspace", workspace)
-        servers.start("dagster_webserver", "--workspace", workspace, "--host", HOST, "--port", port)
+        servers.start("dagster-daemon", "run", "--workspace", workspace)
+        servers.start("dagster-webserver", "--workspace", workspace, "--host", HOST, "--port", port)
         servers.wait_until(lambda: _answers(port))
         announce(f"http://{HOST}:{port}")
         servers.wait_until(lambda: False)
@@ -59,9 +66,14 @@ class _Servers(ExitStack):
         )
         self.callback(self._stop)
 
-    def start(self, module: str, *arguments: object) -> None:
+    def start(self, program: str, *arguments: object) -> None:
         server = subprocess.Popen(
-            [sys.executable, "-m", module, *map(str, arguments), "--log-level", "warning"],
+            [
+                shutil.which(program, path=sysconfig.get_path("scripts")) or program,
+                *map(str, arguments),
+                "--log-level",
+                "warning",
+            ],
             env=self._environment,
             stdin=subprocess.DEVNULL,
             stdout=self._log,

@@ -1,1 +1,1 @@
-"""Great Expectations suites on the market tables, and the leakage audit."""
+"""Great Expectations suites on the market tables."""

@@ -13,11 +13,11 @@ from depthstore.market.schemas import TRADES, books_table
 from depthstore.market.soundness import disordered, malformed, positive
 from depthstore.market.thresholds import QualitySettings
 from depthstore.quality.suites import LEVELS
-from depthstore.times import DAY, SECOND
+from depthstore.times import DAY, MINUTE, SECOND
 
 FIRST_AT = " at"
 _FEW_BOOKS = 100
-"""Crossed books are a share of at least this many, so that an isolated one cannot condemn a short day."""
+"""Crossed books are a share of at least this many, so that an isolated one cannot hold back a short day."""
 _AT, _TS = pl.col("available_at"), pl.col("ts")
 _NEW_DAY = pl.col("date").ne_missing(pl.col("date").shift())
 
@@ -136,9 +136,11 @@ def _hours(books: pl.LazyFrame) -> pl.LazyFrame:
 
 def _standstills(books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:
     """Runs of books in which a side that has levels is the same at every one of them."""
-    runs = []
+    # A fixed silence, not `max_gap_seconds`: that bound only warns, and these runs can hold a day back.
+    silent = pl.col("wait") > (1.5 * pl.col("cadence")).clip(lower_bound=MINUTE)
+    runs, broken = [], pl.col("after_gap") | silent
     for side, other in (("bid", "ask"), ("ask", "bid")):
-        starts = pl.col(f"{side}_moved") | pl.col("missed").is_not_null()
+        starts = pl.col(f"{side}_moved") | broken
         still = books.select(
             "date",
             "available_at",

@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from depthstore.lake import TIME, Day, Lake, Table
-from depthstore.market.verdicts import HELD_BACK, Verdicts
+from depthstore.lake import TIME, Table
+from depthstore.market.verdicts import HELD_BACK
 from depthstore.quality.suites import LEVELS
 
 QUALITY_RESULTS = Table(
@@ -41,16 +41,3 @@ LEVEL_COMPLETENESS = Table(
 
 TABLES = (LEVEL_COMPLETENESS, QUALITY_RESULTS, HELD_BACK)
 """In the order of their commits: a day counts as judged once it is in the last."""
-
-
-def pending_days(lake: Lake, among: set[Day] | None = None) -> list[Day]:
-    """The days whose results are missing or stale, or have outlived their books and trades."""
-    verdicts = Verdicts(lake)
-    present = set(verdicts.days())
-    known = present.union(*(lake.files(table.name) for table in TABLES))
-
-    def is_done(day: Day) -> bool:
-        provenance = verdicts.provenance(day)
-        return day in present and all(lake.is_current(table.name, day, provenance) for table in TABLES)
-
-    return sorted(day for day in (known if among is None else known & among) if not is_done(day))

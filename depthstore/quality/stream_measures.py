@@ -1,37 +1,34 @@
 """What only ingest saw of a day: its gaps, the repeats that it dropped, and snapshots that met a replayed book."""
 
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 import pyarrow as pa
 
-from depthstore.ingest.days.plan import BOOKS, plan
-from depthstore.ingest.sources.registry import UPDATES, registered
+from depthstore.ingest.days.plan import BOOKS, offered_plans
+from depthstore.ingest.sources.registry import UPDATES
 from depthstore.lake import Day, Lake, Stored
 from depthstore.market import schemas
-from depthstore.market.verdicts import next_snapshot_checks
+from depthstore.market.companions import companion
+from depthstore.market.verdicts import JUDGED_TABLES, next_snapshot_checks
 from depthstore.quality.measures import FIRST_AT
 from depthstore.times import DAY, MINUTE, SECOND
 
 
 def repeat_shares(lake: Lake, days: Iterable[Day]) -> dict[tuple[str, Day], float]:
     """By main table and day: the share of its sources' rows that were dropped as repeats or overlap."""
-    wanted, shares = set(days), {}
-    sources = (
-        source._replace(pieces=pieces)
-        for source in registered(lake).values()
-        if (pieces := tuple(piece for piece in source.pieces if piece.day in wanted))
-    )
-    for (table, day), day_plan in plan(sources, lake.settings.depth).items():
-        stored = lake.files(table).get(day)
-        if stored is None:
+    plans, shares = offered_plans(lake), {}
+    for day, table in product(days, JUDGED_TABLES):
+        stored, day_plan = lake.files(table).get(day), plans.get((table, day))
+        if stored is None or day_plan is None or stored.path in lake.damaged:
             continue
         if stored.fingerprint != day_plan.provenance.fingerprint:
-            # This plan lacks the day before, and so may differ in the opening book alone.
+            # It may differ in its opening book alone.
             inputs = lake.provenance(stored).inputs
             if any(inputs.get(part.input_name) != part.source.fingerprint for part in day_plan.parts):
                 continue
-        kept = lake.beside_books(schemas.BOOK_MESSAGES.name, day) if day_plan.kind == UPDATES else stored
+        kept = companion(lake, schemas.BOOK_MESSAGES.name, day) if day_plan.kind == UPDATES else stored
         if kept is not None:
             shares[table, day] = max(0.0, 1 - kept.rows / sum(part.piece.rows for part in day_plan.parts))
     return shares
@@ -40,14 +37,14 @@ def repeat_shares(lake: Lake, days: Iterable[Day]) -> dict[tuple[str, Day], floa
 def with_stream(lake: Lake, day: Day, books: dict[str, Any]) -> dict[str, Any]:
     """A day's book measures, with those of its update stream if it has one."""
     has_stream = day in lake.files(schemas.GAPS.name) and day in lake.files(BOOKS)
-    gaps_file = lake.beside_books(schemas.GAPS.name, day) if has_stream else None
+    gaps_file = companion(lake, schemas.GAPS.name, day) if has_stream else None
     if gaps_file is None:
         return books
     gaps = _rows(lake, gaps_file)
     crossed = [gap["detected_at"] for gap in gaps if gap["cause"] == "crossed_book"]
     lengths = [(gap["end_at"] - gap["start_at"]) / SECOND for gap in gaps]
-    # A snapshot speaks of the books before it, and Bybit's closing snapshot comes just after midnight.
-    today = _mismatches(lake, lake.beside_books(schemas.SNAPSHOT_CHECKS.name, day))
+    # A snapshot tests the books before it, and Bybit's closing snapshot comes just after midnight.
+    today = _mismatches(lake, companion(lake, schemas.SNAPSHOT_CHECKS.name, day))
     mismatches = [at for at, closes_yesterday in today if not closes_yesterday]
     mismatches += [at for at, closes in _mismatches(lake, next_snapshot_checks(lake, day)) if closes]
     return books | {

@@ -2,10 +2,18 @@
 
 from typing import NamedTuple
 
-from depthstore.market.thresholds import QualitySettings
+from depthstore.market.thresholds import BOUNDS, QualitySettings
+from depthstore.market.verdicts import ERROR, WARNING
 
-ERROR, WARNING = "error", "warning"
 LEVELS = (5, 10, 20, 40)
+DESCRIPTIONS = {
+    "book_structure": "Books are in order, positive and uncrossed, and agree with the feed's own snapshots.",
+    "level_completeness": "Books have as many levels as their source carries, and the feed proves them.",
+    "book_timing": "Books cover the day without long gaps or standstills, and their clocks agree.",
+    "trade_structure": "Trades are positive, are not repeated, and lie near the book.",
+    "trade_timing": "Trades cover the day, and their clocks agree.",
+}
+"""What each suite expects."""
 
 
 class Check(NamedTuple):
@@ -29,67 +37,50 @@ class Check(NamedTuple):
 
 def suites(limits: QualitySettings) -> dict[str, list[Check]]:
     """By name. A check whose measure is null on a day does not apply to that day."""
+
+    def check(table: str, name: str, measure: str, severity: str = WARNING) -> Check:
+        """A check with no setting allows none."""
+        setting = BOUNDS.get(name, "")
+        bound = {"least" if setting.startswith("min_") else "most": getattr(limits, setting, 0)}
+        return Check(table, name, measure, severity=severity, **bound)
+
+    def timing(table: str) -> list[Check]:
+        return [
+            check(table, "coverage", "of the day is covered"),
+            check(table, "clock_skew", "seconds from ts to available_at, at the median"),
+            check(table, "time_order", "seconds in the longest step back of ts"),
+        ]
+
     return {
-        "book_structure": _book_structure(limits),
-        "level_completeness": _level_completeness(limits),
-        "book_timing": [
-            *_timing("books", limits),
-            Check("books", "gaps", "spans with no trustworthy book", most=0),
-            Check("books", "longest_gap", "seconds in the longest gap", most=limits.max_gap_seconds),
-            Check("books", "still_side", "seconds with a side unchanged", most=limits.max_still_seconds),
+        "book_structure": [
+            Check("books", "not_empty", "books", least=1),
+            check("books", "level_order", "of books have levels out of order", ERROR),
+            check("books", "positive_levels", "of books have a price or size that is not positive", ERROR),
+            check("books", "crossed_share", "of books are crossed or locked", ERROR),
+            check("books", "frozen_side", "changes of one side while the other stood still", ERROR),
+            check("books", "replay_mismatch", "snapshots differ from the replayed book", ERROR),
+            check("books", "crossed_books", "crossed or locked books, or spans of them"),
+            check("books", "duplicates", "of messages or snapshots were repeats"),
         ],
-        "trade_structure": _trade_structure(limits),
-        "trade_timing": _timing("trades", limits),
+        "level_completeness": [
+            *(check("books", f"levels_{k}", f"of books have {k} levels on both sides") for k in LEVELS),
+            check("books", "levels_full", "of books have the source's full depth on both sides"),
+            check("books", "levels_proven", "of books have no stored level beyond what the feed proves"),
+        ],
+        "book_timing": [
+            *timing("books"),
+            check("books", "gaps", "spans with no trustworthy book"),
+            check("books", "longest_gap", "seconds in the longest gap"),
+            check("books", "still_side", "seconds with a side unchanged"),
+        ],
+        "trade_structure": [
+            Check("trades", "not_empty", "trades", least=1),
+            check("trades", "positive_trades", "of trades have a price or size that is not positive", ERROR),
+            check("trades", "duplicates", "of trades were repeats"),
+            check("trades", "identical_trades", "of trades have no id and equal another"),
+            check(
+                "trades", "far_trades", f"of trades lie over {limits.far_trade_bps:g} bp outside the spread"
+            ),
+        ],
+        "trade_timing": timing("trades"),
     }
-
-
-def _book_structure(limits: QualitySettings) -> list[Check]:
-    corruption = {
-        "level_order": ("of books have levels out of order", limits.max_malformed_share),
-        "positive_levels": ("of books have a price or size that is not positive", limits.max_malformed_share),
-        "crossed_share": ("of books are crossed or locked", limits.max_crossed_share),
-        "frozen_side": ("changes of one side while the other stood still", limits.max_frozen_changes),
-        "replay_mismatch": ("snapshots differ from the replayed book", limits.max_replay_mismatches),
-    }
-    return [
-        Check("books", "not_empty", "books", least=1),
-        *(Check("books", name, text, most=most, severity=ERROR) for name, (text, most) in corruption.items()),
-        Check("books", "crossed_books", "crossed or locked books, or spans of them", most=0),
-        Check(
-            "books", "duplicates", "of messages or snapshots were repeats", most=limits.max_duplicate_share
-        ),
-    ]
-
-
-def _level_completeness(limits: QualitySettings) -> list[Check]:
-    measures = {f"levels_{k}": f"of books have {k} levels on both sides" for k in LEVELS} | {
-        "levels_full": "of books have the source's full depth on both sides",
-        "levels_proven": "of books have no stored level beyond what the feed proves",
-    }
-    return [Check("books", name, text, least=limits.min_complete_share) for name, text in measures.items()]
-
-
-def _trade_structure(limits: QualitySettings) -> list[Check]:
-    malformed = "of trades have a price or size that is not positive"
-    far = f"of trades lie over {limits.far_trade_bps:g} bp outside the spread"
-    return [
-        Check("trades", "not_empty", "trades", least=1),
-        Check("trades", "positive_trades", malformed, most=limits.max_malformed_share, severity=ERROR),
-        Check("trades", "duplicates", "of trades were repeats", most=limits.max_duplicate_share),
-        Check(
-            "trades",
-            "identical_trades",
-            "of trades have no id and equal another",
-            most=limits.max_identical_share,
-        ),
-        Check("trades", "far_trades", far, most=limits.max_far_trade_share),
-    ]
-
-
-def _timing(table: str, limits: QualitySettings) -> list[Check]:
-    skew = limits.max_clock_skew_seconds
-    return [
-        Check(table, "coverage", "of the day is covered", least=limits.min_coverage),
-        Check(table, "clock_skew", "seconds from ts to available_at, at the median", most=skew),
-        Check(table, "time_order", "seconds in the longest step back of ts", most=skew),
-    ]

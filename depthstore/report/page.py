@@ -5,6 +5,7 @@ from importlib import import_module
 import jinja2
 
 from depthstore.lake import Lake
+from depthstore.market.schemas import is_synthetic
 from depthstore.report import sections
 
 FILE_NAME = "report.html"
@@ -21,7 +22,7 @@ def render(lake: Lake) -> str:
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     parts = {name: import_module(f"{sections.__name__}.{name}").section(lake) for name in sections.NAMES}
-    return environment.get_template("page.html").render(sections=parts, synthetic=lake.synthetic)
+    return environment.get_template("page.html").render(sections=parts, synthetic=is_synthetic(lake))
 
 
 def write_report(lake: Lake) -> str:

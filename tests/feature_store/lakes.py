@@ -57,7 +57,7 @@ def minute_lake(folder, dates=DATES):
 
 def give_verdicts(lake, hold=(), release=()):
     lake.refresh()
-    verdicts, failed = Verdicts(lake), pa.table([["books"], ["level_order"], [""]], schema=HELD_BACK.schema)
+    verdicts, failed = Verdicts.of(lake), pa.table([["books"], ["level_order"], [""]], schema=HELD_BACK.schema)
     days = {*verdicts.unjudged(), *hold, *release}
     lake.commit(
         HELD_BACK,

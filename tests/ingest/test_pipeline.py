@@ -1,3 +1,4 @@
+from depthstore.market.schemas import is_synthetic
 import itertools
 import shutil
 from datetime import UTC, date, datetime
@@ -255,7 +256,7 @@ def test_synthetic_and_real_never_share_a_lake(lake, tmp_path):
     real, simulated = write(tmp_path / "real.data", random_bybit(0, 2)), tmp_path / "simulated.data"
     simulated.write_text(real.read_text().replace("ABCUSDT", "SYNTHETICABC"))
     outcome = ingest(lake, [real, simulated], venue="bybit-spot")
-    assert "synthetic and the lake holds real" in str(outcome.failed[0]) and not lake.synthetic
+    assert "synthetic and the lake holds real" in str(outcome.failed[0]) and not is_synthetic(lake)
 
 
 def test_many_ingests_fold_the_registry(lake, tmp_path):

@@ -72,7 +72,7 @@ def judged(tmp_path_factory):
     take(
         lake, *paths, *(bybit_file(folder / f"{name}.jsonl", name, *lines) for name, lines in STREAMS.items())
     )
-    assert judge(lake) == Verdicts(lake).days()
+    assert judge(lake) == Verdicts.of(lake).days()
     return lake
 
 
@@ -82,7 +82,7 @@ def failed(lake, which):
 
 
 def test_only_corrupt_days_are_held_back(judged):
-    assert Verdicts(judged).held_back() == {
+    assert Verdicts.of(judged).held_back() == {
         day("BADTAIL"): ("replay_mismatch",),
         day("CROSSED"): ("crossed_share",),
         day("DISORDER"): ("level_order",),
@@ -147,11 +147,11 @@ def test_accepting_a_day_judges_that_day_alone(judged, tmp_path):
     copy = Lake(shutil.copytree(judged.address, tmp_path / "lake"))
     before = datetime.now(UTC)
     lake = with_settings(copy, '[quality]\naccept = ["Bybit-linear  zero 2025-01-30"]')
-    assert Verdicts(lake).unjudged() == judge(lake) == [day("ZERO")]
-    assert not Verdicts(lake).is_held_back(day("ZERO"))
-    assert Verdicts(lake).is_held_back(day("CROSSED"))
+    assert Verdicts.of(lake).unjudged() == judge(lake) == [day("ZERO")]
+    assert not Verdicts.of(lake).is_held_back(day("ZERO"))
+    assert Verdicts.of(lake).is_held_back(day("CROSSED"))
     assert "books.positive_levels" in failed(lake, day("ZERO"))
-    past = Verdicts(Lake(lake.address, as_of=before))
+    past = Verdicts.of(Lake(lake.address, as_of=before))
     assert past.is_held_back(day("ZERO"))
     assert not past.unjudged()
 
@@ -161,13 +161,13 @@ def test_verdicts_follow_thresholds_corrections_and_removals(lake):
     take(lake, path)
     lake = with_settings(lake, "[quality]\nmax_crossed_share = 0.2")
     judge(lake)
-    assert not Verdicts(lake).held_back()
+    assert not Verdicts.of(lake).held_back()
     lake = with_settings(lake, "")
     judge(lake)
-    assert list(Verdicts(lake).held_back()) == [day("A")]
+    assert list(Verdicts.of(lake).held_back()) == [day("A")]
     take(lake, add(lake, "books", "A", BOOKS))
-    assert Verdicts(lake).unjudged() == judge(lake) == [day("A")]
-    assert not Verdicts(lake).held_back()
+    assert Verdicts.of(lake).unjudged() == judge(lake) == [day("A")]
+    assert not Verdicts.of(lake).held_back()
     assert judge(lake) == []
     forget(lake, [path])
     judge(lake)
@@ -224,7 +224,7 @@ def test_of_the_real_files_only_diffs_saved_as_snapshots_are_held_back(lake, rea
         assert not ingest(lake, sorted(real.glob(pattern)), **options).failed
     judge(lake)
     # The long-form file is of the same logger: each of its books has zero sizes, and 26 of 120 are crossed.
-    assert Verdicts(lake).held_back() == {
+    assert Verdicts.of(lake).held_back() == {
         Day("binance-spot", "BTCUSDT", date(2025, 8, 11)): ("positive_levels", "crossed_share"),
         Day("binance-usdm", "BTCUSDT", date(2025, 8, 12)): ("level_order", "positive_levels"),
     }

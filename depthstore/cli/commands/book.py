@@ -29,7 +29,7 @@ def book(
     """Show the book as it was known at an instant, or on a grid of them."""
     from depthstore.book.query import read_book
     from depthstore.lake import Lake
-    from depthstore.market.schemas import LEVEL_FIELDS
+    from depthstore.market.schemas import LEVEL_FIELDS, is_synthetic
 
     if (until is None) != (every is None):
         raise DepthstoreError("A grid needs both --until and --every.")
@@ -53,7 +53,7 @@ def book(
             "the snapshot is crossed or malformed, or its day is held back. The table `gaps` and `depthstore "
             "check` say which."
         )
-    if opened.synthetic:
+    if is_synthetic(opened):
         progress("This lake holds synthetic data.")
     if form == Format.TABLE and not every and not wide:
         first = rows.row(0, named=True)

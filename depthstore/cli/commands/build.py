@@ -30,7 +30,7 @@ def build(
     validate(opened)
     built = runs.build(opened, start, end, select or (), progress)
     write_catalog(opened)
-    for warning in idle_settings(opened):
+    for warning in idle_settings(opened.latest()):
         progress(f"warning: {warning}")
     fail_for(built.problems)
-    print(f"Built in {built.runs} runs." if built.runs else "Everything is up to date.")
+    print(f"Built {built.partitions:,} partitions." if built.partitions else "Everything is up to date.")

@@ -13,6 +13,7 @@ def check(
     """Verify every file, run the quality suites and audit the views. Warnings alone do not fail it."""
     from depthstore.lake import Lake
     from depthstore.lake.catalog import write_catalog
+    from depthstore.market.schemas import is_synthetic
     from depthstore.operations.check import inspect
     from depthstore.operations.settings_check import idle_settings, validate
 
@@ -22,14 +23,14 @@ def check(
     for warning in idle_settings(opened):
         progress(f"warning: {warning}")
     found = inspect(opened, lambda month: (start or month) <= month <= (end or month), progress)
-    if found.changed:
+    if not found.damaged:
         write_catalog(opened)
     if form != Format.TABLE:
         write_rows(found.failed, form)
     else:
         if found.failed.height:
             write_rows(found.failed.drop("observed"), form)
-        label, warnings = " synthetic" * opened.synthetic, found.failed.filter(severity="warning").height
+        label, warnings = " synthetic" * is_synthetic(opened), found.failed.filter(severity="warning").height
         checked = f"{found.files:,} files, {found.views} views and {found.days:,}{label} instrument-days"
         print(f"Checked {checked}: {warnings:,} warnings.")
     if found.problems:

@@ -29,15 +29,17 @@ def ingest(
     from depthstore.lake import Lake
     from depthstore.lake.catalog import write_catalog
     from depthstore.lake.workers import workers
+    from depthstore.market.schemas import is_synthetic
 
     opened = Lake.create(lake)
     order = date_order and date_order.value
     outcome = pipeline.ingest(
         opened, paths, progress, workers(opened), venue=venue, symbol=symbol, tz=tz, date_order=order
     )
+    opened = opened.latest()
     if outcome.read or outcome.unchanged:
         write_catalog(opened)
-    label = " (synthetic)" if opened.synthetic else ""
+    label = " (synthetic)" if is_synthetic(opened) else ""
     print(f"Files: {len(outcome.read)} read, {outcome.unchanged} unchanged, {len(outcome.failed)} refused.")
     for table in ("books", "trades"):
         files = opened.files(table)

@@ -25,6 +25,7 @@ def sql(
 
     from depthstore.feature_store.read.sql import connect, explained
     from depthstore.lake import Lake
+    from depthstore.market.schemas import is_synthetic
 
     opened = Lake(lake, as_of)
     by_name = {".csv": Format.CSV, ".json": Format.JSON}.get(output.suffix.lower() if output else "")
@@ -34,5 +35,5 @@ def sql(
             write_rows(rows, form or by_name or Format.TABLE, output)
     except duckdb.Error as error:
         raise explained(error, opened, query) from None
-    if opened.synthetic:
+    if is_synthetic(opened):
         progress("This lake holds synthetic data.")

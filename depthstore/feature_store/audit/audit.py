@@ -10,13 +10,12 @@ from depthstore.errors import DepthstoreError
 from depthstore.feature_store.audit.experiments import depends_on_boundaries, sees_the_future
 from depthstore.feature_store.audit.probe import scenes
 from depthstore.feature_store.build.inputs import Inputs
-from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.build.plan import ViewPlan, plan_for
 from depthstore.feature_store.registry.declared import declared_views
-from depthstore.feature_store.registry.registration import is_registered, plan_for, verify
+from depthstore.feature_store.registry.registration import is_registered, verify
 from depthstore.feature_store.registry.tables import LEAKY_VIEWS, leaks
 from depthstore.features.view import Definition, Span, View
 from depthstore.lake import Day, Lake, Provenance, fingerprint
-from depthstore.lake.catalog import write_catalog
 from depthstore.times import DAY
 
 _PROBE_CUTS = 12
@@ -35,15 +34,22 @@ class Audited(NamedTuple):
 def audit_lake(lake: Lake, wanted: Callable[[Day], bool] = lambda day: True) -> list[Audited]:
     """Audit every declared view, on the probe and on a seeded few of its wanted days."""
     views, results = declared_views(lake), []
-    plan = plan_for(lake, views)
     for view in views.values():
+        lake = lake.latest()
         try:
             if is_registered(lake, view):
                 verify(lake, view, views)
             if problem := audit_probe(lake, view, views):
                 results.append(Audited(str(view), problem, []))
             else:
-                results.append(audit_days(plan, view, wanted, _DAYS_A_CHECK, cuts=4))
+                plan = plan_for(lake.latest(), views)
+                files = lake.files(view.definition.table_name).items()
+                built = {
+                    day: each.rows
+                    for day, each in files
+                    if wanted(day) and plan.is_current(view.definition, day)
+                }
+                results.append(audit_days(plan, view, built, _DAYS_A_CHECK, cuts=4))
         except DepthstoreError as error:
             results.append(Audited(str(view), str(error), []))
     return results
@@ -63,19 +69,14 @@ def audit_probe(lake: Lake, view: View, views: Mapping[str, View]) -> str | None
     return None
 
 
-def audit_days(
-    plan: ViewPlan, view: View, wanted: Callable[[Day], bool], count: int = 1, cuts: int = 2
-) -> Audited:
-    """Audit a seeded choice of built days. An earlier failure stands until the view passes on that same day."""
+def audit_days(plan: ViewPlan, view: View, rows: Mapping[Day, int], count: int = 1, cuts: int = 2) -> Audited:
+    """Audit a seeded choice of these days. An earlier failure stands until the view passes on that same day."""
     lake, definition = plan.lake, view.definition
-    built = [day for day, stored in lake.files(definition.table_name).items() if stored.rows and wanted(day)]
-    built.sort(
-        key=lambda day: (lake.files(definition.table_name)[day].rows < 10, fingerprint(str(view), day))
-    )
-    days = [day for day in built[: 4 * count] if plan.can_remake(definition, day)][:count]
+    built = sorted(filter(rows.get, rows), key=lambda day: (rows[day] < 10, fingerprint(str(view), day)))
+    days = [day for day in built[: 4 * count] if plan.has_inputs(definition, day)][:count]
     if leak := leaks(lake).get(definition.table_name):
         failed = Day(leak["venue"], leak["symbol"], leak["date"])
-        if failed.date is None or not plan.can_remake(definition, failed):
+        if failed.date is None or not plan.has_inputs(definition, failed):
             return Audited(str(view), leak["problem"], [])
         days, cuts = [failed, *(day for day in days if day != failed)], max(cuts, 4)
     inputs = Inputs(plan)
@@ -116,13 +117,11 @@ def mark_leaky(lake: Lake, view: View, day: Day | None, found: str) -> str:
         problem += " Declare the corrected view under a new version."
     row = {"problem": problem} | (day._asdict() if day else {})
     key, provenance = (view.definition.table_name,), Provenance(str(view), {"problem": problem})
-    if not lake.is_current(LEAKY_VIEWS.name, key, provenance):
+    if not (lake := lake.latest()).is_current(LEAKY_VIEWS.name, key, provenance):
         rows = pa.Table.from_pylist([row], LEAKY_VIEWS.schema)
         lake.commit(LEAKY_VIEWS, [lake.stage(LEAKY_VIEWS, key, provenance, rows)])
-        write_catalog(Lake(lake.address))
     return problem
 
 
 def _clear(lake: Lake, view: View) -> None:
     lake.commit(LEAKY_VIEWS, [], [(view.definition.table_name,)])
-    write_catalog(Lake(lake.address))

@@ -29,8 +29,8 @@ def columns_of(view: Definition, name: str, present: Sequence[str]) -> list[str]
     wanted = view.inputs[name]
     if wanted is None or name in SPAN_INPUTS:
         return list(present)
-    for column in sorted({*wanted} - {*present}):
-        raise DepthstoreError(f"{view} asks for the column {column!r}, which {name} does not have.")
+    if absent := {*wanted} - {*present}:
+        raise DepthstoreError(f"{view} asks for the column {min(absent)!r}, which {name} does not have.")
     return list(dict.fromkeys([*(each for each in _ALWAYS if each in present), *wanted]))
 
 
@@ -77,7 +77,7 @@ class Inputs:
     def load(self, view: Definition, span: Span) -> Frames:
         """For a span that lies within one day."""
         reach = days_in_reach(view, Day(span.venue, span.symbol, day_of(span.start)))
-        self.plan.require_judged(reach if self.plan.roots(view) else ())
+        self.plan.verdicts.require_judged(reach if self.plan.roots(view) else ())
         days = [day for day in reach if not self.plan.verdicts.is_held_back(day)]
         return {name: self._load(view, name, days, *view.reach(span.start, span.end)) for name in view.inputs}
 

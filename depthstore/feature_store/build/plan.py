@@ -2,39 +2,30 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
-import uuid
-from collections.abc import Callable, Iterable
-from datetime import date
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.build.releases import CalendarReach
+from depthstore.feature_store.build.sparse import SparseDays
 from depthstore.feature_store.registry.declared import feature_settings
-from depthstore.features.view import CALENDAR_INPUTS, MARKET_INPUTS, Definition
+from depthstore.features.view import CALENDAR_INPUTS, MARKET_INPUTS, Definition, View
 from depthstore.lake import Day, Lake, Provenance, Stored
+from depthstore.lake.derivation import Among
 from depthstore.market.timeline import Lookup
 from depthstore.market.verdicts import Verdicts
-from depthstore.times import DAY, SECOND, midnight
+from depthstore.times import DAY, midnight
 
-_SPARSE_CADENCE = 50 * SECOND
+if TYPE_CHECKING:
+    from depthstore.feature_store.build.releases import CalendarReach
 
-
-@lru_cache(maxsize=1 << 15)
-def shifted(day: Day, days: int) -> Day:
-    return Day(day.venue, day.symbol, date.fromordinal(day.date.toordinal() + days))
+_KEPT_BYTES = 128 << 20
+"""Room for a month of minute snapshots, which several views read in turn."""
 
 
 def days_in_reach(view: Definition, day: Day) -> list[Day]:
     first, end = view.reach(0, DAY)
-    return [shifted(day, offset) if offset else day for offset in range(first // DAY, (end - 1) // DAY + 1)]
-
-
-class Work(NamedTuple):
-    build: list[Day]
-    remove: list[Day]
+    return [day.shifted(offset) if offset else day for offset in range(first // DAY, (end - 1) // DAY + 1)]
 
 
 class _Kind(NamedTuple):
@@ -49,14 +40,13 @@ class _Kind(NamedTuple):
 
 
 class ViewPlan:
-    """It holds for the market tables, verdicts and calendar as the lake sees them when it is made.
+    """`definition` gives a view by `name@version`."""
 
-    `definition` gives a view by `name@version`.
-    """
-
-    def __init__(self, lake: Lake, definition: Callable[[str], Definition], keep_bytes: int = 0) -> None:
+    def __init__(
+        self, lake: Lake, definition: Callable[[str], Definition], lookup: Lookup | None = None
+    ) -> None:
         self.lake, self.definition = lake, definition
-        self.lookup, self.verdicts = Lookup(lake, keep_bytes), Verdicts(lake)
+        self.lookup, self.verdicts = lookup or Lookup(lake), Verdicts.of(lake)
         self._asked = feature_settings(lake).from_minute_snapshots
         self._provenances: dict[tuple[str, int, Day], Provenance] = {}
         self._market_inputs: dict[tuple[str, Day], dict[str, str]] = {}
@@ -64,11 +54,16 @@ class ViewPlan:
         self._candidates: dict[tuple[frozenset[str], bool], list[Day]] = {}
         self._kinds: dict[tuple[str, int], _Kind] = {}
         self._expected: dict[_Kind, dict[Day, bool]] = {}
-        self._sparse: dict[str, bool] = {}
 
     @cached_property
     def releases(self) -> CalendarReach:
-        return CalendarReach(self.lake)
+        from depthstore.feature_store.build.releases import CalendarReach
+
+        return self.lake.cached(CalendarReach, *CALENDAR_INPUTS)
+
+    @cached_property
+    def _sparse(self) -> SparseDays:
+        return self.lake.cached(SparseDays, "books", "book_messages")
 
     def roots(self, view: Definition) -> frozenset[str]:
         """The market tables, `books` and `trades`, that it reads directly or through other views."""
@@ -84,26 +79,21 @@ class ViewPlan:
         key = self._kind(view)[:2]
         if key not in self._candidates:
             days = {day for name in key[0] for day in self.lake.files(name)}
-            self._candidates[key] = sorted(days | {shifted(day, 1) for day in days if key[1]})
+            self._candidates[key] = sorted(days | {day.shifted(1) for day in days if key[1]})
         return self._candidates[key]
 
-    def work(self, view: Definition, wanted: Callable[[Day], bool] = lambda day: True) -> Work:
-        """Of the wanted days, those that are missing or stale, and those that should have no partition."""
+    def wanted(self, view: Definition, among: Among) -> dict[Day, Provenance]:
+        days = [day for day in self.candidates(view) if among(day) and self.expects(view, day)]
         if view.sub_minute:
-            self._recall_sparse()
-        known = len(self._sparse)
-        days = [day for day in self.candidates(view) if wanted(day) and self.expects(view, day)]
-        if len(self._sparse) > known:
-            self._remember_sparse()
-        present = set(filter(wanted, self.lake.files(view.table_name)))
-        return Work([day for day in days if not self.is_current(view, day)], sorted(present.difference(days)))
+            self._sparse.save()
+        return {day: self.provenance(view, day) for day in days}
 
     def expects(self, view: Definition, day: Day) -> bool:
         """Whether the day should have a partition."""
         kind = self._kind(view)
         known = self._expected.setdefault(kind, {})
         if day not in known:
-            fed = self._has_input(kind, day) or (kind.spills and self._has_input(kind, shifted(day, -1)))
+            fed = self._has_input(kind, day) or (kind.spills and self._has_input(kind, day.shifted(-1)))
             known[day] = fed and not self.verdicts.is_held_back(day)
         return known[day]
 
@@ -127,7 +117,7 @@ class ViewPlan:
         return self._provenances[key]
 
     def _market_input(self, table: str, day: Day) -> dict[str, str]:
-        """Most views read the same days."""
+        """Kept, as most views read the same days."""
         found = self._market_inputs.get((table, day))
         if found is None:
             stored = self.lake.files(table).get(day)
@@ -140,16 +130,19 @@ class ViewPlan:
         stored = self.lake.files(view.table_name).get(day)
         return stored is not None and stored.fingerprint == self.provenance(view, day).fingerprint
 
-    def can_remake(self, view: Definition, day: Day) -> bool:
-        """Whether the partition is current and all that it was made from is at hand."""
+    def has_inputs(self, view: Definition, day: Day) -> bool:
+        """Whether the day should have a partition, and all that it is made from is built and judged."""
         reach = days_in_reach(view, day)
         upstream = ((each, near) for each in map(self.definition, view.upstream) for near in reach)
         ready = all(self.is_current(*each) or not self.expects(*each) for each in upstream)
-        return ready and self.is_current(view, day) and not self.verdicts.unjudged(reach)
+        return ready and self.expects(view, day) and not self.verdicts.unjudged(reach)
+
+    def can_remake(self, view: Definition, day: Day) -> bool:
+        return self.is_current(view, day) and self.has_inputs(view, day)
 
     def served(self, view: Definition, day: Day) -> Stored | None:
         """The partition that a read may use, or None if the day has no rows. It raises if there should be one."""
-        self.require_judged([day])
+        self.verdicts.require_judged([day])
         stored = self.lake.files(view.table_name).get(day)
         if self.verdicts.is_held_back(day):
             return None
@@ -167,20 +160,13 @@ class ViewPlan:
             )
         return None
 
-    def require_judged(self, days: Iterable[Day]) -> None:
-        for day in self.verdicts.unjudged(days):
-            raise DepthstoreError(
-                f"{day} is new or changed, so its quality is unchecked and its features are unbuilt or stale. "
-                "Run `depthstore build`."
-            )
-
     def source_cadence(self, view: Definition, day: Day) -> int:
         """That of its books or, for a view with a row for each trade, of its trades."""
         roots = self.roots(view)
         table = "books" if "books" in roots else "trades" if roots and view.cadence is None else None
         if table is None:
             return 0
-        return self.lookup.cadence(table, day if day in self.lake.files(table) else shifted(day, -1))
+        return self.lookup.cadence(table, day if day in self.lake.files(table) else day.shifted(-1))
 
     def _kind(self, view: Definition) -> _Kind:
         if (view.name, view.version) not in self._kinds:
@@ -199,30 +185,13 @@ class ViewPlan:
             return False
         if not any(day in self.lake.files(name) for name in kind.anchors) or self.verdicts.is_held_back(day):
             return False
-        return not (kind.dense_only and self._is_sparse(day))
+        return not (kind.dense_only and day in self._sparse)
 
-    def _is_sparse(self, day: Day) -> bool:
-        books = self.lake.files("books").get(day)
-        if (
-            books is None
-            or books.rows > 2 * DAY // _SPARSE_CADENCE
-            or day in self.lake.files("book_messages")
-        ):
-            return False
-        if books.path not in self._sparse:
-            # The last snapshot of a day can arrive alone in the next.
-            alone = books.rows == 1 and shifted(day, -1) in self.lake.files("books")
-            self._sparse[books.path] = self.lookup.cadence("books", shifted(day, -alone)) >= _SPARSE_CADENCE
-        return self._sparse[books.path]
 
-    def _recall_sparse(self) -> None:
-        """The logs do not say which days are minute snapshots, and opening years of files takes seconds."""
-        with contextlib.suppress(OSError, ValueError):
-            if not self._sparse:
-                self._sparse = json.loads((self.lake.storage.workspace / "sparse-books.json").read_bytes())
+def plan_for(lake: Lake, views: Mapping[str, View]) -> ViewPlan:
+    """A plan for building declared views. The rows that it reads are kept for the next one."""
+    return ViewPlan(lake, lambda key: views[key].definition, lake.cached(_lookup, "books", "trades", "gaps"))
 
-    def _remember_sparse(self) -> None:
-        with contextlib.suppress(OSError):
-            draft = self.lake.storage.workspace / f"sparse-books.{uuid.uuid4().hex}"
-            draft.write_text(json.dumps(self._sparse), encoding="utf-8")
-            draft.replace(draft.with_suffix(".json"))
+
+def _lookup(lake: Lake) -> Lookup:
+    return Lookup(lake, _KEPT_BYTES)

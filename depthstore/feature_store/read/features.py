@@ -16,7 +16,7 @@ from depthstore.feature_store.read.requests import instruments_of, times_of
 from depthstore.feature_store.registry.versions import Versions
 from depthstore.features.view import STAMPS, Definition
 from depthstore.lake import Day, Lake
-from depthstore.market.timeline import Found, Timeline, default_max_age
+from depthstore.market.timeline import Found, Lookup, Timeline, default_max_age
 from depthstore.times import DAY, SECOND, midnight
 
 
@@ -40,11 +40,9 @@ def by_view(columns: Sequence[Column]) -> list[tuple[Definition, list[Column]]]:
 
 
 class FeatureReader:
-    """It sees each table as it stood when first used."""
-
     def __init__(self, lake: Lake, keep_bytes: int = 0) -> None:
         self.lake, self.versions = lake, Versions(lake)
-        self.plan = ViewPlan(lake, self.versions.get, keep_bytes)
+        self.plan = ViewPlan(lake, self.versions.get, Lookup(lake, keep_bytes))
 
     def resolve(
         self, references: Sequence[str] | str, taken: Sequence[str] = (), labels: bool = False

@@ -1,11 +1,17 @@
 """A DuckDB session on the lake, with the point-in-time join as the function `feature`."""
 
 import re
+import tempfile
+import uuid
+from pathlib import Path
 
 import duckdb
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.read.relations import Relations
 from depthstore.lake import Lake, sql
+
+_INTROSPECTION = re.compile(r"information_schema|duckdb_|sqlite_master|pg_catalog|\bshow\b|\btables\b")
 
 
 def connect(lake: Lake, query: str) -> duckdb.DuckDBPyConnection:
@@ -13,7 +19,17 @@ def connect(lake: Lake, query: str) -> duckdb.DuckDBPyConnection:
 
     `feature('view:name', venue, symbol, ts)` gives what `get_features` does, and `feature_age` its age in seconds.
     """
-    connection = sql.connect(lake, query)
+    # DuckDB makes this folder only if a query outgrows memory. By default it would be in the working directory.
+    spill = Path(tempfile.gettempdir()) / f"depthstore-{uuid.uuid4().hex}"
+    connection = duckdb.connect(config={**sql.OFFLINE, "temp_directory": str(spill)})
+    connection.execute("set TimeZone = 'UTC'")
+    sql.prepare(connection, lake)
+    relations, words = Relations(lake), set(re.findall(r"\w+", query.lower()))
+    for name in relations.tables:
+        # Binding every table would be slow.
+        if name.rpartition(".")[2] in words or _INTROSPECTION.search(query.lower()):
+            rows = sql.select(connection, lake, relations.get(name))
+            connection.execute(f"create view {sql.qualified(name)} as {rows}")
     if re.search(r"\bfeature(_age)?\b", query, re.IGNORECASE):
         from depthstore.feature_store.read.sql_join import add_join
 
@@ -27,7 +43,7 @@ def explained(error: duckdb.Error, lake: Lake, query: str) -> DepthstoreError:
         named = re.search(rf'\b(features|labels)"?\s*\.\s*"?{missing[1]}\b', query, re.IGNORECASE)
         if named:
             prefix = f"{named[1].lower()}."
-            built = ", ".join(name for name in sorted(sql.view_names(lake)) if name.startswith(prefix))
+            built = ", ".join(name for name in sorted(Relations(lake).tables) if name.startswith(prefix))
             return DepthstoreError(
                 f"The lake has no table {prefix}{missing[1]}. Run `depthstore build` if it is not built yet. "
                 f"Built: {built or 'none'}."

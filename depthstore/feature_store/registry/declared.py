@@ -16,12 +16,10 @@ from types import ModuleType
 
 from depthstore.errors import DepthstoreError
 from depthstore.features import library
-from depthstore.features.view import CALENDAR_INPUTS, DECLARED, MARKET_INPUTS, View
+from depthstore.features.view import CALENDAR_INPUTS, MARKET_INPUTS, View, collecting
 from depthstore.lake import Lake
 from depthstore.lake.settings import Section
 from depthstore.market.schemas import market_tables
-
-_loaded: dict[Path, tuple[bytes, list[View]]] = {}
 
 
 class FeatureSettings(Section):
@@ -57,14 +55,14 @@ def declared_views(lake: Lake) -> dict[str, View]:
             raise DepthstoreError(
                 f"{lake.settings.place}: {module} declares no view. Use @feature_view in it."
             )
-        for name in sorted(taken & {view.definition.name for view in own}):
+        if clashes := taken & {view.definition.name for view in own}:
             raise DepthstoreError(
-                f"{module}: {name} is the name of a built-in view or table. Choose another."
+                f"{module}: {min(clashes)} is the name of a built-in view or table. Choose another."
             )
         views += own
-    for name in sorted({*settings.from_minute_snapshots} - {view.definition.name for view in views}):
+    if unknown := {*settings.from_minute_snapshots} - {view.definition.name for view in views}:
         raise DepthstoreError(
-            f"{lake.settings.place}: from_minute_snapshots names {name!r}, which is no view."
+            f"{lake.settings.place}: from_minute_snapshots names {min(unknown)!r}, which is no view."
         )
     return _ordered(views)
 
@@ -97,21 +95,20 @@ def _find(lake: Lake, module: str) -> Path:
 
 def _load(path: Path, name: str) -> list[View]:
     """Run a module's present source. An import would keep the code that a long-lived process first saw."""
-    source = path.read_bytes()
-    if path not in _loaded or _loaded[path][0] != source:
-        module = ModuleType(f"depthstore_views_{path.stem}")
-        module.__file__, sys.modules[module.__name__], before = str(path), module, len(DECLARED)
-        if name.endswith(".py"):
-            sys.path += [] if str(path.parent) in sys.path else [str(path.parent)]
-        else:
-            module.__package__ = name if path.stem == "__init__" else name.rpartition(".")[0]
-        try:
-            exec(compile(source, path, "exec"), vars(module))
-        except Exception as error:
-            raise DepthstoreError(f"{describe_failure(error, str(path))} Correct the module.") from error
-        imported = (each for each in vars(module).values() if isinstance(each, View))
-        _loaded[path] = source, [*DECLARED[before:], *imported]
-    return _loaded[path][1]
+    module = ModuleType(f"depthstore_views_{path.stem}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    if name.endswith(".py"):
+        sys.path += [] if str(path.parent) in sys.path else [str(path.parent)]
+    else:
+        module.__package__ = name if path.stem == "__init__" else name.rpartition(".")[0]
+    try:
+        with collecting() as declared:
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except Exception as error:
+        raise DepthstoreError(f"{describe_failure(error, str(path))} Correct the module.") from error
+    # A module that it imports declares its views only on the first import.
+    modules = [module, *(each for each in vars(module).values() if isinstance(each, ModuleType))]
+    return [*declared, *(each for one in modules for each in vars(one).values() if type(each) is View)]
 
 
 def describe_failure(error: Exception, file: str) -> str:

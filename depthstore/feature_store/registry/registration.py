@@ -1,4 +1,4 @@
-"""Entering a version of a view in the lake, and refusing one that has changed since."""
+"""Registering a version of a view in the lake, and refusing one that has changed since."""
 
 import inspect
 import io
@@ -14,26 +14,21 @@ from depthstore.errors import DepthstoreError
 from depthstore.feature_store.audit.compare import difference
 from depthstore.feature_store.audit.probe import probe_output
 from depthstore.feature_store.build.inputs import Inputs
-from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.build.plan import plan_for
 from depthstore.feature_store.registry.tables import VIEW_DEFINITIONS
 from depthstore.features.view import View
 from depthstore.lake import Lake, Provenance, Table, fingerprint
 from depthstore.lake.delta_log import TableLog
 
 _TOLERANCE = 1e-6
-_verified: set[tuple[object, str]] = set()
-"""Functions, each with the stored definition that this process has found it to match."""
-
-
-def plan_for(lake: Lake, views: Mapping[str, View], keep_bytes: int = 0) -> ViewPlan:
-    return ViewPlan(lake, lambda key: views[key].definition, keep_bytes)
 
 
 def is_registered(lake: Lake, view: View) -> bool:
-    return (view.definition.table_name,) in lake.files(VIEW_DEFINITIONS.name)
+    stored = lake.files(VIEW_DEFINITIONS.name).get((view.definition.table_name,))
+    return stored is not None and stored.path not in lake.damaged
 
 
-def enrol(lake: Lake, view: View, views: Mapping[str, View]) -> None:
+def register(lake: Lake, view: View, views: Mapping[str, View]) -> None:
     """Record a new version, or a known one's new wording. It raises if a known one computes something else."""
     key = (view.definition.table_name,)
     provenance = Provenance(
@@ -46,8 +41,8 @@ def enrol(lake: Lake, view: View, views: Mapping[str, View]) -> None:
         output = _recorded(lake, view)[2]
     else:
         output = probe_output(view, views, lake.settings.depth)
-    for name in sorted(view.definition.per_second.keys() - {*output.columns}):
-        raise DepthstoreError(f"{view} has {name!r} in per_second, but does not return it.")
+    if absent := view.definition.per_second.keys() - {*output.columns}:
+        raise DepthstoreError(f"{view} has {min(absent)!r} in per_second, but does not return it.")
     TableLog.ensure(lake.storage, _table(view, output))
     packed = io.BytesIO()
     output.write_parquet(packed)
@@ -56,16 +51,10 @@ def enrol(lake: Lake, view: View, views: Mapping[str, View]) -> None:
         VIEW_DEFINITIONS, key, provenance, pa.table(list(row), schema=VIEW_DEFINITIONS.schema)
     )
     lake.commit(VIEW_DEFINITIONS, [staged])
-    # Committing nothing makes the lake see the new table.
-    lake.commit(_table(view, output), [])
-    _verified.add((view.function, staged.path))
 
 
 def verify(lake: Lake, view: View, views: Mapping[str, View]) -> None:
-    """Raise unless an enrolled view is declared as it was and gives the rows that it gave."""
-    stored = lake.files(VIEW_DEFINITIONS.name)[(view.definition.table_name,)]
-    if (view.function, stored.path) in _verified:
-        return
+    """Raise unless a registered view is declared as it was and gives the rows that it gave."""
     then, source_hash, output = _recorded(lake, view)
     now = asdict(view.definition)
     for each in (then, now):
@@ -82,7 +71,6 @@ def verify(lake: Lake, view: View, views: Mapping[str, View]) -> None:
             f"{view} has changed what it computes without a new version: {change}. Raise its version to "
             f"{view.definition.version + 1}, or undo the change."
         )
-    _verified.add((view.function, stored.path))
 
 
 def _difference_from_stored(lake: Lake, view: View, views: Mapping[str, View]) -> str | None:

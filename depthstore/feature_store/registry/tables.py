@@ -35,6 +35,10 @@ def leaks(lake: Lake) -> dict[str, dict]:
 
 def unserved(lake: Lake) -> dict[str, str]:
     """Why each table of a view that failed the audit, or that reads one which did, is not served."""
+    return _unserved(lake) if lake.as_of else lake.cached(_unserved, LEAKY_VIEWS.name, VIEW_DEFINITIONS.name)
+
+
+def _unserved(lake: Lake) -> dict[str, str]:
     problems = {name: row["problem"] for name, row in leaks(lake).items()}
     inputs = {
         key[0]: json.loads(lake.parquet(stored).read(["definition"])["definition"][0].as_py())["inputs"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Container
 from functools import cached_property
 
 from depthstore.errors import DepthstoreError
@@ -10,7 +11,7 @@ from depthstore.features.view import Definition
 from depthstore.lake import Lake, Table
 
 _REFERENCE = re.compile(r"(?:(?:features|labels)\.)?(\w+?)(?:(?:@|_v)(\d+))?")
-_STORED = re.compile(r"\w+\.(\w+)_v(\d+)")
+STORED_VIEW = re.compile(r"\w+\.(\w+)_v(\d+)")
 
 
 class Versions:
@@ -21,15 +22,16 @@ class Versions:
     @cached_property
     def tables(self) -> dict[tuple[str, int], str]:
         """Table names by name and version, in that order."""
-        matches = (_STORED.fullmatch(key[0]) for key in self.lake.files(VIEW_DEFINITIONS.name))
+        matches = (STORED_VIEW.fullmatch(key[0]) for key in self.lake.files(VIEW_DEFINITIONS.name))
         return dict(sorted(((match[1], int(match[2])), match[0]) for match in matches if match))
 
     @cached_property
     def unserved(self) -> dict[str, str]:
         return unserved(self.lake)
 
-    def all(self) -> list[Definition]:
-        return [self.get(f"{name}@{version}") for name, version in self.tables]
+    def all(self, leave_out: Container[str] = ()) -> list[Definition]:
+        """`leave_out` has table names."""
+        return [self.get(f"{name}@{n}") for (name, n), table in self.tables.items() if table not in leave_out]
 
     def get(self, reference: str) -> Definition:
         """By `name@version`, or by name for the highest version."""
@@ -62,7 +64,11 @@ class Versions:
         if versions and (version is None or int(version) in versions):
             return versions[max(versions) if version is None else int(version)]
         for table in self.unserved:
-            if (failed := _STORED.fullmatch(table)) and failed[1] == name and version in (None, failed[2]):
+            if (
+                (failed := STORED_VIEW.fullmatch(table))
+                and failed[1] == name
+                and version in (None, failed[2])
+            ):
                 self._refuse_leak(table)
         if versions:
             raise DepthstoreError(

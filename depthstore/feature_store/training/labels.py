@@ -5,7 +5,6 @@ import polars as pl
 
 from depthstore.feature_store.build.compute import compute
 from depthstore.feature_store.build.inputs import Inputs
-from depthstore.feature_store.build.plan import shifted
 from depthstore.feature_store.read.features import Column, FeatureReader, by_view
 from depthstore.feature_store.read.requests import times_of
 from depthstore.feature_store.registry.declared import built_in_views
@@ -70,7 +69,7 @@ def _rows(
         return compute(built_in, inputs.load(view, span), span, np.unique(times)), 0
     patience, files = reader.max_age(view, day), [stored]
     if times[-1] + patience >= midnight(day.date) + DAY and (
-        later := reader.plan.served(view, shifted(day, 1))
+        later := reader.plan.served(view, day.shifted(1))
     ):
         files.append(later)
     return pl.concat(pl.DataFrame(reader.lake.parquet(each).read()) for each in files), patience

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.features import FeatureReader
@@ -18,8 +19,8 @@ from depthstore.feature_store.training.labels import AVAILABLE_AT, label_columns
 from depthstore.feature_store.training.splits import TimeSplits
 from depthstore.features.arrays import NEVER, micros, rows_at
 from depthstore.features.view import Duration
-from depthstore.lake import Day, Lake
-from depthstore.lake.live import WatchedLake
+from depthstore.lake import Day, Lake, Stored
+from depthstore.market.schemas import is_synthetic
 from depthstore.times import DAY, Month, day_of, duration, midnight
 
 _MOST_GRID_ROWS = 200_000_000
@@ -124,6 +125,18 @@ class TrainingSet:
         return TimeSplits(times, np.minimum(settled, NEVER - waits[1]) + waits[1], periods)
 
 
+class WatchedLake(Lake):
+    """Notes the files that are opened through it."""
+
+    def __init__(self, address: str, as_of: datetime) -> None:
+        super().__init__(address, as_of)
+        self.opened: set[str] = set()
+
+    def parquet(self, stored: Stored) -> pq.ParquetFile:
+        self.opened.add(stored.path)
+        return super().parquet(stored)
+
+
 def training_set(
     address: str,
     as_of: datetime,
@@ -155,7 +168,7 @@ def training_set(
         rows=frame.height,
         digest=saved.digest(frame.select("ts", *frame.columns[asked.width :])),
         held_back=sorted({str(Day(*row[:3])) for row in held_back.rows()}),
-        synthetic=lake.synthetic,
+        synthetic=is_synthetic(lake),
         files=sorted(lake.opened),
     )
     names = [column.alias for column in inputs], [column.alias for column in targets]

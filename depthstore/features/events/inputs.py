@@ -8,7 +8,7 @@ from typing import NamedTuple
 from depthstore.features.events.settings import EventSettings
 from depthstore.features.events.windows import window_fingerprints
 from depthstore.lake import Day, Lake, Provenance, fingerprint
-from depthstore.market.verdicts import Verdicts
+from depthstore.market.verdicts import VERDICT_TABLES, Verdicts
 from depthstore.times import Month
 
 DEFINITION = "event_measures@1"
@@ -22,10 +22,13 @@ class InstrumentMonth(NamedTuple):
 
 
 class WindowInputs:
-    """A view of the table logs at one moment."""
-
     def __init__(self, lake: Lake) -> None:
-        self.lake, self.settings, self.verdicts = lake, EventSettings.of(lake), Verdicts(lake)
+        self.lake, self.settings, self.verdicts = lake, EventSettings.of(lake), Verdicts.of(lake)
+
+    @classmethod
+    def of(cls, lake: Lake) -> "WindowInputs":
+        events = ("calendar", "calendar_coverage", "event_windows", "event_controls", "event_matching")
+        return lake.cached(cls, *VERDICT_TABLES, *events)
 
     @cached_property
     def windows(self) -> dict[str, str]:

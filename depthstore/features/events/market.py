@@ -34,8 +34,8 @@ class WindowMarket:
             times + (minutes_after and minutes_after * MINUTE + _LATE),
         )
 
-    def unjudged(self) -> list[Day]:
-        return self._inputs.verdicts.unjudged(self._days(*self._reach))
+    def require_judged(self) -> None:
+        self._inputs.verdicts.require_judged(self._days(*self._reach))
 
     def before(self) -> pl.DataFrame:
         """A row for each time: `ts`, the summaries, and a `reason` if they are not to be used."""

@@ -1,7 +1,5 @@
 """The tables of each window's summaries and outcomes, for every instrument."""
 
-from collections.abc import Callable
-
 import polars as pl
 import pyarrow as pa
 
@@ -9,9 +7,8 @@ from depthstore.features.events.inputs import InstrumentMonth, WindowInputs
 from depthstore.features.events.market import WindowMarket
 from depthstore.features.events.settings import HORIZONS
 from depthstore.features.events.summaries import BOOK_OUTCOMES, BOOK_SUMMARIES, FLOW_SUMMARIES
-from depthstore.features.events.windows import EVENT_WINDOWS, update_windows
-from depthstore.lake import TIME, Lake, Table
-from depthstore.times import Month
+from depthstore.features.events.windows import EVENT_WINDOWS
+from depthstore.lake import TIME, Table
 
 _STAMPS = [("window_id", pa.string()), ("ts", TIME), ("available_at", TIME), ("books", pa.int64())]
 
@@ -36,41 +33,13 @@ EXCLUSIONS = Table(
 TABLES = (SUMMARIES, OUTCOMES, EXCLUSIONS)
 
 
-def stale_measures(inputs: WindowInputs) -> list[InstrumentMonth]:
-    """Partitions that are missing or stale, or whose books or windows have left the lake."""
-    lake, wanted = inputs.lake, {key: inputs.measures(key) for key in inputs.partitions}
-    stored = {InstrumentMonth(*key) for table in TABLES for key in lake.files(table.name)}
-    return sorted(
-        key
-        for key in stored | wanted.keys()
-        if key not in wanted or not all(lake.is_current(table.name, key, wanted[key]) for table in TABLES)
-    )
-
-
-def update_measures(lake: Lake, wanted: Callable[[Month], bool]) -> int:
-    """Bring the windows up to date, then the measures of the wanted months. Returns how many were stale."""
-    update_windows(lake)
-    inputs = WindowInputs(lake)
-    stale = [key for key in stale_measures(inputs) if wanted(Month.parse(key.month))]
-    staged = [
-        [
-            lake.stage(table, key, inputs.measures(key), rows)
-            for table, rows in zip(TABLES, _measure(inputs, key), strict=True)
-        ]
-        for key in stale
-        if key in inputs.partitions
-    ]
-    for position, table in enumerate(TABLES if stale else ()):
-        lake.commit(table, [files[position] for files in staged], remove=set(stale) - set(inputs.partitions))
-    return len(stale)
-
-
-def _measure(inputs: WindowInputs, key: InstrumentMonth) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+def measure(inputs: WindowInputs, key: InstrumentMonth) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
     windows = (
         inputs.lake.scan(EVENT_WINDOWS, [(key.month,)]).select("window_id", "kind", "window_at").collect()
     )
     times = windows["window_at"].dt.epoch("us").to_numpy()
     market = WindowMarket(inputs, key.venue, key.symbol, times, max(HORIZONS.values()))
+    market.require_judged()
     before = windows.hstack(market.before()).with_columns(available_at="ts")
     after = pl.concat(
         windows.hstack(market.after(minutes)).with_columns(

@@ -26,7 +26,7 @@ class EventSettings(Section):
     @property
     def matching(self) -> dict[str, float]:
         """The settings that the windows depend on."""
-        return self.model_dump(exclude=_MEASURING)
+        return self.choices("join_seconds controls max_week_shift clean_minutes", leave_out=_MEASURING)
 
     @property
     def measuring(self) -> dict[str, float]:

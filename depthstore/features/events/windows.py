@@ -1,13 +1,11 @@
-"""The tables of event windows and controls, and keeping them up to date with the calendar."""
+"""The tables of event windows and controls, and what the calendar says that they should hold."""
 
 import polars as pl
 import pyarrow as pa
-from filelock import FileLock
 
 from depthstore.features.events.matching import Matched, match
 from depthstore.features.events.settings import EventSettings
-from depthstore.lake import TIME, Lake, Provenance, Table, fingerprint
-from depthstore.lake.delta_log import TableLog
+from depthstore.lake import TIME, Key, Lake, Provenance, Table, fingerprint
 from depthstore.market.schemas import CALENDAR, CALENDAR_COVERAGE
 
 DEFINITION = "event_windows@1"
@@ -50,42 +48,35 @@ EVENT_MATCHING = Table(
 new calendar file leaves the months that it does not change, and all that was made from them, up to date."""
 
 
+_CALENDAR = (CALENDAR.name, CALENDAR_COVERAGE.name)
+_Months = dict[Key, tuple[Provenance, pl.DataFrame]]
+
+
+def has_calendar(lake: Lake) -> bool:
+    return bool(lake.files(CALENDAR.name) or lake.files(EVENT_WINDOWS.name))
+
+
 def windows_are_current(lake: Lake) -> bool:
-    if not lake.files(CALENDAR.name) and not lake.files(EVENT_WINDOWS.name):
-        return True
-    return lake.is_current(EVENT_MATCHING.name, (), _provenance(lake))
+    """Tells from the logs, without matching the calendar again."""
+    return not has_calendar(lake) or lake.is_current(EVENT_MATCHING.name, (), matching_provenance(lake))
 
 
 def window_fingerprints(lake: Lake) -> dict[str, str]:
     """Of each month's windows as they are or, if the calendar has changed, as they are about to be."""
     if windows_are_current(lake):
-        found = {key: stored.fingerprint for key, stored in lake.files(EVENT_WINDOWS.name).items()}
-    else:
-        found = {
-            key: made.fingerprint for key, (made, _) in _months(EVENT_WINDOWS, _match(lake).windows).items()
-        }
-    return {month: mark for (month,), mark in found.items()}
+        return {key[0]: stored.fingerprint for key, stored in lake.files(EVENT_WINDOWS.name).items()}
+    return {
+        key[0]: provenance.fingerprint for key, (provenance, _) in months(lake)[EVENT_WINDOWS.name].items()
+    }
 
 
-def update_windows(lake: Lake) -> None:
-    """Rewrite the months whose windows or controls the calendar has changed."""
-    if windows_are_current(lake):
-        return
-    with FileLock(lake.storage.workspace / "event_windows.lock"):
-        lake.refresh()
-        if windows_are_current(lake):
-            return
-        matched = _match(lake)
-        for table, rows in ((EVENT_WINDOWS, matched.windows), (EVENT_CONTROLS, matched.controls)):
-            months = _months(table, rows)
-            staged = [
-                lake.stage(table, key, made, part)
-                for key, (made, part) in months.items()
-                if not lake.is_current(table.name, key, made)
-            ]
-            TableLog.ensure(lake.storage, table)
-            lake.commit(table, staged, remove=lake.files(table.name).keys() - months.keys())
-        lake.commit(EVENT_MATCHING, [lake.stage(EVENT_MATCHING, (), _provenance(lake), matched.summary)])
+def matched(lake: Lake) -> Matched:
+    return lake.cached(_match, *_CALENDAR)
+
+
+def months(lake: Lake) -> dict[str, _Months]:
+    """For `event_windows` and `event_controls`, the provenance and rows that each month should have."""
+    return lake.cached(_split, *_CALENDAR)
 
 
 def matching_warnings(lake: Lake) -> list[str]:
@@ -104,7 +95,7 @@ def _match(lake: Lake) -> Matched:
     )
 
 
-def _provenance(lake: Lake) -> Provenance:
+def matching_provenance(lake: Lake) -> Provenance:
     """It has the monthly tables too, so that a month that goes missing is noticed."""
     inputs = {
         table.name: fingerprint([(key, stored.fingerprint) for key, stored in lake.files(table.name).items()])
@@ -113,7 +104,12 @@ def _provenance(lake: Lake) -> Provenance:
     return Provenance(DEFINITION, inputs | {"settings": fingerprint(EventSettings.of(lake).matching)})
 
 
-def _months(table: Table, rows: pl.DataFrame) -> dict[tuple[str, ...], tuple[Provenance, pl.DataFrame]]:
+def _split(lake: Lake) -> dict[str, _Months]:
+    tables = (EVENT_WINDOWS, matched(lake).windows), (EVENT_CONTROLS, matched(lake).controls)
+    return {table.name: _by_month(table, rows) for table, rows in tables}
+
+
+def _by_month(table: Table, rows: pl.DataFrame) -> _Months:
     parts = rows.select("month", *table.schema.names).partition_by("month", as_dict=True)
     return {
         key: (Provenance(DEFINITION, {"rows": fingerprint(part.rows())}), part) for key, part in parts.items()

@@ -5,8 +5,8 @@ import polars as pl
 
 from depthstore.features.expressions import levels
 from depthstore.features.view import Span, feature_view
-from depthstore.market.instruments import size_unit
 from depthstore.market.schemas import level_columns
+from depthstore.market.venues import size_unit
 
 _DEPTH = 20
 _BANDS = (1, 5, 25)

@@ -1,114 +1,110 @@
-"""Bringing the market tables up to what the registered sources give."""
+"""The market tables, derived from the registered sources."""
 
 from __future__ import annotations
 
-import time
-from collections import Counter, defaultdict
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
 
 from depthstore.errors import DepthstoreError
-from depthstore.ingest.days.inputs import DayInputs
-from depthstore.ingest.days.plan import BOOKS, COMPANION_TABLES, DayPlan, Plans, is_built, plan
-from depthstore.ingest.days.spool import Spool
-from depthstore.ingest.sources.registry import SNAPSHOTS, TRADES, registered
-from depthstore.ingest.sources.scanner import SourceScanner
-from depthstore.lake import Day, Lake, Staged
+from depthstore.ingest.days.inputs import DayInputs, Spools
+from depthstore.ingest.days.plan import BOOKS, COMPANION_TABLES, DayPlan, is_built, offered_plans, plan
+from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, TRADES, Piece, registered
+from depthstore.lake import Day, Derivation, Lake, Staged, Table, Upstream
+from depthstore.lake.derivation import Among, Made, Progress, Wanted
 from depthstore.market import schemas
+from depthstore.market.verdicts import HELD_BACK
 
 if TYPE_CHECKING:
     from depthstore.book.order_book import OrderBook
 
-_COMMIT_SECONDS = 20
 _LONG_SOURCE_DAYS = 62
-Wanted = Callable[[str, Day], bool]
-"""Chooses by main table, `books` or `trades`, and instrument-day."""
 
 
-class Work(NamedTuple):
-    build: Plans
-    remove: list[tuple[str, Day]]
-
-    @property
-    def days(self) -> list[tuple[str, Day]]:
-        return [*self.build, *self.remove]
+def derivations(lake: Lake, spools: Spools | None = None) -> list[Derivation]:
+    """`spools` hold files that were just read, and save reading them again."""
+    # Commit `books` last: readers pick companion files by its fingerprint.
+    books = (*COMPANION_TABLES, schemas.books_table(lake.settings.depth))
+    return [MarketDays(books, spools or {}), MarketDays((schemas.TRADES,), spools or {})]
 
 
-def stale_days(lake: Lake, only: str | None = None) -> list[tuple[str, Day]]:
-    """The main table and instrument-day of all that is missing, stale or no longer has a source."""
-    scanner = SourceScanner(lake, registered(lake))
-    return _work(scanner, DayInputs(scanner, {}), lambda table, day: only in (None, table)).days
+class MarketDays(Derivation):
+    """`trades`, or `books` with its companion tables."""
+
+    group = "market"
+    upstream = (Upstream(SOURCES.name),)
+
+    def __init__(self, tables: Sequence[Table], spools: Spools) -> None:
+        self.name, self.tables, self._spools = tables[-1].name, tables, spools
+
+    def wanted(self, lake: Lake, among: Among) -> Wanted:
+        _check_depth(lake)
+        return {
+            day: each
+            and dict.fromkeys([self.name, *(table.name for table in each.companions)], each.provenance)
+            for day, each in self._plans(lake, among).items()
+        }
+
+    def along_with(self, lake: Lake, keys: Sequence[Day]) -> Iterable[Day]:
+        """A file of many months is read once, for all of its days."""
+        offered = offered_plans(lake)
+        sources = {part.source.path: part.source for day in keys for part in offered[self.name, day].parts}
+        long = (source for source in sources.values() if len(source.pieces) > _LONG_SOURCE_DAYS)
+        return (piece.day for source in long for piece in source.pieces)
+
+    @contextmanager
+    def session(self, lake: Lake, keys: Sequence[Day], progress: Progress) -> Iterator[Callable[[Day], Made]]:
+        plans = {day: each for day, each in self._plans(lake, set(keys).__contains__).items() if each}
+        with closing(DayInputs(lake, self._spools)) as inputs:
+            writer = _DayWriter(lake, plans, inputs)
+
+            def make(day: Day) -> Made:
+                files = writer.write(day)
+                return [(table, files[table.name]) for table in self.tables if table.name in files]
+
+            yield make
+
+    def admit(self, lake: Lake, staged: Sequence[Staged]) -> None:
+        # A repaired day keeps its fingerprint, but its verdict may have been reached on the damaged rows.
+        inputs = DayInputs(lake, {})
+        if repaired := {file.key for file in staged if inputs.is_damaged(self.name, Day(*file.key))}:
+            lake.latest().commit(HELD_BACK, [], repaired)
+
+    def _plans(self, lake: Lake, among: Among) -> dict[Day, DayPlan | None]:
+        """Leave out a source that went before its rows were stored. None keeps a day that would lose rows by that."""
+        inputs, plans = DayInputs(lake, self._spools), offered_plans(lake)
+        offered, frozen = plans, set()
+        lost: set[tuple[str, Piece]] = set()
+        while True:
+            chosen = {day: each for (table, day), each in plans.items() if table == self.name and among(day)}
+            unbuilt = _unbuilt(lake, chosen.values())
+            for day, each in sorted(unbuilt.items()):
+                if each.previous and each.previous.day in frozen:
+                    frozen.add(day)
+            parts = ((day, part) for day, each in unbuilt.items() if day not in frozen for part in each.parts)
+            if not (gone := [(day, part) for day, part in parts if not inputs.can_give(part)]):
+                return {day: None if day in frozen else each for day, each in chosen.items()}
+            for day, part in gone:
+                if inputs.has_rows_of_others(self.name, day, offered[self.name, day].parts):
+                    frozen.add(day)
+                else:
+                    lost.add((part.source.fingerprint, part.piece))
+            plans = plan(registered(lake).values(), lake.settings.depth, lost)
 
 
-def update(
-    lake: Lake, wanted: Wanted, spools: dict[tuple[str, str], Spool] | None = None
-) -> list[tuple[str, Day]]:
-    """Build the wanted days that are missing or stale, and give them. `spools` are of files just read."""
-    done: list[tuple[str, Day]] = []
-    spools = {} if spools is None else spools
-    # Another writer may have registered a source meanwhile, and committed before us. So look again until settled.
-    while True:
-        lake.refresh()
-        scanner = SourceScanner(lake, registered(lake))
-        day_inputs = DayInputs(scanner, spools)
-        work = _work(scanner, day_inputs, wanted)
-        try:
-            if not work.days:
-                return done
-            _build(lake, work, day_inputs)
-        finally:
-            day_inputs.keep_only(())
-        done += work.days
-        if max(Counter(done).values()) > 10:
-            raise DepthstoreError(
-                "Another writer with other settings keeps replacing these days. Stop it, and retry."
-            )
-
-
-def _work(scanner: SourceScanner, day_inputs: DayInputs, wanted: Wanted) -> Work:
-    lake, sources = scanner.lake, scanner.known.values()
-    _check_depth(lake)
-    offered = plan(sources, lake.settings.depth)
-    chosen, lost, frozen = _stale(lake, offered, wanted), set(), set()
-    # A source that went before its rows were stored is left out, unless that would cost rows that are stored.
-    while gone := [
-        (key, part) for key in chosen for part in chosen[key].parts if not day_inputs.can_give(part)
-    ]:
-        for key, part in gone:
-            if day_inputs.has_rows_of_others(*key, offered[key].parts):
-                frozen.add(key)
-            else:
-                lost.add((part.source.fingerprint, part.piece))
-        chosen = _stale(lake, plan(sources, lake.settings.depth, lost), wanted)
-        for key, each in chosen.items():
-            if each.previous and (BOOKS, each.previous.day) in frozen:
-                frozen.add(key)
-        chosen = {key: each for key, each in chosen.items() if key not in frozen}
-    present = {
-        (BOOKS, day)
-        for name in (BOOKS, *(table.name for table in COMPANION_TABLES))
-        for day in lake.files(name)
-    }
-    present |= {(TRADES, day) for day in lake.files(TRADES)}
-    return Work(chosen, sorted(key for key in present - offered.keys() if wanted(*key)))
-
-
-def _stale(lake: Lake, plans: Plans, wanted: Wanted) -> Plans:
-    """A file of many months is read once, so its other days come along with those that are wanted."""
-    chosen = {key for key, each in plans.items() if wanted(*key) and not is_built(lake, each)}
-    sources = (part.source for key in chosen for part in plans[key].parts)
-    long = {source.fingerprint for source in sources if len(source.pieces) > _LONG_SOURCE_DAYS}
-    return {
-        key: each
-        for key, each in plans.items()
-        if key in chosen
-        or (long and any(part.source.fingerprint in long for part in each.parts) and not is_built(lake, each))
-    }
+def _unbuilt(lake: Lake, plans: Iterable[DayPlan]) -> dict[Day, DayPlan]:
+    """Those that are not built, with the unbuilt days before them whose closing books they need."""
+    found: dict[Day, DayPlan] = {}
+    each: DayPlan | None
+    for each in plans:
+        while each and each.day not in found and not is_built(lake, each):
+            found[each.day], each = each, each.previous
+    return found
 
 
 def _check_depth(lake: Lake) -> None:
-    log = lake.log(BOOKS)
-    if log is not None:
+    if log := lake.log(BOOKS):
         stored = sum(name.startswith("bid_price_") for name in log.table.schema.names)
         if stored != lake.settings.depth:
             raise DepthstoreError(
@@ -117,42 +113,37 @@ def _check_depth(lake: Lake) -> None:
             )
 
 
-def _build(lake: Lake, work: Work, day_inputs: DayInputs) -> None:
-    # In time order within an instrument, books and trades together, as one file can hold both.
-    order = sorted(work.build.items(), key=lambda item: (item[0][1], item[0][0]))
-    needed = Counter(part.source.fingerprint for _, each in order for part in each.parts)
-    written: dict[tuple[str, Day], dict[str, Staged]] = {key: {} for key in work.remove}
-    closing: tuple[DayPlan, OrderBook] | None = None
-    committed = time.monotonic()
-    for key, day_plan in order:
+class _DayWriter:
+    """Writes days in time order. It keeps each file's rows, and the closing book, for the days that follow."""
+
+    def __init__(self, lake: Lake, plans: Mapping[Day, DayPlan], inputs: DayInputs) -> None:
+        self._lake, self._plans, self._inputs = lake, plans, inputs
+        self._needed = Counter(part.source.fingerprint for each in plans.values() for part in each.parts)
+        self._closing: dict[Day, OrderBook] = {}
+
+    def write(self, day: Day) -> dict[str, Staged]:
+        if (day_plan := self._plans.get(day)) is None:
+            raise DepthstoreError(f"A source of {day} went while it was being built. Run this again.")
+        try:
+            return self._write(day_plan)
+        finally:
+            self._needed.subtract(part.source.fingerprint for part in day_plan.parts)
+            self._inputs.keep_only(+self._needed)
+
+    def _write(self, day_plan: DayPlan) -> dict[str, Staged]:
+        # Each writer is imported when needed: Polars and Numba each take longer to load than a small day to write.
         if day_plan.kind == TRADES:
             from depthstore.ingest.days import trades
 
-            written[key] = trades.write_day(lake, day_plan, day_inputs)
-        elif day_plan.kind == SNAPSHOTS:
+            return trades.write_day(self._lake, day_plan, self._inputs)
+        if day_plan.kind == SNAPSHOTS:
             from depthstore.ingest.days import snapshots
 
-            written[key] = snapshots.write_day(lake, day_plan, day_inputs)
-        else:
-            from depthstore.ingest.days import updates
+            return snapshots.write_day(self._lake, day_plan, self._inputs)
+        from depthstore.ingest.days import updates
 
-            at_hand = closing is not None and closing[0] is day_plan.previous
-            book = closing[1] if closing and at_hand else updates.opening_book(lake, day_plan, day_inputs)
-            written[key], closing = updates.write_day(lake, day_plan, day_inputs, book), (day_plan, book)
-        needed.subtract(part.source.fingerprint for part in day_plan.parts)
-        day_inputs.keep_only(+needed)
-        if time.monotonic() - committed > _COMMIT_SECONDS:
-            _commit(lake, written)
-            written, committed = {}, time.monotonic()
-    _commit(lake, written)
-
-
-def _commit(lake: Lake, written: dict[tuple[str, Day], dict[str, Staged]]) -> None:
-    """`books` goes last: readers take its fingerprint as the word on which files beside it count."""
-    days = defaultdict(list)
-    for (main, day), files in written.items():
-        days[main].append((day, files))
-    for table in (schemas.TRADES, *COMPANION_TABLES, schemas.books_table(lake.settings.depth)):
-        changed = days[TRADES if table is schemas.TRADES else BOOKS]
-        staged = [files[table.name] for _, files in changed if table.name in files]
-        lake.commit(table, staged, [day for day, files in changed if table.name not in files])
+        book = day_plan.previous and self._closing.pop(day_plan.previous.day, None)
+        book = book or updates.opening_book(self._lake, day_plan, self._inputs)
+        files = updates.write_day(self._lake, day_plan, self._inputs, book)
+        self._closing = {day_plan.day: book}
+        return files

@@ -2,32 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from depthstore.errors import InputError
-from depthstore.ingest.days.plan import Part, key_of
+from depthstore.ingest.days.plan import BOOKS, COMPANION_TABLES, Part, key_of
 from depthstore.ingest.days.spool import Spool
-from depthstore.ingest.sources.registry import UPDATES, Piece, Source
+from depthstore.ingest.sources.registry import UPDATES, Piece, Source, registered
 from depthstore.ingest.sources.scanner import SourceScanner
-from depthstore.lake import Day
+from depthstore.lake import Day, Lake
+
+Spools = Mapping[tuple[str, str], Spool]
+"""The rows of files, by path and fingerprint."""
 
 
 class DayInputs:
-    def __init__(self, scanner: SourceScanner, spools: dict[tuple[str, str], Spool]) -> None:
-        """`spools` are by path and fingerprint."""
-        self._surveyor, self._lake, self._spools = scanner, scanner.lake, spools
+    def __init__(self, lake: Lake, spools: Spools) -> None:
+        """`spools` are of files just read, and stay the caller's to close."""
+        self._lake, self._scanner = lake, SourceScanner(lake, registered(lake))
+        self._opened: dict[tuple[str, str], Spool] = {}
+        self._spools = ChainMap(self._opened, dict(spools))
         self._copies: dict[str, list[Source]] = {}
-        for source in scanner.known.values():
+        for source in self._scanner.known.values():
             self._copies.setdefault(source.fingerprint, []).append(source)
 
-    def can_give(self, part: Part) -> bool:
-        return any(map(self._is_at_hand, self._holders(part.source, part.piece))) or bool(
-            self._stored_inputs(part)
+    def is_damaged(self, table: str, day: Day) -> bool:
+        """Whether any stored file of the day is, so that none of its rows can stand in for a source."""
+        names = (
+            [table, *(each.name for each in COMPANION_TABLES if table == BOOKS)] if self._lake.damaged else []
         )
+        files = (self._lake.files(name).get(day) for name in names)
+        return any(stored.path in self._lake.damaged for stored in files if stored)
+
+    def has_file(self, source: Source, piece: Piece | None = None) -> bool:
+        return any(map(self._is_at_hand, self._holders(source, piece)))
+
+    def can_give(self, part: Part) -> bool:
+        return self.has_file(part.source, part.piece) or bool(self._stored_inputs(part))
 
     def has_rows_of_others(self, table: str, day: Day, parts: Iterable[Part]) -> bool:
         """Whether the stored day was made from any source that is not among these."""
+        if self.is_damaged(table, day):
+            return True
         stored = self._lake.files(table).get(day)
         inputs = self._lake.provenance(stored).inputs if stored else {}
         planned = {part.source.fingerprint for part in parts}
@@ -60,17 +77,23 @@ class DayInputs:
                 return self._spools[each.path, each.fingerprint]
         for each in holders:
             if Path(each.path).is_file():
-                again, spool = self._surveyor.scan(Path(each.path), each.given)
+                again, spool = self._scanner.scan(Path(each.path), each.given)
                 if again.fingerprint == source.fingerprint:
                     self._spools[each.path, each.fingerprint] = spool
                     return spool
                 spool.close()
-        raise InputError(source.path, "the file is gone or has changed. Put it back, or ingest it again.")
+        raise InputError(
+            source.path,
+            "the file is gone or has changed. Put it back, or give up its rows with `depthstore forget`.",
+        )
 
     def keep_only(self, fingerprints: Iterable[str]) -> None:
         kept = set(fingerprints)
-        for key in [key for key in self._spools if key[1] not in kept]:
-            self._spools.pop(key).close()
+        for key in [key for key in self._opened if key[1] not in kept]:
+            self._opened.pop(key).close()
+
+    def close(self) -> None:
+        self.keep_only(())
 
     def _holders(self, source: Source, piece: Piece | None) -> list[Source]:
         return [each for each in self._copies[source.fingerprint] if piece is None or piece in each.pieces]
@@ -78,7 +101,7 @@ class DayInputs:
     def _is_at_hand(self, source: Source) -> bool:
         if (source.path, source.fingerprint) in self._spools:
             return True
-        return self._surveyor.is_up_to_date(Path(source.path), source.given) or self._surveyor.has_same_bytes(
+        return self._scanner.is_up_to_date(Path(source.path), source.given) or self._scanner.has_same_bytes(
             source
         )
 
@@ -86,7 +109,7 @@ class DayInputs:
         """The sources of the stored day, if this part's is one of them."""
         table, day = key_of(part.piece)
         stored = self._lake.files(table).get(day)
-        if stored is None:
+        if stored is None or self.is_damaged(table, day):
             return []
         provenance = self._lake.provenance(stored)
         same_kind = provenance.definition.startswith(part.piece.kind)

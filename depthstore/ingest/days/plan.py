@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
 from typing import NamedTuple
 
 from depthstore.book.messages import Rule
 from depthstore.ingest.batches import Feed
-from depthstore.ingest.sources.registry import SNAPSHOTS, TRADES, UPDATES, Piece, Source
+from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, TRADES, UPDATES, Piece, Source, registered
 from depthstore.lake import Day, Lake, Provenance, Table, fingerprint
 from depthstore.market import schemas
 from depthstore.times import MINUTE
@@ -42,8 +41,8 @@ class DayPlan(NamedTuple):
     day: Day
     parts: tuple[Part, ...]
     provenance: Provenance
-    beside: tuple[Table, ...]
-    """The tables that are written beside `books`."""
+    companions: tuple[Table, ...]
+    """The tables that are written with `books`."""
     previous: DayPlan | None
     """The day whose closing book this one starts from."""
     closing: str
@@ -76,16 +75,25 @@ def plan(sources: Iterable[Source], depth: int, leave_out: Iterable[tuple[str, P
                 offered[key_of(piece)].append(Part(source, piece))
     plans: Plans = {}
     for table, day in sorted(offered):
-        yesterday = plans.get((table, day._replace(date=day.date - timedelta(days=1))))
+        yesterday = plans.get((table, day.shifted(-1)))
         plans[table, day] = _day_plan(day, _winner(offered[table, day]), yesterday, depth)
     return plans
+
+
+def offered_plans(lake: Lake) -> Plans:
+    """The plans of all that the lake's registry offers."""
+    return lake.cached(_plan_registry, SOURCES.name)
+
+
+def _plan_registry(lake: Lake) -> Plans:
+    return plan(registered(lake).values(), lake.settings.depth)
 
 
 def is_built(lake: Lake, day_plan: DayPlan) -> bool:
     day, provenance = day_plan.day, day_plan.provenance
     if day_plan.kind == TRADES:
         return lake.is_current(TRADES, day, provenance)
-    wanted = [table.name for table in day_plan.beside]
+    wanted = [table.name for table in day_plan.companions]
     return lake.is_current(BOOKS, day, provenance) and all(
         lake.is_current(table.name, day, provenance)
         if table.name in wanted
@@ -138,20 +146,20 @@ def _richness(chain: Sequence[Part]) -> tuple:
 def _day_plan(day: Day, parts: tuple[Part, ...], yesterday: DayPlan | None, depth: int) -> DayPlan:
     kind = parts[0].piece.kind
     inputs = {part.input_name: part.source.fingerprint for part in parts}
-    beside: tuple[Table, ...] = ()
+    companions: tuple[Table, ...] = ()
     previous, closing = None, ""
     if kind == UPDATES:
-        beside = REPLAY_TABLES
+        companions = REPLAY_TABLES
         if yesterday is not None and yesterday.kind == UPDATES and continues(yesterday.parts[-1], parts[0]):
             previous, inputs["opening book"] = yesterday, yesterday.closing
         since = [part.source.fingerprint for part in since_anchor(parts)]
         anchored = any(part.piece.anchored for part in parts)
         closing = fingerprint(day, since, None if anchored else inputs.get("opening book"))
     elif kind == SNAPSHOTS and any((part.piece.depth or 0) > depth for part in parts):
-        beside = (schemas.DEEP_LEVELS,)
+        companions = (schemas.DEEP_LEVELS,)
     if kind != TRADES:
-        inputs |= {"tables": " ".join(table.name for table in beside), "depth": str(depth)}
-    return DayPlan(day, parts, Provenance(f"{kind}@{VERSIONS[kind]}", inputs), beside, previous, closing)
+        inputs |= {"tables": " ".join(table.name for table in companions), "depth": str(depth)}
+    return DayPlan(day, parts, Provenance(f"{kind}@{VERSIONS[kind]}", inputs), companions, previous, closing)
 
 
 def continues(earlier: Part, later: Part) -> bool:

@@ -29,7 +29,7 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> dict[str, Sta
         coded = [*level_columns(lake.settings.depth), "source_id"]
         books = replace(books, parquet={**books.parquet, "use_dictionary": coded})
     with ExitStack() as stack:
-        tables = (books, *plan.beside)
+        tables = (books, *plan.companions)
         out = {
             each.name: stack.enter_context(lake.writer(each, plan.day, plan.provenance)) for each in tables
         }
@@ -53,7 +53,7 @@ def _books(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> Iterator[pl.Data
         ):
             # Where two files overlap, the later one takes over at its first row.
             frame = frame if end is None else frame.filter(pl.col("available_at") < end)
-            yield _at_depth(frame, lake.settings.depth, bool(plan.beside)).with_columns(
+            yield _at_depth(frame, lake.settings.depth, bool(plan.companions)).with_columns(
                 sequence=pl.int_range(sequence, sequence + frame.height),
                 proven_levels=pl.min_horizontal("bid_levels", "ask_levels"),
                 source_depth=pl.lit(part.piece.depth, pl.Int32),

@@ -8,6 +8,7 @@ from depthstore.book.stretches import CodedMessages, stored_stretch
 from depthstore.ingest.batches import Batch, Snapshots, Trades, Updates
 from depthstore.ingest.sources.registry import TRADES, UPDATES, Piece
 from depthstore.lake import Lake
+from depthstore.market.companions import companion
 from depthstore.market.schemas import DEEP_LEVELS, LEVEL_FIELDS, level_columns
 from depthstore.market.stored_stream import StoredStream
 
@@ -28,7 +29,7 @@ def _rows(lake: Lake, piece: Piece, source_id: str) -> Iterator[Batch]:
 
     day, depth = piece.day, lake.settings.depth
     file = lake.parquet(lake.files(TRADES if piece.kind == TRADES else "books")[day])
-    deep = None if piece.kind == TRADES else lake.beside_books(DEEP_LEVELS.name, day)
+    deep = None if piece.kind == TRADES else companion(lake, DEEP_LEVELS.name, day)
     deep_batches = lake.parquet(deep).iter_batches(8_192) if deep else None
     for batch in file.iter_batches(8_192):
         frame = pl.DataFrame(batch).with_columns(pl.col("ts", "available_at").cast(pl.Int64))

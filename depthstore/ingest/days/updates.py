@@ -16,7 +16,7 @@ from depthstore.book.order_book import OrderBook
 from depthstore.book.stretches import CodedMessages, stretches
 from depthstore.ingest.days.gaps import GapFinder
 from depthstore.ingest.days.inputs import DayInputs
-from depthstore.ingest.days.plan import DayPlan, Part, continues, since_anchor
+from depthstore.ingest.days.plan import DayPlan, Part, continues, is_built, since_anchor
 from depthstore.ingest.days.stream_rows import Stretch, book_rows, check_rows, message_rows, update_rows
 from depthstore.ingest.sources.registry import Piece
 from depthstore.lake import Lake, Staged
@@ -32,7 +32,7 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs, book: OrderBook)
     depth, gaps = lake.settings.depth, GapFinder(plan.day, book)
     sequence = levels = 0
     with ExitStack() as stack:
-        tables = (schemas.books_table(depth), *plan.beside)
+        tables = (schemas.books_table(depth), *plan.companions)
         out = {
             each.name: stack.enter_context(lake.writer(each, plan.day, plan.provenance)) for each in tables
         }
@@ -77,7 +77,7 @@ def opening_book(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> OrderBook:
     """Yesterday's saved closing book or, if yesterday is not built, the same book replayed from its sources."""
     book, unbuilt, earlier = OrderBook(), [], plan.previous
     while earlier is not None:
-        if lake.is_current("books", earlier.day, earlier.provenance):
+        if is_built(lake, earlier) and not day_inputs.is_damaged("books", earlier.day):
             stream = StoredStream(lake, earlier.day)
             book = OrderBook(stream.checkpoint(len(stream)))
             break

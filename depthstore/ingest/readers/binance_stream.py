@@ -15,10 +15,10 @@ import numpy as np
 from depthstore.book.messages import Messages, Rule, bound_snapshots, level_offsets
 from depthstore.ingest.ahead import ahead
 from depthstore.ingest.batches import Batch, Feed, Snapshots, Trades, Updates
+from depthstore.ingest.parsing.instruments import settle
 from depthstore.ingest.parsing.late_snapshots import LateSnapshots
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.sources.options import Options
-from depthstore.market.instruments import settle
 
 if TYPE_CHECKING:
     from depthstore.ingest.parsing.json_lines import Lines

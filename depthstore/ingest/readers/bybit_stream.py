@@ -12,9 +12,9 @@ import numpy as np
 from depthstore.book.messages import Rule
 from depthstore.ingest.ahead import ahead
 from depthstore.ingest.batches import Batch, Feed, Trades, Updates
+from depthstore.ingest.parsing.instruments import settle
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.sources.options import Options
-from depthstore.market.instruments import settle
 from depthstore.times import HOUR
 
 if TYPE_CHECKING:

@@ -23,7 +23,6 @@ FOLDER, FORGOTTEN, EMPTY, CALENDAR = "folder", "forgotten", "empty", "calendars"
 IGNORED = "ignored"
 """Forgotten, and passed over in the folders around it until it is ingested by name."""
 _MOST_FILES = 16
-_last_read: dict[tuple, dict[str, Source]] = {}
 
 SOURCES = Table(
     "sources",
@@ -98,22 +97,19 @@ def ignored(lake: Lake) -> list[Path]:
 
 
 def _records(lake: Lake) -> dict[str, Source]:
-    # A file of the registry never changes, and one command asks several times.
-    key = (lake.address, *lake.files(SOURCES.name).values())
-    found = _last_read.get(key)
-    if found is None:
-        rows = _newest_rows(lake)
-        found = {path: _source(rows[path]) for path in sorted(rows) if rows[path]["format"] != FORGOTTEN}
-        _last_read.clear()
-        _last_read[key] = found
-    return found
+    return lake.cached(_read_records, SOURCES.name)
+
+
+def _read_records(lake: Lake) -> dict[str, Source]:
+    rows = _newest_rows(lake)
+    return {path: _source(rows[path]) for path in sorted(rows) if rows[path]["format"] != FORGOTTEN}
 
 
 def register(lake: Lake, sources: Sequence[Source]) -> None:
     """Each call adds a file, so that writers do not conflict. Once there are many, they are folded into one."""
     if not sources:
         return
-    lake.refresh()
+    lake = lake.latest()
     folded = list(lake.files(SOURCES.name)) if len(lake.files(SOURCES.name)) >= _MOST_FILES else []
     rows = _newest_rows(lake) if folded else {}
     for source in sources:

@@ -1,28 +1,21 @@
-"""From stored predictions to scores, markouts and notes."""
+"""From stored predictions to scores and markouts."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from depthstore.lake import Lake
-from depthstore.lake.delta_log import TableLog
 from depthstore.models.direction import metrics
 from depthstore.models.direction.labels import CLASSES, NAMES
-from depthstore.models.direction.plan import FitPlan
 from depthstore.models.direction.settings import BASELINE, DirectionSettings
 from depthstore.models.direction.tables import (
     ARM,
     FIT,
-    FITTED,
     MARKOUTS,
     MODELS,
-    NOTES,
     PREDICTIONS,
-    SAMPLES,
-    SCORED,
     SCORES,
     Study,
 )
@@ -54,35 +47,7 @@ class Held(NamedTuple):
         return Held(*(column[chosen] for column in self))
 
 
-def score_lake(lake: Lake) -> list[Study]:
-    """Gives the studies that were scored or removed."""
-    for table in (*FITTED, *SCORED):
-        # With too little data for any study, a query still finds its table.
-        TableLog.ensure(lake.storage, table)
-    lake.refresh()
-    plan = FitPlan(lake)
-    wanted, stale = plan.scores(), plan.stale_scores()
-    for study in stale:
-        rows = _score(lake, study, plan.settings) if study in wanted else None
-        for table in SCORED:
-            if rows is None:
-                lake.commit(table, [], [study])
-            else:
-                arrow = pa.Table.from_pylist(rows[table.name], table.schema)
-                lake.commit(table, [lake.stage(table, study, wanted[study], arrow)])
-    if plan.notes_are_stale():
-        lake.commit(NOTES, [lake.stage(NOTES, (), plan.notes(), _notes(plan))])
-    return stale
-
-
-def _notes(plan: FitPlan) -> pa.Table:
-    fitted = plan.lake.scan(SAMPLES).select(*Study._fields, "notes").collect()
-    found = [(Study(*key), note) for *key, notes in fitted.iter_rows() for note in notes]
-    rows = [study._asdict() | {"statement": text} for study, text in sorted([*plan.statements(), *found])]
-    return pa.Table.from_pylist(rows, NOTES.schema)
-
-
-def _score(lake: Lake, study: Study, settings: DirectionSettings) -> dict[str, list[Row]]:
+def score_study(lake: Lake, study: Study, settings: DirectionSettings) -> dict[str, list[Row]]:
     fitted = lake.scan(MODELS, [study]).select(*ARM, *FIT, "entry_latency_ms").collect()
     arms = {
         tuple(row[name] for name in ARM): row | {"fee_bps": settings.fee_bps} for row in fitted.to_dicts()

@@ -11,8 +11,10 @@ import polars as pl
 
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Day, Lake
+from depthstore.lake.pending import require_built
 from depthstore.market.verdicts import Verdicts
 from depthstore.models.direction.dataset import read_grid
+from depthstore.models.direction.derivations import Fits
 from depthstore.models.direction.fitting import KALMAN_COLUMNS, three_columns
 from depthstore.models.direction.inputs import Filter, Scaler, input_reach, input_rows
 from depthstore.models.direction.labels import NAMES
@@ -62,7 +64,7 @@ class DirectionModel:
                 f"future of {from_micros(micros.min()).isoformat()}. Ask for later times, load an earlier month's "
                 "model, or pass in_sample=True."
             )
-        self._lake.refresh()
+        self._lake = self._lake.latest()
         clock, places = np.unique(micros // STEP * STEP, return_inverse=True)
         probabilities = np.full((len(clock), len(NAMES)), np.nan, np.float32)
         unbroken = np.flatnonzero(self._unbroken(clock))
@@ -80,12 +82,11 @@ class DirectionModel:
 
     def _unbroken(self, clock: np.ndarray) -> np.ndarray:
         """Whether no held-back day lies behind each step, and no gap, though it closed between two steps."""
-        lake, starts, verdicts = self._lake, clock - self._reach.back, Verdicts(self._lake)
+        lake, starts, verdicts = self._lake, clock - self._reach.back, Verdicts.of(self._lake)
         days = [
             Day(*self._instrument, day_of(each * DAY)) for each in np.union1d(starts // DAY, clock // DAY)
         ]
-        for day in verdicts.unjudged(days):
-            raise DepthstoreError(f"{day} has not been through the quality checks. Run `depthstore build`.")
+        verdicts.require_judged(days)
         held = [midnight(day.date) // DAY for day in days if verdicts.is_held_back(day)]
         resumed = lake.scan("books", days).filter("after_gap").select(pl.col("available_at").cast(pl.Int64))
         before, after = np.searchsorted(resumed.collect().to_series().to_numpy(), [starts, clock], "right")
@@ -111,12 +112,14 @@ def load_model(
         raise DepthstoreError(
             f"{LEAKY} reads one second of the future, so no model of it is kept. Use savgol_lagged or savgol_edge."
         )
-    lake = Lake(lake.address, lake.as_of) if isinstance(lake, Lake) else Lake(lake)
+    lake = lake.latest() if isinstance(lake, Lake) else Lake(lake)
     arm = dict(zip(ARM, (model, inputs, smoother, False, task, horizon_ms, depth, history), strict=True))
     studies = [Study(*key) for key in lake.files(MODELS.name) if key[:2] == (venue, symbol)]
     for study in reversed(studies):
         if month is None or study.month == str(Month.parse(month)):
             for row in lake.scan(MODELS, [study]).filter(**arm).collect().to_dicts():
+                if lake.as_of is None:
+                    require_built(Fits(), lake, {study}.__contains__)
                 return DirectionModel(lake, row)
     asked = ", ".join(f"{name}={value!r}" for name, value in arm.items() if name != "leaky")
     raise DepthstoreError(

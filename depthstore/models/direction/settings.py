@@ -79,6 +79,15 @@ class DirectionSettings(Section):
         return self
 
     @property
+    def fitting(self) -> dict[str, Any]:
+        """The settings that the fitted models depend on."""
+        return self.choices(
+            "grid rows_a_month models inputs smoothers tasks horizons_ms depths histories rounds epochs "
+            "entry_latency_ms seed",
+            leave_out=["fee_bps"],
+        )
+
+    @property
     def fitted_models(self) -> tuple[str, ...]:
         """The baseline is always fitted, since the others are scored against it."""
         return tuple(dict.fromkeys((BASELINE, *self.models)))

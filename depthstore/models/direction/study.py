@@ -1,6 +1,6 @@
-"""Fitting a month's stale studies, and keeping their models and predictions in the lake."""
+"""Fitting one study, and writing its models and predictions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,30 +8,18 @@ import polars as pl
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from depthstore.lake import Lake, Provenance, Staged
+from depthstore.lake.derivation import Made, Progress
 from depthstore.models.direction.dataset import Dataset, read_dataset
 from depthstore.models.direction.fitting import fit_cells
 from depthstore.models.direction.plan import FitPlan
 from depthstore.models.direction.sampling import PARTS, TRAIN
-from depthstore.models.direction.tables import FITTED, MODELS, PREDICTIONS, SAMPLES, Study
-from depthstore.times import DAY, MILLISECOND, Month
+from depthstore.models.direction.tables import MODELS, PREDICTIONS, SAMPLES, Study
+from depthstore.times import DAY, MILLISECOND
 
 
-def fit_month(lake: Lake, month: Month, progress: Callable[[str], None] = lambda line: None) -> list[Study]:
-    """Gives the studies that were fitted or removed."""
-    plan = FitPlan(lake)
-    wanted = plan.fits()
-    stale = [study for study in plan.stale_fits() if study.month == str(month)]
-    for study in stale:
-        staged = _fit(plan, study, wanted[study], progress) if study in wanted else {}
-        for table in FITTED:
-            lake.commit(table, [staged[table.name]] if staged else [], [] if staged else [study])
-    return stale
-
-
-def _fit(
-    plan: FitPlan, study: Study, provenance: Provenance, progress: Callable[[str], None]
-) -> dict[str, Staged]:
+def fit_study(plan: FitPlan, progress: Progress, study: Study) -> Made:
+    provenance = plan.fits()[study]
+    assert provenance is not None
     lake, settings = plan.lake, plan.settings
     notes: list[str] = []
     data = read_dataset(lake, plan.days[study], settings, notes)
@@ -49,11 +37,7 @@ def _fit(
                 predictions.write(cell.predictions.with_columns(fold=pl.lit(study.month)), rows)
             progress(f"{study}: fitted {number} of {total} cells")
     samples = pa.Table.from_pylist(list(_samples(data, notes)), SAMPLES.schema)
-    return {
-        PREDICTIONS.name: predictions.staged,
-        MODELS.name: models.staged,
-        SAMPLES.name: lake.stage(SAMPLES, study, provenance, samples),
-    }
+    return [(PREDICTIONS, predictions.staged), (MODELS, models.staged), (SAMPLES, samples)]
 
 
 def _samples(data: Dataset | None, notes: list[str]) -> Iterator[dict[str, Any]]:

@@ -17,7 +17,7 @@ from depthstore.models.liquidity.estimators import UserClassifier
 from depthstore.models.liquidity.fold import PROBABILITIES, predict
 from depthstore.models.liquidity.layers import Layer, ladder
 from depthstore.models.liquidity.model_rows import CUTS_MODEL, from_rows
-from depthstore.models.liquidity.provenance import FoldPlan
+from depthstore.models.liquidity.plan import FoldPlan
 from depthstore.models.liquidity.tables import MODELS
 from depthstore.times import instant, to_micros
 
@@ -43,7 +43,7 @@ def forecast(
     after it. They come from `fold`, the last whose training ended by `ts`. Where there is no answer they are
     null, and `missing` says why.
     """
-    plan = FoldPlan(lake if isinstance(lake, Lake) else Lake(lake))
+    plan = FoldPlan(lake.latest() if isinstance(lake, Lake) else Lake(lake))
     layer = _checked(plan, venue, symbol, horizon, model)
     micros = [to_micros(instant(each, "at")) for each in ([at] if isinstance(at, str | datetime) else at)]
     asked = pl.DataFrame({"ts": pl.Series(micros, dtype=pl.Int64).cast(TIME)})
@@ -92,10 +92,7 @@ def _last_fold(plan: FoldPlan, latest: InstrumentMonth, horizon: str) -> tuple[s
 
 
 def _answers(market: WindowMarket, layer: Layer, fold: str, stored: pl.DataFrame) -> list[pl.DataFrame]:
-    if unjudged := market.unjudged():
-        raise DepthstoreError(
-            f"{unjudged[0]} has not been through the quality checks. Run `depthstore build`."
-        )
+    market.require_judged()
     before = market.before()
     rows = before.filter(pl.col("reason").is_null())
     states = state.states(state.oriented(rows), from_rows(stored, CUTS_MODEL)["cuts"])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from depthstore.models.liquidity.provenance import FoldPlan
+from depthstore.models.liquidity.plan import FoldPlan
 from depthstore.models.liquidity.scores import ALL, Scored
 from depthstore.models.liquidity.tables import NOTES, frame_of
 

@@ -46,6 +46,18 @@ class LiquiditySettings(FitSettings):
     min_scored_events: int = Field(30, ge=2)
     """A cell with fewer distinct events gets no score."""
 
+    @property
+    def scoring(self) -> dict[str, Any]:
+        """The settings that the scores depend on."""
+        return self.choices(
+            "severe_quantile smoothing logit_l2 min_training_windows seed tree layers shuffles draws interval "
+            "false_discovery_rate min_scored_events"
+        )
+
+    @property
+    def fitting(self) -> dict[str, Any]:
+        return {name: value for name, value in self.scoring.items() if name in FitSettings.model_fields}
+
     @classmethod
     def of(cls, lake: Lake) -> "LiquiditySettings":
         return lake.settings.section("liquidity", cls)

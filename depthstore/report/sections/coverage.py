@@ -22,7 +22,7 @@ _COLOURS = {
 
 
 def section(lake: Lake) -> ReportSection:
-    verdicts = Verdicts(lake)
+    verdicts = Verdicts.of(lake)
     days = _days(lake, verdicts)
     if days.is_empty():
         return ReportSection(

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from depthstore.lake import Lake
-from depthstore.models.direction.plan import FitPlan
+from depthstore.lake.pending import pending
+from depthstore.models.direction.derivations import derivations
 from depthstore.models.direction.sampling import LAST_DAY, TEST
 from depthstore.models.direction.settings import BASELINE
 from depthstore.models.direction.tables import ARM, MARKOUTS, NOTES, SAMPLES, SCORES, Study
@@ -24,7 +25,7 @@ _ARTICLE = pl.DataFrame(
 
 
 def section(lake: Lake) -> ReportSection:
-    plan, notes = FitPlan(lake), lake.scan(NOTES).collect()
+    notes = lake.scan(NOTES).collect()
     scored = [Study(*key) for key, stored in lake.files(SCORES.name).items() if stored.rows]
     latest = {study[:2]: study for study in scored}
     blocks: list[Block] = [
@@ -34,7 +35,7 @@ def section(lake: Lake) -> ReportSection:
             "of the future. It is here only to measure that leak, and is marked wherever it appears."
         )
     ]
-    if plan.stale_fits() or plan.needs_scoring():
+    if any(pending(each, lake).keys for each in derivations(lake)):
         blocks.append(Notice("This study is not up to date with the lake. Run depthstore build."))
     if not scored:
         blocks.append(

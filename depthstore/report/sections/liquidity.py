@@ -7,8 +7,11 @@ import polars as pl
 from depthstore.features.events.measures import EXCLUSIONS
 from depthstore.features.events.windows import EVENT_MATCHING, matching_warnings
 from depthstore.lake import Lake, Table
+from depthstore.lake.pending import pending
+from depthstore.market.schemas import is_synthetic
 from depthstore.models.liquidity import tables
-from depthstore.models.liquidity.provenance import FoldPlan
+from depthstore.models.liquidity.derivations import Scores
+from depthstore.models.liquidity.plan import FoldPlan
 from depthstore.models.liquidity.scores import ALL, FLOW_CELL
 from depthstore.report import liquidity_charts as charts
 from depthstore.report.blocks import Block, Heading, Notice, ReportSection, Rows, Text
@@ -30,7 +33,7 @@ def section(lake: Lake) -> ReportSection:
                 )
             ],
         )
-    if not plan.scores_are_current():
+    if pending(Scores(), lake).keys:
         return ReportSection(
             TITLE,
             [Notice("Data or settings have changed since the study was built. Run `depthstore build`.")],
@@ -77,7 +80,7 @@ def _venue(plan: FoldPlan, venue: str, scores: pl.DataFrame) -> Iterator[Block]:
         yield Heading("Fold by fold")
         yield charts.fold_gains(stored(tables.FOLD_SCORES).collect())
         yield from _flags(stored(tables.CUTS).collect())
-    yield from comparison(scores, plan.lake.synthetic)
+    yield from comparison(scores, is_synthetic(plan.lake))
 
 
 def _flow(plan: FoldPlan, scores: pl.DataFrame, level: str) -> Iterator[Block]:

@@ -152,7 +152,7 @@ def test_windows_are_stored_or_counted_by_reason(lake, tmp_path):
             Day(VENUE, SYMBOL, held),
             pl.DataFrame({name: ["x"] for name in HELD_BACK.schema.names}),
         )
-        lake.commit(HELD_BACK, [lake.stage(HELD_BACK, day, Verdicts(lake).provenance(day), failure)])
+        lake.commit(HELD_BACK, [lake.stage(HELD_BACK, day, Verdicts.of(lake).provenance(day), failure)])
         assert update_measures(lake, lambda month: True) == 1
         assert not stale_measures(WindowInputs(lake))
         return (

@@ -39,7 +39,7 @@ def load(folder, market, **settings):
 
 def pass_checks(lake, but=()):
     """Write verdicts without running the suites, which take seconds to import."""
-    verdicts, none = Verdicts(lake), HELD_BACK.schema.empty_table()
+    verdicts, none = Verdicts.of(lake), HELD_BACK.schema.empty_table()
     failed = none.from_pylist([{"table_name": "books", "check_name": "spread"}], HELD_BACK.schema)
     staged = [
         lake.stage(HELD_BACK, day, verdicts.provenance(day), failed if day in but else none)

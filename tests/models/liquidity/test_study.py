@@ -17,7 +17,7 @@ from depthstore.lake import Day
 from depthstore.market.schemas import books_table
 from depthstore.models.liquidity import study
 from depthstore.models.liquidity.fold import PROBABILITIES
-from depthstore.models.liquidity.provenance import FoldPlan
+from depthstore.models.liquidity.plan import FoldPlan
 from depthstore.models.liquidity.scores import FLOW_CELL
 from depthstore.models.liquidity.tables import FOLD_TABLES, NULLS
 from depthstore.orchestration.build import build

@@ -9,12 +9,12 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
+from depthstore.ingest.parsing.instruments import instrument
 from depthstore.ingest.parsing.mapped.clocks import Clock
 from depthstore.ingest.parsing.mapped.columns import resolve
 from depthstore.ingest.parsing.mapped.mapping import Mapping
 from depthstore.ingest.parsing.tabular import LINE, SourceTable
 from depthstore.ingest.sources.options import Options
-from depthstore.market.instruments import instrument
 
 TS, AVAILABLE_AT = "#ts", "#available_at"
 """No column key has a `#`, so these cannot clash with the table's own."""

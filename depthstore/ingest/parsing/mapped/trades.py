@@ -8,7 +8,7 @@ import polars as pl
 
 from depthstore.ingest.batches import Feed, Trades
 from depthstore.ingest.parsing.mapped.rows import AVAILABLE_AT, TS, MappedRows
-from depthstore.market.instruments import size_unit
+from depthstore.market.venues import size_unit
 
 SIDE = pl.Enum(["buy", "sell"])
 _SIDES = {"buy": "buy", "sell": "sell", "b": "buy", "s": "sell"}

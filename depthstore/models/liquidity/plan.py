@@ -1,17 +1,15 @@
-"""What each fold is made from, and so which are missing or stale. It is all read from the table logs."""
+"""What each fold is made from, read from the table logs."""
 
 import sys
-from collections.abc import Iterable
 from functools import cached_property
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
 from depthstore.features.events.inputs import InstrumentMonth, WindowInputs
-from depthstore.lake import Key, Lake, Provenance, Table, fingerprint
-from depthstore.models.liquidity.settings import FitSettings, LiquiditySettings
-from depthstore.models.liquidity.tables import FOLD_TABLES, MODELS, NULLS, SCORE_TABLES, SCORES
-from depthstore.times import Month
+from depthstore.lake import Lake, Provenance, Table, fingerprint
+from depthstore.models.liquidity.settings import LiquiditySettings
+from depthstore.models.liquidity.tables import FOLD_TABLES, MODELS, NULLS
 
 DEFINITION = "liquidity@1"
 
@@ -20,7 +18,7 @@ class FoldPlan:
     """There is a fold for each instrument and month that has both books and windows."""
 
     def __init__(self, lake: Lake) -> None:
-        self.lake, self.inputs = lake, WindowInputs(lake)
+        self.lake, self.inputs = lake, WindowInputs.of(lake)
         self.settings = LiquiditySettings.of(lake)
         self._own_code = [_own_code(lake, layer.classifier) for layer in self.settings.layers.values()]
 
@@ -40,25 +38,16 @@ class FoldPlan:
     def is_current(self, table: Table, fold: InstrumentMonth) -> bool:
         return self.lake.is_current(table.name, fold, self.provenance(table, fold))
 
-    def stale_folds(self) -> list[InstrumentMonth]:
-        return [fold for fold in self.folds if not all(self.is_current(table, fold) for table in FOLD_TABLES)]
-
-    def stale_nulls(self) -> list[InstrumentMonth]:
-        return [fold for fold in self.folds if not self.is_current(NULLS, fold)]
-
-    def obsolete(self, table_name: str) -> set[Key]:
-        """Partitions whose books or windows have left the lake."""
-        return self.lake.files(table_name).keys() - set(self.folds)
-
     @cached_property
     def finished(self) -> list[InstrumentMonth]:
-        return sorted(set(self.folds) - {*self.stale_folds(), *self.stale_nulls()})
+        tables = (*FOLD_TABLES, NULLS)
+        return [fold for fold in self.folds if all(self.is_current(table, fold) for table in tables)]
 
     def scores(self) -> Provenance:
         return Provenance(
             DEFINITION,
             {
-                "settings": fingerprint(self.settings.model_dump()),
+                "settings": fingerprint(self.settings.scoring),
                 "folds": fingerprint(
                     self.folds, [(fold, self.provenance(NULLS, fold).fingerprint) for fold in self.finished]
                 ),
@@ -66,19 +55,9 @@ class FoldPlan:
             },
         )
 
-    def scores_are_current(self) -> bool:
-        if not self.inputs.instruments and not self.inputs.windows and not self.lake.files(SCORES.name):
-            return True
-        provenance = self.scores()
-        return all(self.lake.is_current(table.name, (), provenance) for table in SCORE_TABLES)
-
     @cached_property
     def _fit_settings(self) -> str:
-        return fingerprint(self.settings.model_dump(include=set(FitSettings.model_fields)), self._own_code)
-
-
-def months_of(keys: Iterable[Key]) -> set[Month]:
-    return {Month.parse(key[-1]) for key in keys}
+        return fingerprint(self.settings.fitting, self._own_code)
 
 
 def _own_code(lake: Lake, classifier: str) -> str | None:

@@ -27,9 +27,6 @@ _MARKETS = {
 """Exchanges whose name alone does not say the market."""
 _INVERSE = re.compile(r".*USD([-_]PERP|_\d{6}|[FGHJKMNQUVXZ]\d\d|:\w+)?")
 _PAIR = re.compile(r"([A-Z0-9]+)[-/_](?!PERP)([A-Z]{2,5})(-PERP|:[A-Z]+)?")
-_IN_CONTRACTS = re.compile(
-    r"bitmex|deribit|cryptofacilities|phemex|delta|huobi-dm.*|.*-(coinm|inverse|swap|futures|options)"
-)
 
 
 def instrument(
@@ -54,12 +51,6 @@ def instrument(
         choices = " or ".join(f"--venue {each}" for each in _MARKETS[name])
         raise file.error(f"{name!r} has several markets, and the file does not say which. Pass {choices}.")
     return name, settle(file, "symbol", _native(name, symbol), _native(name, options.symbol))
-
-
-def size_unit(venue: str, symbol: str) -> str:
-    """`contracts` where a venue counts in a unit of its own, else `base`."""
-    deribit_in_coins = venue == "deribit" and "_" in symbol
-    return "contracts" if _IN_CONTRACTS.fullmatch(venue) and not deribit_in_coins else "base"
 
 
 def settle(file: SourceFile, what: str, stated: str | None, given: str | None, remedy: str = "") -> str:

@@ -1,0 +1,116 @@
+"""The one factory that makes a derivation a Dagster asset, and the asset `sources` at the root of them all."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import dagster as dg
+from pydantic import Field
+
+from depthstore.assets.mirror import set_months
+from depthstore.assets.mount import AssetStep, Mount
+from depthstore.assets.reports import SOURCE_CHECKS, Report, Reports, column_schema
+from depthstore.assets.run import RunLake
+from depthstore.ingest.pipeline import register_changes
+from depthstore.ingest.sources.registry import SOURCES
+from depthstore.lake.derivation import CheckSpec
+from depthstore.operations.states import month_states, months_in, period_of
+from depthstore.times import Month
+
+Results = Iterator[dg.MaterializeResult | dg.AssetCheckResult]
+
+
+class Files(dg.Config):
+    only: list[str] | None = Field(None, description="The files to read. By default, all that have changed.")
+
+
+def sources_asset(mount: Mount) -> dg.AssetsDefinition:
+    spec = dg.AssetSpec(
+        mount.key(SOURCES.name),
+        description="Each vendor file in the source folders, with its format, its hash and the days that it covers.",
+        group_name=mount.name("sources"),
+        metadata=column_schema(SOURCES),
+    )
+
+    @dg.multi_asset(
+        name=mount.name(SOURCES.name),
+        specs=[spec],
+        check_specs=_check_specs(mount, SOURCE_CHECKS, monthly=False),
+        required_resource_keys={mount.name("lake")},
+        can_subset=True,
+    )
+    def sources(context: dg.AssetExecutionContext, config: Files) -> Results:
+        run: RunLake = getattr(context.resources, mount.name("lake"))
+        if context.selected_asset_keys:
+            register_changes(
+                run.latest(), context.log.info, None if config.only is None else map(Path, config.only)
+            )
+        reports = Reports(mount, lake := run.latest(), month_states(mount.graph, lake), context.instance)
+        set_months(mount, context.instance, months_in(reports.states))
+        yield from _selected(context, [reports.of_sources()], reports.checks_of_sources())
+
+    return sources
+
+
+def derived_asset(mount: Mount, step: AssetStep) -> dg.AssetsDefinition:
+    """Each month depends on the same month of its parents, so a backfill runs just the months that were chosen.
+
+    The days around them that they need are built by the run itself, and reported when it ends.
+    """
+    specs = [
+        dg.AssetSpec(
+            mount.key(table.name),
+            deps=list(map(mount.key, step.parents)),
+            description=table.description or None,
+            group_name=mount.name(step.main.group),
+            metadata=column_schema(table),
+            partitions_def=mount.months if step.main.monthly else None,
+        )
+        for table in step.main.tables
+    ]
+
+    @dg.multi_asset(
+        name=mount.name(step.main.name.partition("@")[0]),
+        specs=specs,
+        check_specs=_check_specs(mount, step.main.checks, step.main.monthly),
+        required_resource_keys={mount.name("lake")},
+        can_subset=True,
+    )
+    def asset(context: dg.AssetExecutionContext) -> Results:
+        run: RunLake = getattr(context.resources, mount.name("lake"))
+        month = Month.parse(context.partition_key) if step.main.monthly else None
+        needs = mount.graph.needs(step.derivations, period_of(run.latest(), month))
+        # Scores are of the months that are built, and build none.
+        needs = {each: period for each, period in needs.items() if month or not each.monthly}
+        problems = run.build(needs, context.log) if context.selected_asset_keys else {}
+        failed = [problem for each in step.derivations for problem in problems.get(each, ())]
+        states = month_states(mount.graph, lake := run.latest(), needs, month)
+        reports = Reports(mount, lake, states, context.instance)
+        materialized = [] if failed else reports.of_step(step, month)
+        yield from _selected(context, materialized, reports.checks_of_step(step, month))
+        if failed:
+            raise dg.Failure("\n".join(failed), allow_retries=False)
+
+    return asset
+
+
+def _check_specs(mount: Mount, checks: Sequence[CheckSpec], monthly: bool) -> list[dg.AssetCheckSpec]:
+    """None blocks: that would skip a whole month downstream, where the lake holds back the one day."""
+    return [
+        dg.AssetCheckSpec(
+            each.name,
+            asset=mount.key(each.table),
+            description=each.description,
+            partitions_def=mount.months if monthly else None,
+        )
+        for each in checks
+    ]
+
+
+def _selected(
+    context: dg.AssetExecutionContext, reports: Sequence[Report], checks: Sequence[dg.AssetCheckResult]
+) -> Results:
+    for each in reports:
+        if each.key in context.selected_asset_keys:
+            yield dg.MaterializeResult(asset_key=each.key, metadata=each.metadata, tags=each.tags)
+    selected = {(key.asset_key, key.name) for key in context.selected_asset_check_keys}
+    yield from (each for each in checks if (each.asset_key, each.check_name) in selected)

@@ -1,0 +1,65 @@
+"""One lake's assets as they are named in a Dagster project."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import dagster as dg
+
+from depthstore.ingest.sources.registry import SOURCES
+from depthstore.lake import Derivation, Lake
+from depthstore.lake.derivation import asset_name
+from depthstore.lake.graph import Graph
+
+
+class AssetStep(NamedTuple):
+    """The assets that one step of a run writes: a derivation's tables, or all versions of a view."""
+
+    derivations: Sequence[Derivation]
+    parents: Sequence[str]
+
+    @property
+    def main(self) -> Derivation:
+        return self.derivations[-1]
+
+
+class Mount:
+    def __init__(self, lake: Lake, graph: Graph, prefix: Sequence[str]) -> None:
+        self.address, self.graph, self._prefix = lake.address, graph, prefix
+        # Dynamic, so that they are the lake's own months and follow it without a reload.
+        self.months = dg.DynamicPartitionsDefinition(name=self.name("months"))
+        self.steps = _steps(graph)
+        self.keys = {
+            self.key(name) for name in (SOURCES.name, *(n for each in graph.order for n in each.assets))
+        }
+
+    def key(self, table: str) -> dg.AssetKey:
+        return dg.AssetKey([*self._prefix, asset_name(table)])
+
+    def name(self, name: str) -> str:
+        """For an op, job, sensor, group or resource, which must not clash with the project's own."""
+        return "_".join([*self._prefix, name]).replace("-", "_")
+
+    def runs(self, instance: dg.DagsterInstance, *statuses: dg.DagsterRunStatus) -> list[dg.DagsterRun]:
+        """The latest runs of these assets that have one of the statuses, newest first."""
+        runs = instance.get_runs(dg.RunsFilter(statuses=list(statuses)), limit=1_000)
+        return [run for run in runs if self.keys_of(run)]
+
+    def keys_of(self, run: dg.DagsterRun) -> set[dg.AssetKey]:
+        if run.asset_selection is not None:
+            return self.keys & run.asset_selection
+        return self.keys if run.job_name in (self.name("build"), "__ASSET_JOB") else set()
+
+
+def _steps(graph: Graph) -> list[AssetStep]:
+    groups: dict[tuple[str, ...], list[Derivation]] = {}
+    for derivation in graph.order:
+        groups[derivation.assets] = [*groups.pop(derivation.assets, []), derivation]
+    steps, earlier = [], {SOURCES.name}
+    for assets, derivations in groups.items():
+        # Only earlier assets: versions of two views can read each other, and Dagster allows no circle.
+        parents = {asset_name(upstream.table) for each in derivations for upstream in each.upstream} & earlier
+        steps.append(
+            AssetStep(sorted(derivations, key=lambda each: (len(each.name), each.name)), sorted(parents))
+        )
+        earlier.update(assets)
+    return steps

@@ -1,0 +1,117 @@
+"""Each version of a view as a derivation, whose rows are audited before they are committed."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pyarrow as pa
+
+from depthstore.errors import DepthstoreError
+from depthstore.feature_store.audit.audit import audit_days, audit_probe
+from depthstore.feature_store.build.inputs import Inputs
+from depthstore.feature_store.build.plan import ViewPlan, plan_for
+from depthstore.feature_store.registry.declared import declared_views
+from depthstore.feature_store.registry.registration import is_registered, register
+from depthstore.feature_store.registry.tables import unserved
+from depthstore.feature_store.registry.versions import Versions
+from depthstore.features.view import CALENDAR_INPUTS, Definition, View
+from depthstore.lake import Day, Derivation, Lake, Staged, Table, Upstream
+from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Progress, Wanted
+from depthstore.lake.pending import pending
+from depthstore.market.verdicts import HELD_BACK, Verdicts
+from depthstore.times import DAY, Month
+
+AUDIT = "sees_no_future"
+_AUDIT_DESCRIPTION = (
+    "The leakage audit, which runs before any rows are committed: with later inputs cut off or changed, and with "
+    "other partition boundaries, the view gives the same rows."
+)
+_ROW_GROUP_ROWS = 32_768
+_PARQUET = {"compression": "snappy", "compression_level": None}
+"""Computed floats hardly compress, and reads spend most of their time decoding them."""
+
+
+def derivations(lake: Lake) -> list[Derivation]:
+    views = declared_views(lake)
+    return [DeclaredView(view, views) for view in views.values()]
+
+
+class StoredView(Derivation):
+    """A version of a view without its code. It can be read and go stale, but not be built."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition, self.name = definition, str(definition)
+        self.group = "labels" if definition.is_label else "features"
+        # Its columns are known once it has run.
+        self.tables = (Table(definition.table_name, definition.description, pa.schema([])),)
+
+    def wanted(self, lake: Lake, among: Among) -> Wanted:
+        return self.plan(lake).wanted(self.definition, among)
+
+    def problem(self, lake: Lake) -> str | None:
+        return unserved(lake).get(self.definition.table_name)
+
+    def plan(self, lake: Lake) -> ViewPlan:
+        return ViewPlan(lake, Versions(lake).get)
+
+
+class DeclaredView(StoredView):
+    def __init__(self, view: View, views: Mapping[str, View]) -> None:
+        super().__init__(view.definition)
+        self._view, self._views = view, views
+        self.upstream = _upstream(view.definition, views)
+        self.checks = (CheckSpec(view.definition.table_name, AUDIT, _AUDIT_DESCRIPTION),)
+
+    def plan(self, lake: Lake) -> ViewPlan:
+        return plan_for(lake, self._views)
+
+    def prepare(self, lake: Lake, among: Among) -> None:
+        """Register a new version, refuse a known one that has changed, and audit again one that failed."""
+        view, known = self._view, is_registered(lake, self._view)
+        if not Verdicts.of(lake).days():
+            return
+        # Built-in views pass the probe in the test suite.
+        if not (view.built_in or known) and (problem := audit_probe(lake, view, self._views)):
+            raise DepthstoreError(problem)
+        if not (view.built_in and known) or pending(self, lake, among).build:
+            register(lake.latest(), view, self._views)
+        self.admit(lake.latest(), [])
+
+    @contextmanager
+    def session(self, lake: Lake, keys: Sequence[Day], progress: Progress) -> Iterator[Callable[[Day], Made]]:
+        plan = self.plan(lake)
+        table, inputs = replace(Versions(lake).table(self.definition), parquet=_PARQUET), Inputs(plan)
+
+        def make(day: Day) -> Made:
+            computed = inputs.rows(self._view, day)
+            rows = table.schema.empty_table() if computed is None else computed.to_arrow()
+            if sorted(rows.column_names) != sorted(table.schema.names):
+                raise DepthstoreError(
+                    f"{self.name} returned the columns {rows.column_names} for {day}, but has "
+                    f"{table.schema.names}. A view must return the same columns for every day."
+                )
+            yield table, lake.stage(table, day, plan.provenance(self.definition, day), rows, _ROW_GROUP_ROWS)
+
+        yield make
+
+    def admit(self, lake: Lake, staged: Sequence[Staged]) -> None:
+        audited = audit_days(self.plan(lake), self._view, {Day(*file.key): file.rows for file in staged})
+        if problem := audited.problem or self.problem(lake.latest()):
+            raise DepthstoreError(problem)
+
+    def findings(self, lake: Lake, month: Month | None) -> Mapping[str, Finding]:
+        problem = self.problem(lake)
+        return {AUDIT: Finding([problem], is_error=True) if problem else Finding()}
+
+
+def _upstream(view: Definition, views: Mapping[str, View]) -> list[Upstream]:
+    first, end = view.reach(0, DAY)
+    before, after = -(first // DAY), (end - 1) // DAY
+    # One more day of verdicts: whether a day has a partition can depend on the day before.
+    found = [Upstream(HELD_BACK.name, before + 1, after)]
+    for name in view.inputs:
+        table = (
+            views[name].definition.table_name if name in views else name.replace("trade_coverage", "trades")
+        )
+        found.append(Upstream(table) if name in CALENDAR_INPUTS else Upstream(table, before, after))
+    return list(dict.fromkeys(found))

@@ -1,0 +1,111 @@
+"""Keeps each calendar file's rows in the lake, and merges them into `calendar` and `calendar_coverage`."""
+
+from contextlib import closing
+from datetime import timedelta
+
+import polars as pl
+from pydantic import Field
+
+from depthstore.ingest.calendar.merge import SAME_MOMENT, merge_releases
+from depthstore.ingest.calendar.releases import SCHEMA
+from depthstore.ingest.days.inputs import DayInputs, Spools
+from depthstore.ingest.sources import registry
+from depthstore.ingest.sources.registry import SOURCES, Source, registered
+from depthstore.lake import Derivation, Key, Lake, Provenance, Table, Upstream
+from depthstore.lake.derivation import Among, Made, Wanted
+from depthstore.lake.settings import Section
+from depthstore.market.schemas import CALENDAR, CALENDAR_COVERAGE
+
+CALENDAR_SOURCES = Table(
+    "calendar_sources",
+    "One release as one calendar file lists it, before overlapping files are merged.",
+    SCHEMA,
+    partition_by=("fingerprint",),
+)
+_READING, _MERGING = "calendar_sources@1", "calendar@1"
+_END_OF_DATE_EVERYWHERE = timedelta(hours=36)
+
+
+class CalendarSettings(Section):
+    lead_hours: float = Field(24.0, ge=0, le=24 * 366)
+    """How long before a release its schedule counts as known."""
+    latency_ms: float = Field(1000.0, ge=0.001, le=86_400_000)
+    """How long after a release its actual counts as known."""
+
+
+def derivations(lake: Lake, spools: Spools | None = None) -> list[Derivation]:
+    return [CalendarFiles(spools or {}), MergedCalendar()]
+
+
+class CalendarFiles(Derivation):
+    name, group, monthly = CALENDAR_SOURCES.name, "market", False
+    tables, upstream = (CALENDAR_SOURCES,), (Upstream(SOURCES.name),)
+
+    def __init__(self, spools: Spools) -> None:
+        self._spools = spools
+
+    def wanted(self, lake: Lake, among: Among) -> Wanted:
+        """A file that is gone keeps the rows that it has, or stays without any."""
+        inputs, wanted = DayInputs(lake, self._spools), {}
+        for name, source in _calendars(lake).items():
+            provenance = Provenance(_READING, {"source": name})
+            possible = lake.is_current(self.name, (name,), provenance) or inputs.has_file(source)
+            wanted[name,] = provenance if possible else None
+        return wanted
+
+    def make(self, lake: Lake, key: Key) -> Made:
+        with closing(DayInputs(lake, self._spools)) as inputs:
+            releases = inputs.of_file(_calendars(lake)[key[0]]).releases
+        assert releases is not None
+        yield CALENDAR_SOURCES, releases.frame
+
+
+class MergedCalendar(Derivation):
+    name, group, monthly = CALENDAR.name, "market", False
+    tables, upstream = (CALENDAR, CALENDAR_COVERAGE), (Upstream(CALENDAR_SOURCES.name),)
+
+    def wanted(self, lake: Lake, among: Among) -> Wanted:
+        calendars, settings = _calendars(lake), lake.settings.section("calendar", CalendarSettings)
+        if not calendars and not lake.files(CALENDAR.name):
+            return {}
+        kept = {key[0]: stored.fingerprint for key, stored in lake.files(CALENDAR_SOURCES.name).items()}
+        inputs = {name: f"{each.source_id} {kept.get(name, 'absent')}" for name, each in calendars.items()}
+        choices = settings.model_dump_json(include=set(settings.choices("lead_hours latency_ms")))
+        return {(): Provenance(_MERGING, {**inputs, "reading": _READING, "settings": choices})}
+
+    def make(self, lake: Lake, key: Key) -> Made:
+        source_ids = {name: source.source_id for name, source in _calendars(lake).items()}
+        rows = lake.scan(CALENDAR_SOURCES, [(name,) for name in source_ids]).collect()
+        rows = rows.with_columns(source_id=pl.col("fingerprint").replace(source_ids))
+        settings = lake.settings.section("calendar", CalendarSettings)
+        yield CALENDAR, _with_availability(merge_releases(rows), settings)
+        yield CALENDAR_COVERAGE, _coverage(rows)
+
+
+def _calendars(lake: Lake) -> dict[str, Source]:
+    """By fingerprint, in order."""
+    found = {each.fingerprint: each for each in registered(lake).values() if each.format == registry.CALENDAR}
+    return dict(sorted(found.items()))
+
+
+def _with_availability(rows: pl.DataFrame, settings: CalendarSettings) -> pl.DataFrame:
+    at = pl.col("release_at")
+    # ForexFactory lists a delayed month's figure a minute before the one that it really came out with.
+    following = at.shift(-1).over("country", "identity")
+    published = pl.when(following - at <= SAME_MOMENT).then(following).otherwise(at)
+    latest = pl.when("timed").then(published).otherwise(at + _END_OF_DATE_EVERYWHERE)
+    return rows.with_columns(
+        known_at=at - timedelta(hours=settings.lead_hours),
+        available_at=latest + timedelta(milliseconds=settings.latency_ms),
+    )
+
+
+def _coverage(rows: pl.DataFrame) -> pl.DataFrame:
+    high_only = pl.col("importance").eq_missing("high").all()
+    spans = rows.filter("timed").select(
+        start_at="covered_from",
+        end_at="covered_to",
+        high_only=high_only.over("fingerprint"),
+        source_id="source_id",
+    )
+    return spans.unique().sort(pl.all())

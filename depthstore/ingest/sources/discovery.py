@@ -1,0 +1,61 @@
+"""Finding the vendor files under a folder."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from depthstore.lake.settings import FILE_NAME
+
+_SIDECARS = (
+    ".checksum",
+    ".md",
+    ".part",
+    ".partial",
+    ".crdownload",
+    ".download",
+    ".tmp",
+    ".crc",
+    ".ini",
+    ".db",
+)
+_SIDECAR_STARTS = (".", "~$", "_success", "__macosx", "readme", "license")
+
+
+def absolute(path: Path) -> Path:
+    """With links among its folders resolved. The file's own name stays, as it may say the symbol."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def files_under(path: Path, skipped: Iterable[Path] = ()) -> Iterator[Path]:
+    """A file itself, or the files of a folder, less hidden ones, checksums, unfinished downloads and lakes.
+
+    Within the folder, the files and folders in `skipped` are left out too.
+    """
+    if path.is_dir():
+        inside = tuple(f"{each}{os.sep}" for each in skipped if not path.is_relative_to(each))
+        names = _walk(str(path.resolve()), set(), top=True)
+        yield from (Path(name) for name in names if not (name + os.sep).startswith(inside))
+    else:
+        yield path
+
+
+def _walk(folder: str, seen: set[str], top: bool = False) -> Iterator[str]:
+    """On plain strings, as `Path` is slow for a folder a day. `folder` has no link in it."""
+    try:
+        with os.scandir(folder) as found:
+            entries = {entry.name: entry for entry in found}
+    except PermissionError:
+        yield folder  # To be refused by name, not passed over in silence.
+        return
+    except FileNotFoundError:
+        return
+    if folder in seen or "_delta_log" in entries or (FILE_NAME in entries and not top):
+        return
+    seen.add(folder)
+    for name, entry in sorted(entries.items()):
+        if name.lower().startswith(_SIDECAR_STARTS):
+            continue
+        if entry.is_dir():
+            yield from _walk(os.path.realpath(entry) if entry.is_symlink() else entry.path, seen)
+        elif not (name in (FILE_NAME, "catalog.duckdb") or name.lower().endswith(_SIDECARS)):
+            yield entry.path

@@ -1,0 +1,142 @@
+"""The study's tables: a fold for each instrument and month, its shuffle nulls, and the scores of all folds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from depthstore.features.events.derivations import EVENT_MEASURES
+from depthstore.features.events.inputs import InstrumentMonth
+from depthstore.features.events.measures import OUTCOMES, SUMMARIES
+from depthstore.features.events.settings import HORIZONS
+from depthstore.features.events.windows import EVENT_WINDOWS
+from depthstore.lake import Derivation, Key, Lake, Table, Upstream
+from depthstore.lake.derivation import ALL_EARLIER, Among, Made, Progress, Wanted
+from depthstore.lake.pending import require_built
+from depthstore.models.liquidity import tables
+from depthstore.models.liquidity.estimators import UserClassifier
+from depthstore.models.liquidity.fold import Fold
+from depthstore.models.liquidity.model_rows import CUTS_MODEL, to_rows
+from depthstore.models.liquidity.notes import notes
+from depthstore.models.liquidity.nulls import shuffled_losses
+from depthstore.models.liquidity.plan import FoldPlan
+from depthstore.models.liquidity.scores import score
+from depthstore.times import Month
+
+_MEASURES = tuple(Upstream(table.name, days_before=ALL_EARLIER) for table in (SUMMARIES, OUTCOMES))
+
+
+class Folds(Derivation):
+    name, group = tables.FOLDS.name, "liquidity"
+    tables: Sequence[Table] = tables.FOLD_TABLES
+    upstream: Sequence[Upstream] = _MEASURES
+
+    def wanted(self, lake: Lake, among: Among) -> Wanted:
+        plan = FoldPlan(lake)
+        folds = filter(among, plan.folds)
+        return {key: {table.name: plan.provenance(table, key) for table in self.tables} for key in folds}
+
+    def make(self, lake: Lake, key: InstrumentMonth) -> Made:
+        parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        with threadpool_limits(1):
+            for horizon, fold in _folds(FoldPlan(lake), key):
+                for table, rows in _fold_rows(fold):
+                    parts[table.name].append(rows.with_columns(horizon=pl.lit(horizon)))
+        return [_joined(table, parts[table.name]) for table in self.tables]
+
+
+class Nulls(Folds):
+    name = tables.NULLS.name
+    tables, upstream = (tables.NULLS,), (Upstream(tables.FOLDS.name),)
+
+    @contextmanager
+    def session(self, lake: Lake, keys: Sequence[Key], progress: Progress) -> Iterator[Callable[..., Made]]:
+        plan = FoldPlan(lake)
+
+        def make(key: InstrumentMonth) -> Made:
+            parts = []
+            for horizon, fold in _folds(plan, key):
+                for rows in shuffled_losses(fold, key.symbol, plan.settings.shuffles):
+                    parts.append(rows.with_columns(horizon=pl.lit(horizon)))
+                    progress(
+                        f"shuffles {key.month} {key.symbol}: {len(parts) * plan.settings.shuffles} refits done"
+                    )
+            yield _joined(tables.NULLS, parts)
+
+        yield make
+
+
+class Scores(Derivation):
+    """Of the folds that are finished. The notes name those that are not."""
+
+    name, group, monthly = tables.SCORES.name, "liquidity", False
+    tables, upstream = tables.SCORE_TABLES, (Upstream(tables.PREDICTIONS.name), Upstream(tables.NULLS.name))
+
+    def wanted(self, lake: Lake, among: Among) -> Wanted:
+        plan = FoldPlan(lake)
+        started = plan.inputs.instruments or plan.inputs.windows or lake.files(self.name)
+        return {(): plan.scores()} if started else {}
+
+    def make(self, lake: Lake, key: Key) -> Made:
+        plan = FoldPlan(lake)
+        predictions, nulls, folds = (
+            lake.scan(table, plan.finished).collect()
+            for table in (tables.PREDICTIONS, tables.NULLS, tables.FOLDS)
+        )
+        with threadpool_limits(1):
+            scored = score(predictions, nulls, plan.settings)
+        yield tables.NOTES, notes(plan, folds, scored)
+        yield tables.FOLD_SCORES, scored.by_fold
+        yield tables.SCORES, scored.cells
+
+
+def derivations(lake: Lake) -> list[Derivation]:
+    return [Folds(), Nulls(), Scores()]
+
+
+def usable_windows(lake: Lake, keys: Sequence[InstrumentMonth]) -> pl.DataFrame:
+    """A row for each window and horizon of one instrument, as `Fold` takes them."""
+    windows = (
+        lake.scan(EVENT_WINDOWS, [(key.month,) for key in keys])
+        .select("window_id", "kind", "window_at", "cluster_at")
+        .collect()
+    )
+    summaries = lake.scan(SUMMARIES, keys).drop(*SUMMARIES.partition_by, "ts", "available_at").collect()
+    outcomes = (
+        lake.scan(OUTCOMES, keys)
+        .drop(*OUTCOMES.partition_by, "ts", "books")
+        .rename({"available_at": "closed_at"})
+        .collect()
+    )
+    return (
+        windows.join(summaries, on="window_id").join(outcomes, on="window_id").sort("window_at", "window_id")
+    )
+
+
+def _folds(plan: FoldPlan, key: InstrumentMonth) -> Iterator[tuple[str, Fold]]:
+    months = [each for each in plan.folds if each[:2] == key[:2] and each <= key]
+    require_built(EVENT_MEASURES, plan.lake, set(months).__contains__)
+    windows = usable_windows(plan.lake, months)
+    for horizon in HORIZONS:
+        yield horizon, Fold(windows.filter(horizon=horizon), Month.parse(key.month), plan.settings)
+
+
+def _fold_rows(fold: Fold) -> Iterator[tuple[Table, pl.DataFrame]]:
+    yield tables.FOLDS, fold.summary()
+    if fold.shortfall:
+        return
+    yield tables.CUTS, fold.cut_rows()
+    yield tables.TRANSITIONS, fold.transitions()
+    yield tables.SHARES, fold.shares()
+    yield tables.MODELS, to_rows(CUTS_MODEL, {"cuts": fold.cuts})
+    for layer in fold.layers:
+        fitted = fold.fit(layer)
+        yield tables.PREDICTIONS, fold.predictions(layer, fitted)
+        if not isinstance(layer.estimator, UserClassifier):
+            yield tables.MODELS, to_rows(layer.name, fitted)
+
+
+def _joined(table: Table, parts: list[pl.DataFrame]) -> tuple[Table, object]:
+    return table, pl.concat(parts) if parts else table.schema.empty_table()

@@ -1,0 +1,96 @@
+"""What the sensor `source_files` builds, and what it leaves to a backfill. It is kept in the sensor's cursor."""
+
+from collections import defaultdict
+
+import pydantic
+
+from depthstore.ingest.sources.registry import registered
+from depthstore.lake import Derivation, Lake, fingerprint
+from depthstore.lake.graph import Graph
+from depthstore.operations.states import MonthState, States
+from depthstore.times import Month
+
+_NO_MONTH = "None"
+
+
+class Agenda(pydantic.BaseModel):
+    waiting_since: dict[str, float] = {}
+    """For each state of a changed file, when it was first seen."""
+    sources_of: dict[str, str] | None = None
+    """For each month, a fingerprint of the sources that cover it."""
+    due: set[str] = set()
+    """Months whose sources have changed, with their neighbours. Everything in them is built."""
+    touched: set[str] = set()
+    """Months that have had a run since the sensor was last idle. What they have in part is completed."""
+    tried: dict[str, str] = {}
+    """Work that was requested or cancelled, with a fingerprint of its goal. It waits until that goal changes."""
+    cancelled: list[str] | None = None
+    """The last run and backfill that were cancelled."""
+    idle_at: str = ""
+    """A fingerprint of the lake when there was last nothing to do."""
+
+    def next_wave(
+        self, graph: Graph, lake: Lake, states: States, cancelled: list[str]
+    ) -> list[tuple[Derivation, Month | None]]:
+        """The earliest wave of the graph that has work which is called for and has not been tried."""
+        goals = {
+            f"{derivation.name} {month}": fingerprint(own.wanted, lake.settings.content, sorted(lake.damaged))
+            for derivation, by_month in states.items()
+            for month, own in by_month.items()
+            if own.has_work
+        }
+        self.tried = {name: goal for name, goal in self.tried.items() if goals.get(name) == goal}
+        if self.cancelled is not None and not set(cancelled) <= set(self.cancelled):
+            self.due, self.touched, self.tried = set(), set(), dict(goals)
+        self.cancelled = cancelled
+        self._follow_sources(lake)
+        for wave in graph.waves:
+            chosen = {
+                name: (derivation, month)
+                for derivation in wave
+                for month, own in states[derivation].items()
+                if (name := f"{derivation.name} {month}") in goals
+                and name not in self.tried
+                and self._calls_for(str(month), own)
+            }
+            if chosen:
+                self.tried |= {name: goals[name] for name in chosen}
+                self.touched |= {_NO_MONTH, *(str(month) for _, month in chosen.values())}
+                # A view with no days in the lake still gets its table, as it does from `build`.
+                months = {month for _, month in chosen.values() if month}
+                new = [
+                    each
+                    for each in wave
+                    if each.checks and each.monthly and not lake.log(each.tables[0].name)
+                ]
+                return [
+                    *chosen.values(),
+                    *((each, month) for each in new for month in months & self._due_months()),
+                ]
+        self.due, self.touched = set(), set()
+        return []
+
+    def _calls_for(self, month: str, own: MonthState) -> bool:
+        return month in self.due or bool(own.stale) or (month in self.touched and bool(own.stored))
+
+    def _due_months(self) -> set[Month]:
+        return {Month.parse(month) for month in self.due - {_NO_MONTH}}
+
+    def _follow_sources(self, lake: Lake) -> None:
+        """Note the months whose sources have changed, be it by this sensor, `ingest`, `fetch` or `forget`."""
+        covering = defaultdict(set)
+        for source in registered(lake).values():
+            for month in {str(Month.of(piece.day.date)) for piece in source.pieces} or {_NO_MONTH}:
+                covering[month].add(source.fingerprint)
+        now = {month: fingerprint(sorted(sources)) for month, sources in covering.items()}
+        changed = {
+            month for month, _ in now.items() ^ (now if self.sources_of is None else self.sources_of).items()
+        }
+        self.sources_of = now
+        if changed:
+            months = map(Month.parse, changed - {_NO_MONTH})
+            due = {_NO_MONTH, *(str(month.shift(by)) for month in months for by in (-1, 0, 1))}
+            self.due |= due
+            self.tried = {
+                name: goal for name, goal in self.tried.items() if name.rpartition(" ")[2] not in due
+            }

@@ -1,0 +1,122 @@
+"""The two sensors of a lake: one builds what its source files call for, and one keeps Dagster's record true."""
+
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from depthstore.assets.mirror import UNFINISHED, mirror, set_months
+from depthstore.assets.mount import Mount
+from depthstore.ingest.pipeline import changed_files
+from depthstore.ingest.sources.refusals import file_state, refusals
+from depthstore.ingest.sources.registry import SOURCES
+from depthstore.lake import Lake, fingerprint
+from depthstore.lake.workers import BuildSettings
+from depthstore.operations.settings_check import missing_sources
+from depthstore.operations.states import month_states, months_in
+from depthstore.orchestration.agenda import Agenda
+
+_MIRROR_SECONDS = 30
+"""Dagster stops a tick after a minute."""
+
+
+def mirror_sensor(mount: Mount) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=mount.name("lake_state"),
+        minimum_interval_seconds=5,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Reports what commands have built, and what has gone stale. It starts no run."""
+        lake, instance = Lake(mount.address), context.instance
+        last_event = instance.event_log_storage.get_maximum_record_id()
+        changed = changed_files(lake)
+        files, refused = [file_state(lake, path) for path in changed], list(refusals(lake, changed))
+        seen = fingerprint(lake.state(), files, refused, missing_sources(lake), last_event)
+        if seen == context.cursor or mirror(mount, lake, instance, seconds=_MIRROR_SECONDS):
+            return dg.SensorResult(skip_reason="Dagster agrees with the lake.", cursor=seen)
+        return dg.SensorResult(skip_reason="There is more to report.")
+
+    return sensor
+
+
+def source_sensor(mount: Mount, job: Any) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=mount.name("source_files"),
+        job=job,
+        minimum_interval_seconds=10,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Reads new and changed source files, and rebuilds the months that they affect."""
+        instance = context.instance
+        backfills = [
+            each
+            for each in instance.get_backfills(limit=100)
+            if mount.keys.intersection(each.asset_selection or ())
+        ]
+        if mount.runs(instance, *UNFINISHED) or any(
+            each.status.name in ("REQUESTED", "CANCELING") for each in backfills
+        ):
+            return dg.SensorResult(skip_reason="Waiting for the runs that are under way.")
+        lake, agenda = Lake(mount.address), Agenda.model_validate_json(context.cursor or "{}")
+        cancelled = [
+            *[
+                run.run_id
+                for run in mount.runs(instance, dg.DagsterRunStatus.CANCELED)
+                if _builds(mount, run)
+            ][:1],
+            *[each.backfill_id for each in backfills if each.status.name == "CANCELED"][:1],
+        ]
+        # Work is finished first, or files that keep arriving would hold it at its first wave for ever.
+        requests = _next_wave(mount, lake, instance, agenda, cancelled)
+        if not requests and (files := _quiet_files(lake, agenda)):
+            config = {"ops": {mount.name(SOURCES.name): {"config": {"only": list(map(str, files))}}}}
+            requests = [dg.RunRequest(asset_selection=[mount.key(SOURCES.name)], run_config=config)]
+        growing = len(agenda.waiting_since)
+        idle = f"Waiting for {growing} files to stop changing." if growing else "No file has changed."
+        return dg.SensorResult(requests, None if requests else idle, agenda.model_dump_json())
+
+    return sensor
+
+
+def _builds(mount: Mount, run: dg.DagsterRun) -> bool:
+    return mount.keys_of(run) != {mount.key(SOURCES.name)}
+
+
+def _next_wave(
+    mount: Mount, lake: Lake, instance: dg.DagsterInstance, agenda: Agenda, cancelled: list[str]
+) -> list[dg.RunRequest]:
+    """A run for each month."""
+    seen = fingerprint(lake.state(), cancelled)
+    if seen == agenda.idle_at:
+        return []
+    states = month_states(mount.graph, lake)
+    set_months(mount, instance, months_in(states))
+    assets: dict[str | None, set[dg.AssetKey]] = defaultdict(set)
+    for derivation, month in agenda.next_wave(mount.graph, lake, states, cancelled):
+        assets[str(month) if month else None].update(map(mount.key, derivation.assets))
+    agenda.idle_at = "" if assets else seen
+    return [
+        dg.RunRequest(asset_selection=sorted(assets[month]), partition_key=month)
+        for month in sorted(assets, key=str)
+    ]
+
+
+def _quiet_files(lake: Lake, agenda: Agenda) -> list[Path]:
+    """The changed files that two ticks far enough apart have seen in one state, less those that were refused in it.
+
+    A file that is requested starts to wait again, so it is requested anew if its run is terminated.
+    """
+    now, quiet = time.time(), lake.settings.section("build", BuildSettings).quiet_seconds
+    changed, earlier, chosen = changed_files(lake), agenda.waiting_since, []
+    refused, agenda.waiting_since = refusals(lake, changed), {}
+    for path in (each for each in changed if each not in refused):
+        state = file_state(lake, path)
+        if state in earlier and now - earlier[state] >= quiet:
+            chosen.append(path)
+        else:
+            agenda.waiting_since[state] = earlier.get(state, now)
+    return chosen

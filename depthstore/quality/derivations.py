@@ -1,0 +1,108 @@
+"""The verdicts on each instrument-day, and how a month of them is reported."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import polars as pl
+
+from depthstore.errors import DepthstoreError
+from depthstore.ingest.days.plan import offered_plans
+from depthstore.lake import Day, Derivation, Lake, Upstream
+from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Progress, Wanted
+from depthstore.lake.period import Period
+from depthstore.market.thresholds import BOUNDS, QualitySettings
+from depthstore.market.verdicts import ERROR, Verdicts
+from depthstore.quality.judge import judge
+from depthstore.quality.results import LEVEL_COMPLETENESS, QUALITY_RESULTS, TABLES
+from depthstore.quality.suites import DESCRIPTIONS, LEVELS, suites
+from depthstore.times import Month
+
+_DAYS_A_VALIDATION = 400
+
+
+class Quality(Derivation):
+    name = group = "quality"
+    tables = TABLES
+    # A day's first snapshot can show that the day before was replayed wrongly.
+    upstream = (
+        Upstream("books"),
+        Upstream("gaps"),
+        Upstream("trades"),
+        Upstream("snapshot_checks", days_after=1),
+    )
+    checks = tuple(
+        CheckSpec(
+            QUALITY_RESULTS.name, name, f"{DESCRIPTIONS[name]} Checks: {', '.join(c.name for c in checks)}."
+        )
+        for name, checks in suites(QualitySettings()).items()
+    )
+
+    def wanted(self, lake: Lake, among: Among) -> Wanted:
+        verdicts = Verdicts.of(lake)
+        return {day: verdicts.provenance(day) for day in verdicts.days() if among(day)}
+
+    @contextmanager
+    def session(self, lake: Lake, keys: Sequence[Day], progress: Progress) -> Iterator[Callable[[Day], Made]]:
+        """Great Expectations takes about as long for hundreds of days as for one."""
+        judged: dict[Day, Made | DepthstoreError] = {}
+
+        def make(day: Day) -> Made:
+            if day not in judged:
+                days = keys[keys.index(day) :]
+                progress(f"Judging {len(days):,} instrument-days, from {day}")
+                judged.update(judge(lake, days[:_DAYS_A_VALIDATION]))
+            if isinstance(made := judged.pop(day), DepthstoreError):
+                raise made
+            return made
+
+        yield make
+
+    def findings(self, lake: Lake, month: Month | None) -> Mapping[str, Finding]:
+        days = filter(Period.of(month, month), lake.files(QUALITY_RESULTS.name))
+        failed = lake.scan(QUALITY_RESULTS, days).filter(~pl.col("passed")).collect()
+        shares, found = _level_shares(lake, month), {}
+        for check in self.checks:
+            rows = failed.filter(suite=check.name).sort("severity", maintain_order=True).to_dicts()
+            figures = shares if check.name == LEVEL_COMPLETENESS.name else {}
+            found[check.name] = Finding(
+                [_explain(lake, row) for row in rows], any(map(_holds_back, rows)), figures
+            )
+        return found
+
+    def figures(self, lake: Lake, month: Month | None) -> Mapping[str, Mapping[str, float]]:
+        return {LEVEL_COMPLETENESS.name: _level_shares(lake, month)}
+
+
+QUALITY = Quality()
+
+
+def derivations(lake: Lake) -> list[Derivation]:
+    return [QUALITY]
+
+
+def _level_shares(lake: Lake, month: Month | None) -> dict[str, float]:
+    days, books = filter(Period.of(month, month), lake.files(LEVEL_COMPLETENESS.name)), pl.col("books")
+    shares = {f"share_with_{k}_levels": (books * pl.col(f"levels_{k}")).sum() / books.sum() for k in LEVELS}
+    hours = lake.scan(LEVEL_COMPLETENESS, days).collect()
+    return hours.select(**shares).row(0, named=True) if hours.height else {}
+
+
+def _holds_back(result: dict) -> bool:
+    return result["severity"] == ERROR and not result["accepted"]
+
+
+def _explain(lake: Lake, result: dict) -> str:
+    """A failed check as a sentence that names the day, its source files and the remedy."""
+    day, name = Day(*(result[key] for key in Day._fields)), result["check_name"]
+    day_plan = offered_plans(lake).get((result["table_name"], day))
+    files = ", ".join(part.source.path for part in day_plan.parts) if day_plan else "forgotten"
+    if _holds_back(result):
+        what = "is held back by"
+        remedy = f'Correct the file, or add "{day}" to `accept` under [quality] in depthstore.toml.'
+    else:
+        what = "is served, but fails"
+        remedy = "Supply a better file if there is one"
+        remedy += (
+            f", or change `{BOUNDS[name]}` under [quality] in depthstore.toml." if name in BOUNDS else "."
+        )
+    return f"{day} {what} {name}: {result['detail']}. Source: {files}. {remedy}"
