@@ -1,0 +1,157 @@
+"""A release's lake and docs under today's code. `.ci/released` installs the release, and runs this.
+
+The lake stays where the release wrote it, since its catalog works only there. So the tests that read it come first.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from depthstore import FeatureStore
+from tests.released import reads
+from tests.test_docs import ENVIRONMENT, run, script_of
+
+RESTATED: list[str] = []
+"""Tables that today's `build` corrects on purpose, such as "features.vpin" and "features.vpin_v1"."""
+
+MARKET_TABLES = {
+    "main.books",
+    "main.book_updates",
+    "main.book_messages",
+    "main.book_checkpoints",
+    "main.deep_levels",
+    "main.snapshot_checks",
+    "main.gaps",
+    "main.trades",
+    "main.calendar",
+    "main.calendar_coverage",
+    "main.calendar_sources",
+}
+RELEASE = Path(os.environ["RELEASE"])
+SOURCE = RELEASE / "source"
+PAGES = [page for page in [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md"))] if script_of(page)]
+
+
+def recorded(lake, kind):
+    files = {path.stem: path for path in sorted((lake.parent / "answers" / kind).iterdir())}
+    assert files, f"The release recorded no {kind}."
+    return files
+
+
+def assert_as_recorded(lake, kind, answer, restated=()):
+    """Compare `answer(name)` with each recorded frame. It may have more columns than the release gave."""
+    # Only predictions are arithmetic that a newer library may round differently.
+    rules = {"rel_tol": 1e-9, "abs_tol": 1e-12} if kind == "predictions" else {"check_exact": True}
+    differences = []
+    for name, path in recorded(lake, kind).items():
+        if name in restated:
+            continue
+        expected = pl.read_parquet(path)
+        actual = answer(name).select(expected.columns)
+        try:
+            assert_frame_equal(actual, expected, check_row_order=kind != "tables", **rules)
+        except AssertionError as error:
+            differences.append(f"{kind} {name}: {error}")
+    assert not differences, "\n\n".join(differences)
+
+
+def assert_same_tables(lake, restated=()):
+    store = FeatureStore(lake)
+    assert_as_recorded(lake, "tables", lambda name: store.sql(f"from {name}"), restated)
+    with duckdb.connect(lake / "catalog.duckdb", read_only=True) as client:
+        client.execute("set timezone = 'UTC'")
+        assert_as_recorded(lake, "tables", lambda name: client.sql(f"from {name}").pl(), restated)
+
+
+def assert_same_reads(lake, restated=()):
+    assert_as_recorded(lake, "books", reads.books(lake).get)
+    views = recorded(lake, "features").keys() - restated
+    assert_as_recorded(lake, "features", reads.features(lake, views).get, restated)
+    assert_as_recorded(lake, "predictions", reads.predictions(lake).get, restated)
+
+
+def files_of(lake):
+    paths = [path for path in lake.rglob("*") if path.is_file() and not path.is_relative_to(lake / ".work")]
+    return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
+
+
+@pytest.fixture(scope="module")
+def lake(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    script = Path(__file__).with_name("write_lake.py")
+    run(["env", "-u", "PYTHONPATH", RELEASE / "python/bin/python", script], folder)
+    return folder / "lake"
+
+
+class TestBeforeAnyWrite:
+    @pytest.fixture(autouse=True)
+    def changes_no_file(self, lake):
+        before = files_of(lake)
+        yield
+        assert files_of(lake) == before
+
+    def test_tables(self, lake):
+        assert_same_tables(lake)
+
+    def test_reads(self, lake):
+        assert_same_reads(lake)
+
+    def test_reads_as_of_before_the_correction(self, lake):
+        as_of = (lake.parent / "answers/as_of").read_text()
+        assert_as_recorded(lake, "earlier", reads.earlier(lake, as_of).get)
+
+    def test_saved_training_sets(self, lake):
+        assert_as_recorded(lake, "training_sets", reads.training_sets(lake).get)
+
+    def test_status_and_report(self, lake, tmp_path):
+        assert run(["depthstore", "status", "--lake", lake], tmp_path)
+        run(["depthstore", "report", "--lake", lake, "--output", "report.html"], tmp_path)
+        assert "SYNTHETICETH" in (tmp_path / "report.html").read_text()
+
+
+@pytest.fixture(scope="module")
+def maintained(lake):
+    run(["depthstore", "build"], lake.parent)
+    # The held-back day fails `check`, but so would a crash or a damaged file. The later months must pass.
+    assert subprocess.run(["depthstore", "check"], cwd=lake.parent, env=ENVIRONMENT).returncode == 1
+    run(["depthstore", "check", "--from", "2024-12"], lake.parent)
+    before = files_of(lake)
+    run(["depthstore", "gc", "--keep", "0s", "--yes"], lake.parent)
+    assert before.keys() - files_of(lake).keys(), "gc deleted nothing, though a day was corrected."
+    return lake
+
+
+class TestAfterBuildCheckAndGc:
+    def test_tables(self, maintained):
+        assert not MARKET_TABLES.intersection(RESTATED), "Market rows are never restated."
+        assert_same_tables(maintained, RESTATED)
+
+    def test_reads(self, maintained):
+        assert_same_reads(maintained, RESTATED)
+
+    def test_saved_training_sets(self, maintained):
+        assert_as_recorded(maintained, "training_sets", reads.training_sets(maintained).get)
+
+
+class TestReleasedExamples:
+    @pytest.fixture
+    def folder(self, lake, tmp_path):
+        """The pages are written for the demo's lake. One adds a `[features]` section, which the other lake has."""
+        shutil.copytree(lake.with_name("demo-lake"), tmp_path / "lake")
+        (tmp_path / "demo-lake").symlink_to("lake")
+        return tmp_path
+
+    @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+    def test_page(self, folder, page):
+        (folder / "page.py").write_text(script_of(page))
+        run([sys.executable, "page.py"], folder)
+
+    def test_training_job(self, folder):
+        assert run([sys.executable, SOURCE / "examples/train_lightgbm.py", "lake"], folder)
