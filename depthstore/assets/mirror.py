@@ -68,17 +68,17 @@ def set_months(mount: Mount, instance: dg.DagsterInstance, months: Collection[Mo
 
 def _reported(instance: dg.DagsterInstance, key: dg.AssetKey, monthly: bool) -> dict[str | None, str | None]:
     """The digest of the last report of each partition that has been materialized."""
-    if not monthly:
-        event = instance.get_latest_materialization_event(key)
-        return (
-            {None: (event.asset_materialization.tags or {}).get(DIGEST)}
-            if event and event.asset_materialization
-            else {}
-        )
-    tags = instance.event_log_storage.get_latest_tags_by_partition(
-        key, dg.DagsterEventType.ASSET_MATERIALIZATION, [DIGEST]
-    )
-    return {month: tags.get(month, {}).get(DIGEST) for month in instance.get_materialized_partitions(key)}
+    found: dict[str | None, str | None] = {}
+    left = instance.get_materialized_partitions(key) if monthly else set()
+    while left or not (monthly or found):
+        asked = dg.AssetRecordsFilter(key, asset_partitions=sorted(left) or None)
+        records = instance.fetch_materializations(asked, limit=len(left) or 1).records
+        if not records:
+            break
+        for record in reversed(records):
+            found[record.partition_key if monthly else None] = (record.event_log_entry.tags or {}).get(DIGEST)
+        left = left - found.keys()
+    return found
 
 
 def _report_refusal(
@@ -107,14 +107,14 @@ def _report(
         assert check.asset_key and check.check_name
         asked = dg.AssetRecordsFilter(check.asset_key, asset_partitions=[partition] if partition else None)
         records = instance.fetch_materializations(asked, limit=1).records
-        target = _Target(records[0].storage_id, records[0].run_id, records[0].timestamp) if records else None
+        targets = (_Target(storage_id=each.storage_id, run_id=each.run_id, timestamp=each.timestamp) for each in records)
         instance.report_runless_asset_event(
             dg.AssetCheckEvaluation(
                 check.asset_key,
                 check.check_name,
                 check.passed,
                 metadata=check.metadata,
-                target_materialization_data=target,
+                target_materialization_data=next(targets, None),
                 severity=check.severity,
                 blocking=False,
                 partition=partition,

@@ -1,5 +1,6 @@
 """An `s3://` lake and a Celery cluster. `.ci/cluster` installs what this needs, and runs it."""
 
+from depthstore.ingest.pipeline import register_changes
 import os
 import signal
 import subprocess
@@ -55,7 +56,8 @@ def folder(tmp_path_factory):
 def test_a_backfill_outlives_a_killed_worker(folder, monkeypatch):
     sources = write_market(folder / "sources")
     local = make_lake(folder / "local", sources).address
-    make_lake(LAKE, sources, workers=2)
+    # Only the registry, which gives the lake its months. The backfill builds all the rest.
+    register_changes(make_lake(LAKE, sources, workers=2))
     with ExitStack() as stack:
         reference = stack.enter_context(started(*DEPTHSTORE, "build", "--lake", local))
         log = stack.enter_context((folder / "services.log").open("w"))

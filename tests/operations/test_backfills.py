@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from depthstore.orchestration.graph import JOB, definitions, load_steps
+from depthstore.orchestration import build_definitions
 from tests.operations.lakes import built_market, contents, differences, make_lake, through_catalog
 from tests.operations.processes import Command, succeed
 
@@ -10,9 +10,10 @@ from tests.operations.processes import Command, succeed
 def test_the_later_month_first_as_the_ui_runs_them(tmp_path, tmp_path_factory):
     sources, built, clean = built_market(tmp_path_factory)
     lake = make_lake(tmp_path / "lake", sources)
-    job = definitions(lake, load_steps(lake)).resolve_job_def(JOB)
+    job, instance = build_definitions(lake.address).resolve_job_def("build"), dg.DagsterInstance.ephemeral()
+    job.get_subset(asset_selection={dg.AssetKey("sources")}).execute_in_process(instance=instance)
     for month in ("2025-02", "2025-01"):
-        job.execute_in_process(partition_key=month, instance=dg.DagsterInstance.ephemeral())
+        job.execute_in_process(partition_key=month, instance=instance)
     assert not differences(contents(lake.address), clean)
     count = "select count(*) from features.volatility"
     assert through_catalog(lake.address, count) == through_catalog(built, count) != [(0,)]

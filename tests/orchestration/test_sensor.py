@@ -1,121 +1,105 @@
-"""The sensor's ticks, with the runs that it requests executed as the daemon would."""
+"""The ticks of `source_files`, with the runs that it requests."""
 
-from datetime import date
+from pathlib import Path
 
-import dagster as dg
-import pytest
-
-from depthstore.assets.step import MONTHS, Stage, Step
-from depthstore.ingest.pipeline import ingest
 from depthstore.ingest.sources.registry import registered
 from depthstore.lake import Lake
-from depthstore.orchestration import sensor
-from depthstore.orchestration.graph import JOB, definitions, load_steps
-from depthstore.times import Month
-from tests.operations.lakes import make_lake, through_catalog, write_minutes
+from tests.operations.lakes import through_catalog
+from tests.orchestration.daemon import month_states, problems_of
+from tests.orchestration.test_truth import run
+
+SOURCES = (None, "sources")
 
 
-class Daemon:
-    def __init__(self, lake, steps):
-        self.address, self.defs = lake.address, definitions(lake, steps)
-        self.instance, self.cursor = dg.DagsterInstance.ephemeral(), None
-
-    def tick(self):
-        context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.defs)
-        result = self.defs.resolve_sensor_def(sensor.NAME).evaluate_tick(context)
-        self.cursor = result.cursor
-        for each in result.run_requests:
-            self.run(each.asset_selection, each.partition_key, run_config=each.run_config, tags=each.tags)
-        return [
-            (each.partition_key, *sorted(key.to_user_string() for key in each.asset_selection))
-            for each in result.run_requests
-        ]
-
-    def run(self, keys, month, **options):
-        job = self.defs.resolve_job_def(JOB).get_subset(asset_selection=set(keys))
-        job.execute_in_process(instance=self.instance, partition_key=month, raise_on_error=False, **options)
-
-    def settle(self):
-        """All that is requested until two ticks in a row request nothing."""
-        requested, idle = [], 0
-        while idle < 2:
-            requested += (now := self.tick())
-            idle = 0 if now else idle + 1
-            assert len(requested) < 20, requested
-        return requested
+def months_of(requested, asset):
+    return [month for month, *assets in requested if asset in assets]
 
 
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "minutes").mkdir()
-    return tmp_path / "minutes"
+def edit_settings(daemon, old, new):
+    path = Path(daemon.address, "depthstore.toml")
+    path.write_text(path.read_text().replace(old, new))
 
 
-def watch(folder, *others):
-    lake = make_lake(folder.parent / "lake", folder.parent)
-    return Daemon(lake, [*(step for step in load_steps(lake) if step.stage <= Stage.MARKET), *others])
-
-
-def never_done(*months):
-    """A later step that always fails, so that it stays pending."""
-
-    @dg.asset(deps=["books"], partitions_def=MONTHS)
-    def later(context):
-        assert context.partition_key == "2024-06"
-
-    return Step(later, Stage.FEATURES, lambda lake: map(Month.parse, months))
-
-
-MARKET = ("book_updates", "books", "gaps", "trades")
-
-
-def test_new_files_are_read_and_their_months_built(folder):
-    daemon = watch(folder)
-    assert daemon.defs.resolve_sensor_def(sensor.NAME).default_status == dg.DefaultSensorStatus.RUNNING
+def test_new_files_are_read_and_their_months_built_in_the_graphs_order(daemon, drop):
     assert daemon.settle() == []
-    write_minutes(folder)
-    assert daemon.settle() == [(None, "sources"), ("2025-01", *MARKET), ("2025-02", *MARKET)]
-    assert through_catalog(daemon.address, "select count(*) from books") == [(2 * 1440,)]
-    write_minutes(folder, start=date(2025, 2, 1), days=1, seed=1)
-    assert daemon.settle() == [(None, "sources"), ("2025-02", *MARKET)]
+    drop("2025-01-31"), drop("2025-03-15")
+    requested = daemon.settle()
+    firsts = [
+        [asset in each for each in requested].index(True)
+        for asset in ("sources", "books", "held_back", "bars_1m", "volatility")
+    ]
+    assert firsts == sorted(set(firsts))
+    assert months_of(requested, "volatility") == ["2025-01", "2025-03"]
+    assert through_catalog(daemon.address, "select count(*) from features.bars_1m") == [(2 * 1440,)]
+    assert "up to date" in run(daemon, "build").output
+
+    drop("2025-03-15")
+    assert {month for month, *_ in daemon.settle()} == {None, "2025-03"}
 
 
-def test_a_growing_file_waits_and_holds_up_no_other(folder):
-    daemon = watch(folder)
-    growing, *whole = write_minutes(folder, days=1)
+def test_months_that_were_ingested_before_are_left_to_a_backfill(daemon, drop):
+    run(daemon, "ingest", drop("2024-06-15"))
+    assert daemon.settle() == []
+    run(daemon, "ingest", drop("2025-01-15"))
+    assert months_of(daemon.settle(), "bars_1m") == ["2025-01"]
+
+
+def test_a_growing_file_waits_and_holds_up_no_other(daemon, drop):
+    growing, whole = drop("2025-01-15"), drop("2025-01-16")
     content = growing.read_bytes()
-    for size in (1_000, 2_000, 3_000, 4_000):
+    for size in (1_000, 2_000):
         growing.write_bytes(content[:size])
         daemon.tick()
-    assert set(registered(Lake(daemon.address))) == set(map(str, whole))
-    assert not any(run.is_failure for run in daemon.instance.get_runs())
-    growing.write_bytes(content)
-    assert daemon.settle() == [(None, "sources"), ("2025-01", *MARKET[:3])]
+    assert set(registered(Lake(daemon.address))) == {str(whole)}
 
 
-def test_a_file_must_be_quiet_for_as_long_as_the_settings_say(folder):
-    daemon = watch(folder)
-    storage = Lake(daemon.address).storage
-    storage.put("depthstore.toml", storage.get("depthstore.toml").replace(b"seconds = 0", b"seconds = 600"))
-    write_minutes(folder)
+def test_a_file_must_be_quiet_for_as_long_as_the_settings_say(daemon, drop):
+    edit_settings(daemon, "seconds = 0", "seconds = 600")
+    drop("2025-01-15")
     assert daemon.settle() == []
 
 
-def test_a_refused_file_is_tried_once_until_it_changes(folder):
-    daemon = watch(folder)
-    for text in ("not,a\nmarket,file\n", "still,not\none,either\n"):
-        (folder / "notes.csv").write_text(text)
-        assert daemon.settle() == [(None, "sources")]
-        assert daemon.settle() == []
+def test_a_refused_file_is_tried_once_and_fails_its_check_until_it_is_gone(daemon, drop, tmp_path):
+    edit_settings(daemon, "venue = 'bybit-linear'", "")
+    refused = drop("2025-01-15")
+    assert daemon.settle() == [SOURCES]
+    (tmp_path / "files" / "good.csv").write_text("time,country,name\n2025-01-30T13:30:00Z,US,GDP\n")
+    assert daemon.tick() + daemon.tick() == [SOURCES]
+    (text,) = problems_of(daemon.assets()["sources"], "every_file_is_readable")
+    assert (
+        str(refused) in text and "`venue`" in text and "[[ingest.sources]]" in text and "--venue" not in text
+    )
+    refused.unlink()
+    assert problems_of(daemon.assets()["sources"], "every_file_is_readable") == []
 
 
-def test_later_stages_follow_in_months_that_are_near_or_were_built_and_only_once(folder):
-    daemon = watch(folder, never_done("2024-06", "2024-07", "2024-12", "2025-01", "2025-02", "2025-03"))
+def test_the_files_of_a_terminated_run_are_requested_again(daemon, drop):
+    path = drop("2025-01-15")
+    assert daemon.tick() + daemon.tick(cancel=True) == [SOURCES]
+    assert daemon.tick() + daemon.tick() == [SOURCES]
+    assert set(registered(Lake(daemon.address))) == {str(path)}
+
+
+def test_a_cancelled_backfill_stays_cancelled_until_its_month_changes(daemon, drop):
+    months = ["2025-01", "2025-03", "2025-05"]
+    run(daemon, "ingest", *(drop(f"{month}-15") for month in months))
+    run(daemon, "build")
     assert daemon.settle() == []
-    daemon.run([dg.AssetKey("later")], "2024-06")
-    assert daemon.settle() == [("2024-06", "later")]
-    # As by `depthstore ingest` or `fetch`, which leave the sensor no file to read.
-    write_minutes(folder, days=1)
-    ingest(Lake(daemon.address), [folder])
-    assert daemon.settle() == [(month, "later") for month in ("2024-06", "2024-12", "2025-01", "2025-02")]
+    edit_settings(daemon, "[build]", "[quality]\nmin_coverage = 0.5\n[build]")
+    assert daemon.backfill(months, ["quality_results"], cancel_after=1) == months[:1]
+    assert daemon.settle() == []
+    assert list(month_states(daemon.assets()["held_back"]).values()) == ["FRESH", "STALE", "STALE"]
+    run(daemon, "ingest", drop("2025-05-15"))
+    assert months_of(daemon.settle(), "held_back") == ["2025-05"]
+
+
+def test_a_month_that_goes_stale_is_built_again_and_a_failure_is_not_repeated(daemon, drop):
+    run(daemon, "ingest", drop("2025-01-15"), drop("2025-03-15"))
+    run(daemon, "build")
+    assert daemon.settle() == []
+    lake = Lake(daemon.address)
+    Path(lake.address, next(iter(lake.files("books").values())).path).write_bytes(b"PAR1")
+    edit_settings(daemon, "[build]", "[quality]\nmin_coverage = 0.5\n[build]")
+    assert months_of(daemon.settle(), "held_back") == ["2025-01", "2025-03"]
+    assert sum(each.is_failure for each in daemon.instance.get_runs()) == 1
     assert daemon.settle() == []

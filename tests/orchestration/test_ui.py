@@ -11,7 +11,7 @@ def test_the_ui_serves_the_lake_with_its_sensor_on_and_stops_cleanly(lake):
         found = ui.ask(
             "{repositoriesOrError {... on RepositoryConnection {nodes {sensors {sensorState {status}}}}}}"
         )
-        assert found["nodes"] == [{"sensors": [{"sensorState": {"status": "RUNNING"}}]}]
+        assert found["nodes"] == [{"sensors": 3 * [{"sensorState": {"status": "RUNNING"}}]}]
         assert {"assetKey": {"path": ["book_state"]}} in ui.ask("{assetNodes {assetKey {path}}}")
         second = run("ui", "--lake", lake.address, "--port", free_port())
         assert second.code == 1 and "already running" in second.output
