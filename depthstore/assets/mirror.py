@@ -1,22 +1,21 @@
 """Reporting to Dagster whatever the lake has that Dagster's record lacks, by whichever route it was built."""
 
 import time
-from collections.abc import Collection, Sequence
-from typing import get_args
+from collections.abc import Collection, Iterator, Sequence
 
 import dagster as dg
 
 from depthstore.assets.mount import AssetStep, Mount
-from depthstore.assets.reports import DIGEST, Report, Reports, month_of_run
+from depthstore.assets.reports import DIGEST, SOURCE_CHECKS, Report, Reports, month_of_run
 from depthstore.lake import Lake
+from depthstore.lake.derivation import CheckSpec
 from depthstore.operations.states import State, month_states, months_in
 from depthstore.times import Month
 
 UNFINISHED = [
     dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")
 ]
-# A check counts only if it names the materialization that it ran on. Dagster exports the field, but not its type.
-_Target = get_args(dg.AssetCheckEvaluation.__annotations__["target_materialization_data"])[0]
+_NEVER = "never materialized"
 
 
 def mirror(
@@ -33,24 +32,22 @@ def mirror(
     reports = Reports(mount, lake := lake.latest(), month_states(mount.graph, lake), instance)
     set_months(mount, instance, months_in(reports.states))
     sources = reports.of_sources()
-    if _reported(instance, sources.key, False).get(None) != sources.tags[DIGEST]:
-        _report(instance, [sources], reports.checks_of_sources(), None)
-    for step in mount.steps:
-        reported = [_reported(instance, mount.key(name), step.main.monthly) for name in step.main.assets]
-        for month in reports.states[step.main]:
-            partition = month and str(month)
-            if partition in busy:
-                continue
-            if reports.state(step, month) == State.UNBUILT and not any(
-                partition in each for each in reported
-            ):
-                _report_refusal(instance, reports, step, month)
-            elif {each.get(partition) for each in reported} != {reports.digest(step, month)}:
-                _report(
-                    instance, reports.of_step(step, month), reports.checks_of_step(step, month), partition
-                )
-            if time.monotonic() > deadline:
-                return False
+    reported = {key: _reported(instance, key, monthly) for key, monthly in mount.keys.items()}
+    if reported[sources.key].get(None) != sources.tags[DIGEST]:
+        _report(instance, [sources], None)
+    for month in (None, *reversed(months_in(reports.states))):
+        if time.monotonic() > deadline:
+            return False
+        partition = str(month) if month else None
+        steps = [step for step in mount.steps if month in reports.states[step.main] and partition not in busy]
+        unbuilt = []
+        for step in steps:
+            digests = {reported[mount.key(name)].get(partition, _NEVER) for name in step.main.assets}
+            if digests == {_NEVER} and reports.state(step, month) == State.UNBUILT:
+                unbuilt.append(step)
+            elif digests != {reports.digest(step, month)}:
+                _report(instance, reports.of_step(step, month), partition)
+        _run_checks(mount, instance, _checks_due(instance, reports, steps, unbuilt, month), partition)
     return True
 
 
@@ -81,42 +78,64 @@ def _reported(instance: dg.DagsterInstance, key: dg.AssetKey, monthly: bool) -> 
     return found
 
 
-def _report_refusal(
-    instance: dg.DagsterInstance, reports: Reports, step: AssetStep, month: Month | None
-) -> None:
-    """A view that failed its audit before its first commit has no rows, and its check must still say why."""
-    if not step.main.checks:
-        return
-    keys = [dg.AssetCheckKey(reports.mount.key(spec.table), spec.name) for spec in step.main.checks]
-    shown = instance.event_log_storage.get_asset_check_partition_info(keys, partition_keys=[str(month)])
-    failing = any(each.latest_execution_status.name == "FAILED" for each in shown)
-    if failing != any(each.problem(reports.lake) for each in step.derivations):
-        _report(instance, [], reports.checks_of_step(step, month), month and str(month))
-
-
-def _report(
-    instance: dg.DagsterInstance,
-    reports: Sequence[Report],
-    checks: Sequence[dg.AssetCheckResult],
-    partition: str | None,
-) -> None:
+def _report(instance: dg.DagsterInstance, reports: Sequence[Report], partition: str | None) -> None:
     for each in reports:
         event = dg.AssetMaterialization(each.key, metadata=each.metadata, partition=partition, tags=each.tags)
         instance.report_runless_asset_event(event)
-    for check in checks:
-        assert check.asset_key and check.check_name
-        asked = dg.AssetRecordsFilter(check.asset_key, asset_partitions=[partition] if partition else None)
-        records = instance.fetch_materializations(asked, limit=1).records
-        targets = (_Target(storage_id=each.storage_id, run_id=each.run_id, timestamp=each.timestamp) for each in records)
-        instance.report_runless_asset_event(
-            dg.AssetCheckEvaluation(
-                check.asset_key,
-                check.check_name,
-                check.passed,
-                metadata=check.metadata,
-                target_materialization_data=next(targets, None),
-                severity=check.severity,
-                blocking=False,
-                partition=partition,
-            )
-        )
+
+
+def _checks_due(
+    instance: dg.DagsterInstance,
+    reports: Reports,
+    steps: Sequence[AssetStep],
+    unbuilt: Sequence[AssetStep],
+    month: Month | None,
+) -> list[dg.AssetCheckResult]:
+    """The results of the checks that have none on their asset's latest materialization."""
+
+    def keys(specs: Sequence[CheckSpec]) -> list[dg.AssetCheckKey]:
+        return [dg.AssetCheckKey(reports.mount.key(spec.table), spec.name) for spec in specs]
+
+    asked = keys([*(() if month else SOURCE_CHECKS), *(spec for step in steps for spec in step.main.checks)])
+    found = (
+        instance.event_log_storage.get_asset_check_partition_info(asked, None, month and [str(month)])
+        if asked
+        else []
+    )
+    shown = {each.check_key: each.latest_execution_status.name for each in found if each.is_current}
+    with_result = {key for key, status in shown.items() if status in ("SUCCEEDED", "FAILED")}
+    due = [] if month or with_result.issuperset(keys(SOURCE_CHECKS)) else reports.checks_of_sources()
+    for step in steps:
+        if step in unbuilt:
+            # A view that failed its audit before its first commit has no rows, and its check must still say why.
+            failing = "FAILED" in map(shown.get, keys(step.main.checks))
+            is_due = failing != any(each.problem(reports.lake) for each in step.derivations)
+        else:
+            is_due = not with_result.issuperset(keys(step.main.checks))
+        due += reports.checks_of_step(step, month) if is_due else []
+    return due
+
+
+def _run_checks(
+    mount: Mount, instance: dg.DagsterInstance, results: Sequence[dg.AssetCheckResult], partition: str | None
+) -> None:
+    """In a short run of their own: outside a run, Dagster takes only one result for each check and partition."""
+    if not results:
+        return
+    months = mount.months if partition else None
+    specs = [
+        dg.AssetCheckSpec(str(each.check_name), asset=each.asset_key or "", partitions_def=months)
+        for each in results
+    ]
+
+    @dg.multi_asset_check(specs=specs)
+    def checks() -> Iterator[dg.AssetCheckResult]:
+        yield from results
+
+    assets = [dg.AssetSpec(key, partitions_def=months) for key in {spec.asset_key for spec in specs}]
+    job = dg.define_asset_job(mount.name("report_checks"), dg.AssetSelection.all_asset_checks())
+    dg.Definitions(assets, jobs=[job], asset_checks=[checks]).resolve_job_def(job.name).execute_in_process(
+        run_config={"loggers": {"console": {"config": {"log_level": "ERROR"}}}},
+        instance=instance,
+        tags={"dagster/max_retries": "0", **({"dagster/partition": partition} if partition else {})},
+    )

@@ -1,5 +1,6 @@
 """One lake's assets as they are named in a Dagster project."""
 
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ from depthstore.ingest.sources.registry import SOURCES
 from depthstore.lake import Derivation, Lake
 from depthstore.lake.derivation import asset_name
 from depthstore.lake.graph import Graph
+
+# Checks with partitions are a preview feature, which is why Dagster's version is pinned.
+warnings.filterwarnings("ignore", ".*partitions_def.*", dg.PreviewWarning)
 
 
 class AssetStep(NamedTuple):
@@ -28,9 +32,9 @@ class Mount:
         # Dynamic, so that they are the lake's own months and follow it without a reload.
         self.months = dg.DynamicPartitionsDefinition(name=self.name("months"))
         self.steps = _steps(graph)
-        self.keys = {
-            self.key(name) for name in (SOURCES.name, *(n for each in graph.order for n in each.assets))
-        }
+        monthly = {name: each.monthly for each in graph.order for name in each.assets} | {SOURCES.name: False}
+        self.keys = {self.key(name): is_monthly for name, is_monthly in monthly.items()}
+        """Every asset, with whether it has months."""
 
     def key(self, table: str) -> dg.AssetKey:
         return dg.AssetKey([*self._prefix, asset_name(table)])
@@ -46,8 +50,8 @@ class Mount:
 
     def keys_of(self, run: dg.DagsterRun) -> set[dg.AssetKey]:
         if run.asset_selection is not None:
-            return self.keys & run.asset_selection
-        return self.keys if run.job_name in (self.name("build"), "__ASSET_JOB") else set()
+            return self.keys.keys() & run.asset_selection
+        return set(self.keys) if run.job_name in (self.name("build"), "__ASSET_JOB") else set()
 
 
 def _steps(graph: Graph) -> list[AssetStep]:

@@ -39,7 +39,7 @@ class Report(NamedTuple):
 class Reports:
     def __init__(self, mount: Mount, lake: Lake, states: States, instance: dg.DagsterInstance) -> None:
         self.mount, self.lake, self.states = mount, lake, states
-        self._unsuccessful = mount.runs(instance, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED)
+        self._failed_runs = mount.runs(instance, dg.DagsterRunStatus.FAILURE)
         self._steps = {name: step for step in mount.steps for name in step.main.assets}
         self._parents = {name for step in mount.steps for name in step.parents}
 
@@ -59,8 +59,8 @@ class Reports:
             if (stored := self.lake.files(table.name).get(key))
         ]
         problems = [each.problem(self.lake) for each in step.derivations]
-        setback = self._setback({*map(self.mount.key, step.main.assets)}, month)
-        return fingerprint(files, self._lineage(step, month), problems, setback)
+        failure = self._last_failure({*map(self.mount.key, step.main.assets)}, month)
+        return fingerprint(files, self._lineage(step, month), problems, failure)
 
     def of_step(self, step: AssetStep, month: Month | None) -> list[Report]:
         tags = {DIGEST: self.digest(step, month), **self._lineage(step, month)}
@@ -86,9 +86,9 @@ class Reports:
         return [self._check(spec, [each[spec.name] for each in found]) for spec in step.main.checks]
 
     def of_sources(self) -> Report:
-        setback = self._setback({self.mount.key(SOURCES.name)}, None)
+        failure = self._last_failure({self.mount.key(SOURCES.name)}, None)
         digest = fingerprint(
-            list(self.lake.files(SOURCES.name)), list(self._source_findings.values()), setback
+            list(self.lake.files(SOURCES.name)), list(self._source_findings.values()), failure
         )
         metadata = {"dagster/row_count": len(registered(self.lake))}
         return Report(self.mount.key(SOURCES.name), metadata, {DIGEST: digest, **_versions(_CONSTANT)})
@@ -156,9 +156,9 @@ class Reports:
             tags[f"dagster/input_event_pointer/{path}"] = str(2**53 if current else 1)
         return tags
 
-    def _setback(self, keys: set[dg.AssetKey], month: Month | None) -> str | None:
-        """The last failed or cancelled run of these assets. It leaves them Failed, and their checks with no result."""
-        for run in self._unsuccessful:
+    def _last_failure(self, keys: set[dg.AssetKey], month: Month | None) -> str | None:
+        """The last failed run of these assets. Dagster shows them as Failed until the next report."""
+        for run in self._failed_runs:
             if keys & self.mount.keys_of(run) and (month is None or month_of_run(run) == str(month)):
                 return run.run_id
         return None

@@ -1,7 +1,6 @@
 """The assets, checks, job and sensors of one lake."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 
@@ -31,10 +30,7 @@ def build_definitions(
 def definitions_of(
     mount: Mount, around_run: AroundRun = lambda instance, run_id: nullcontext()
 ) -> dg.Definitions:
-    with warnings.catch_warnings():
-        # Checks with partitions are a preview feature, which is why Dagster's version is pinned.
-        warnings.simplefilter("ignore", dg.PreviewWarning)
-        assets = [sources_asset(mount), *(derived_asset(mount, step) for step in mount.steps)]
+    assets = [sources_asset(mount), *(derived_asset(mount, step) for step in mount.steps)]
     job = dg.define_asset_job(
         mount.name("build"),
         assets,

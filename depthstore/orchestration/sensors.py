@@ -55,7 +55,7 @@ def source_sensor(mount: Mount, job: Any) -> dg.SensorDefinition:
         backfills = [
             each
             for each in instance.get_backfills(limit=100)
-            if mount.keys.intersection(each.asset_selection or ())
+            if mount.keys.keys() & (each.asset_selection or ())
         ]
         if mount.runs(instance, *UNFINISHED) or any(
             each.status.name in ("REQUESTED", "CANCELING") for each in backfills
