@@ -5,8 +5,8 @@ import random
 
 import polars as pl
 
+from depthstore.feature_store.read.sql import connect
 from depthstore.ingest.pipeline import ingest
-from depthstore.lake.sql import connect
 
 MIDNIGHT = 1_738_368_000_000  # 2025-02-01, in ms
 NOON = MIDNIGHT - 43_200_000
@@ -60,8 +60,7 @@ def load(lake, *paths, **options):
 
 
 def query(lake, sql):
-    lake.refresh()
-    return connect(lake, sql).sql(sql).pl()
+    return connect(lake.latest(), sql).sql(sql).pl()
 
 
 def contents(lake, tables=(*STREAM_TABLES, "trades")):

@@ -12,7 +12,7 @@ def built_once(tmp_path_factory):
     build_views(
         lake, "book_state", "bars_1m", "bars_1s", "book_flow", "trade_flow", "forward_1m", "forward_5m"
     )
-    return lake
+    return lake.latest()
 
 
 @pytest.fixture

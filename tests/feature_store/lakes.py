@@ -1,4 +1,4 @@
-"""Small lakes with views built, without the cost of Dagster or Great Expectations."""
+"""Small lakes with views built, without the cost of Great Expectations."""
 
 import textwrap
 from datetime import UTC, date, datetime
@@ -6,15 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from depthstore.feature_store.audit.audit import audit_days
-from depthstore.feature_store.build.derivation import materialize
+from depthstore.errors import DepthstoreError
 from depthstore.feature_store.registry.declared import declared_views
-from depthstore.feature_store.registry.registration import plan_for
+from depthstore.feature_store.registry.tables import unserved
 from depthstore.lake import Day, Lake
-from depthstore.market.verdicts import HELD_BACK, Verdicts
 from depthstore.times import MINUTE, midnight
+from tests.deriving import derive, give_verdicts
 from tests.streams import load
 
 VENUE, SYMBOL = "bybit-linear", "ABCUSDT"
@@ -46,38 +44,41 @@ def minute_file(lake, on, shift=0.0, symbol=SYMBOL):
 
 def take(lake, *paths, **options):
     load(lake, *paths, **({"venue": VENUE} | options))
-    lake.refresh()
+    return lake.latest()
 
 
 def minute_lake(folder, dates=DATES):
     lake = Lake.create(folder / "lake")
-    take(lake, *(minute_file(lake, each) for each in dates))
-    return lake
-
-
-def give_verdicts(lake, hold=(), release=()):
-    lake.refresh()
-    verdicts, failed = Verdicts.of(lake), pa.table([["books"], ["level_order"], [""]], schema=HELD_BACK.schema)
-    days = {*verdicts.unjudged(), *hold, *release}
-    lake.commit(
-        HELD_BACK,
-        [lake.stage(HELD_BACK, day, verdicts.provenance(day), failed[: int(day in hold)]) for day in days],
-    )
+    return take(lake, *(minute_file(lake, each) for each in dates))
 
 
 def build_views(lake, *names, audit=False):
-    """The days that were built, or with `audit` the problem that was found, by view."""
-    lake = Lake(lake.address)
-    give_verdicts(lake)
+    """By view, the days that were written or removed. The views that these read are built too.
+
+    With `audit` it gives each view's failure of the leakage audit, or None, where it would otherwise raise it.
+    """
+    lake = give_verdicts(lake)
     views = declared_views(lake)
-    plan = plan_for(lake, views)
-    chosen = {key: view for key, view in views.items() if not names or {key, view.definition.name} & {*names}}
-    built = {key: materialize(plan, view, views) for key, view in chosen.items()}
-    return (
-        {key: audit_days(plan, view, lambda day: True).problem for key, view in chosen.items()}
-        if audit
-        else built
-    )
+    chosen = [key for key, view in views.items() if not names or {key, view.definition.name} & {*names}]
+    assert chosen, f"there is no view {names}"
+    if audit:
+        return {key: _audit_failure(lake, views, key) for key in chosen}
+    built = derive(lake, *_with_upstream(views, chosen))
+    return {key: built[key] for key in chosen}
+
+
+def _with_upstream(views, keys):
+    return [each for key in keys for each in (key, *_with_upstream(views, views[key].definition.upstream))]
+
+
+def _audit_failure(lake, views, key):
+    try:
+        derive(lake, *_with_upstream(views, [key]))
+    except DepthstoreError:
+        if problem := unserved(lake.latest()).get(views[key].definition.table_name):
+            return problem
+        raise
+    return None
 
 
 def declare(lake, source, settings=""):

@@ -52,6 +52,7 @@ def add(lake, name, symbol, frame):
 
 def take(lake, *paths):
     assert not ingest(lake, paths, venue=VENUE).failed
+    return lake.latest()
 
 
 def bybit_file(path, symbol, *messages, on=DATE):
