@@ -9,12 +9,10 @@ from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Day, Lake, Provenance, Staged, Table, fingerprint
 from depthstore.lake.settings import FILE_NAME, INITIAL_TEXT
 from depthstore.market.schemas import TRADES, books_table
-from depthstore.market.verdicts import HELD_BACK, Verdicts
-from depthstore.models.liquidity import study
-from depthstore.models.liquidity.plan import FoldPlan, months_of
 from depthstore.simulate import MinuteMarket, write_calendar
 from depthstore.simulate.ticks import taker_side
 from depthstore.times import MILLISECOND
+from tests.deriving import derive, give_verdicts
 
 VENUE = "binance-usdm"
 
@@ -33,21 +31,13 @@ def minute_lake(folder: Path, market: MinuteMarket, settings: str = "") -> Lake:
             )
         lake.commit(books_table(20), books)
         lake.commit(TRADES, trades)
-    serve_all(lake)
-    return lake
+    return give_verdicts(lake)
 
 
-def put(lake: Lake, table: Table, day: Day, rows: pl.DataFrame) -> None:
-    """`ts` is in microseconds. A row is available a millisecond later unless it says when."""
-    lake.commit(table, [_staged(lake, table, day, rows)])
-
-
-def serve_all(lake: Lake) -> None:
-    verdicts, nothing = Verdicts.of(lake), HELD_BACK.schema.empty_table()
-    lake.commit(
-        HELD_BACK,
-        [lake.stage(HELD_BACK, day, verdicts.provenance(day), nothing) for day in verdicts.unjudged()],
-    )
+def put(lake: Lake, table: Table, day: Day, rows: pl.DataFrame) -> Lake:
+    """Gives the lake afterwards. `ts` is in microseconds, and `available_at` is by default a millisecond later."""
+    lake.latest().commit(table, [_staged(lake, table, day, rows)])
+    return lake.latest()
 
 
 def with_settings(lake: Lake, settings: str) -> Lake:
@@ -57,11 +47,8 @@ def with_settings(lake: Lake, settings: str) -> Lake:
 
 def run_study(lake: Lake) -> pl.DataFrame:
     """Whatever is stale, in one process, and then the scores."""
-    for month in sorted(months_of(FoldPlan(lake).folds)):
-        study.update_folds(lake, month)
-        study.update_nulls(lake, month)
-    study.update_scores(lake)
-    return lake.scan("liquidity_scores").collect()
+    derive(lake, "events", "liquidity")
+    return lake.latest().scan("liquidity_scores").collect()
 
 
 def _staged(lake: Lake, table: Table, day: Day, rows: pl.DataFrame) -> Staged:

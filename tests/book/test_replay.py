@@ -38,7 +38,7 @@ def test_books_equal_a_dictionary_replay_at_any_stretch_boundary(
     assert replayed(*messages).select(level_columns(20)).rows() == plain_tops(messages, 20)
     order = random.Random(seed).choices(range(len(messages)), k=80)
     times, expected = [at(messages[i]["ts"] + 1) for i in order], plain_tops(messages, 150)
-    deep = read_book(lake, "bybit-linear", "ABCUSDT", times, depth=150, wide=True)
+    deep = read_book(lake.latest(), "bybit-linear", "ABCUSDT", times, depth=150, wide=True)
     assert deep.select(level_columns(150)).rows() == [expected[i] for i in order]
     assert query(lake, "select sequence, side, price, size from book_updates").rows() == [
         (i, side, float(price), float(size))
@@ -68,7 +68,7 @@ def test_there_is_no_book_from_a_break_to_the_next_snapshot(lake, replayed):
     ]
     assert query(lake, "select distinct update_id from book_updates").height == 6
     times = [at(NOON + ms) for ms in (0, 1, 300, 301, 500, 501, 701)]
-    seen = read_book(lake, "bybit-linear", "ABCUSDT", times, wide=True)
+    seen = read_book(lake.latest(), "bybit-linear", "ABCUSDT", times, wide=True)
     assert seen["update_id"].to_list() == [None, 10, 11, None, None, 15, None]
 
 
@@ -129,7 +129,7 @@ def test_equal_and_backward_exchange_times_keep_the_order_of_arrival(lake, repla
     )
     assert (books["available_at"].dt.epoch("ms") - NOON).to_list() == [1, 101, 101, 101]
     assert (books["ts"].dt.epoch("ms") - NOON).to_list() == [-2, 98, 98, 38]
-    assert read_book(lake, "bybit-linear", "ABCUSDT", at(NOON + 101))["bid_size"].to_list() == [7, 2]
+    assert read_book(lake.latest(), "bybit-linear", "ABCUSDT", at(NOON + 101))["bid_size"].to_list() == [7, 2]
 
 
 @pytest.mark.parametrize("most_messages", [1, 100])
@@ -150,15 +150,15 @@ def test_a_missed_delete_leaves_no_book_until_the_level_is_heard_of(
 
 def test_a_book_is_not_served_long_after_the_data_ends(lake, replayed):
     replayed(OPENING)
-    assert read_book(lake, "bybit-linear", "ABCUSDT", at(NOON + 6_000)).is_empty()
-    ladder = read_book(lake, "bybit-linear", "ABCUSDT", at(NOON + 6_000), depth=200, max_age="1m")
+    assert read_book(lake.latest(), "bybit-linear", "ABCUSDT", at(NOON + 6_000)).is_empty()
+    ladder = read_book(lake.latest(), "bybit-linear", "ABCUSDT", at(NOON + 6_000), depth=200, max_age="1m")
     assert ladder.select("level", "bid_price", "ask_size").rows() == [(1, 99, 3), (2, 98, 4)]
 
 
 def test_a_grid_is_half_open(lake, replayed):
     replayed(OPENING, bybit("delta", 11, NOON + 100, [(99, 5)]))
     grid = read_book(
-        lake, "bybit-linear", "ABCUSDT", start=at(NOON), end=at(NOON + 300), every="100ms", wide=True
+        lake.latest(), "bybit-linear", "ABCUSDT", start=at(NOON), end=at(NOON + 300), every="100ms", wide=True
     )
     assert grid.select(pl.col("requested_at").dt.epoch("ms") - NOON, "bid_size_1").rows() == [
         (0, None),
@@ -170,16 +170,18 @@ def test_a_grid_is_half_open(lake, replayed):
 def test_mistakes_get_a_clear_error(lake, replayed):
     replayed(OPENING)
     with pytest.raises(DepthstoreError, match="It has: bybit-linear ABCUSDT"):
-        read_book(lake, "bybit-spot", "ABCUSDT", at(NOON))
+        read_book(lake.latest(), "bybit-spot", "ABCUSDT", at(NOON))
     with pytest.raises(DepthstoreError, match="time zone"):
-        read_book(lake, "bybit-linear", "ABCUSDT", at(NOON).replace(tzinfo=None))
+        read_book(lake.latest(), "bybit-linear", "ABCUSDT", at(NOON).replace(tzinfo=None))
 
 
 def test_vendor_snapshots_are_given_to_their_full_depth(lake, real):
     path = real / "tardis" / "binance-futures_book_snapshot_25_BTCUSDT.csv"
     load(lake, path)
     last = pl.read_csv(path).row(-1, named=True)
-    ladder = read_book(lake, "binance-usdm", "BTCUSDT", from_micros(last["local_timestamp"] + 1_000_000))
+    ladder = read_book(
+        lake.latest(), "binance-usdm", "BTCUSDT", from_micros(last["local_timestamp"] + 1_000_000)
+    )
     assert ladder.select("bid_price", "bid_size", "ask_price", "ask_size").rows() == [
         tuple(last[f"{side}[{k}].{what}"] for side in ("bids", "asks") for what in ("price", "amount"))
         for k in range(25)

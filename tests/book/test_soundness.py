@@ -5,12 +5,13 @@ import pytest
 
 from depthstore.book.query import read_book
 from depthstore.ingest.pipeline import ingest
-from depthstore.quality.judge import judge
 from depthstore.times import from_micros
+from tests.deriving import judge
 from tests.quality.days import DATE, VENUE, add, changed, minute_books, minute_trades, take, with_settings
 
 
 def absent(lake, frame, depth=1):
+    lake = lake.latest()
     times = [from_micros(each + 2_000) for each in frame["timestamp"]]
     rows = read_book(lake, VENUE, "A", times, depth=depth, wide=True)
     assert read_book(lake, VENUE, "A", times, depth=depth)["requested_at"].n_unique() == rows["ts"].count()
@@ -44,7 +45,7 @@ def test_bad_trades_take_no_book_away(lake):
         add(lake, "trades", "A", changed(minute_trades(), [1], size=0.0)),
     )
     judge(lake)
-    assert lake.scan("held_back").collect().height == 1
+    assert lake.latest().scan("held_back").collect().height == 1
     assert absent(lake, frame) == []
 
 
@@ -52,6 +53,7 @@ def test_real_diffs_that_were_saved_as_snapshots_give_no_book(lake, real):
     path = real / "snapshots" / "diffs_saved_as_snapshots.csv.gz"
     assert not ingest(lake, [path], venue="binance-spot", symbol="BTCUSDT").failed
     judge(lake)
+    lake = lake.latest()
     times = lake.scan("books").collect()["available_at"].to_list()
     assert times
     assert read_book(lake, "binance-spot", "BTCUSDT", times, depth=3).is_empty()

@@ -1,9 +1,10 @@
 import duckdb
 import pytest
+from typer.testing import CliRunner
 
 from depthstore import DepthstoreError, FeatureStore
-from depthstore.feature_store.audit.audit import audit_lake
-from depthstore.lake import Lake
+from depthstore.cli import make_app
+from depthstore.feature_store.build.derivations import DeclaredView
 from depthstore.lake.catalog import write_catalog
 from tests.feature_store.lakes import build_views, declare, one_line_view, requests
 
@@ -62,13 +63,18 @@ def test_honest_windows_pass(built, expression):
     assert build_views(declare(built, one_line_view(expression)), "mine", audit=True) == {"mine@1": None}
 
 
-def test_a_leak_that_only_real_days_show_stops_every_interface_and_the_views_downstream(built):
+def test_a_leak_that_only_real_days_show_stops_every_interface_and_the_views_downstream(built, monkeypatch):
     source = one_line_view("pl.when(pl.col('source_depth') == 5).then(MID.shift(-1)).otherwise(MID)")
     source += "@feature_view(version=1, inputs=['mine'])\ndef child(mine):\n    return mine\n"
-    build_views(declare(built, source), "mine", "child")
+    with monkeypatch.context() as patch:
+        # A build audits a sample of its days, so it can miss a leak that a later check finds.
+        patch.setattr(DeclaredView, "admit", lambda *arguments: None)
+        build_views(declare(built, source), "mine", "child")
     catalog, store = write_catalog(built), FeatureStore(built.address)
     assert store.sql("from features.child").height
-    failed = {each.view: each.problem for each in audit_lake(Lake(built.address)) if each.problem}
+    checked = CliRunner().invoke(make_app(), ["check", "--lake", built.address])
+    _, *problems = str(checked.exception).splitlines()
+    failed = {each.split()[0]: each for each in problems}
     assert "on bybit-linear ABCUSDT" in failed["mine@1"] and failed.keys() <= {"mine@1", "child@1"}
     for name in ("mine", "mine_v1", "child"):
         with pytest.raises(DepthstoreError, match="leakage audit"):

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 from depthstore import DepthstoreError, FeatureStore
 from depthstore.feature_store.read.features import FeatureReader
-from depthstore.lake.live import WatchedLake
+from depthstore.feature_store.training.training_set import WatchedLake
 from tests import streams
 from tests.feature_store.lakes import (
     DAYS,
@@ -119,11 +119,15 @@ def test_a_gap_is_null_from_its_detection_and_not_before(lake, tmp_path):
 def test_a_held_back_day_has_no_rows_and_is_not_in_its_neighbours_lookback(built):
     give_verdicts(built, hold=[DAYS[1]])
     store = FeatureStore(built.address)
-    assert DAYS[1].date not in store.sql("from features.book_state")["date"]
+    served = store.sql("select distinct date from features.book_state where date <= ?", [DAYS[1].date])
+    assert served["date"].to_list() == [DAYS[0].date]
+    with pytest.raises(DepthstoreError, match="2025-02-01 is stale"):
+        store.sql("from features.book_state")
     assert mids(built, "01-31T00:00", "01-31T12:00", max_age="9d") == [None, None]
     with pytest.raises(DepthstoreError, match="2025-02-01 is stale"):
         mids(built, "02-01T00:01")
     assert build_views(built, "book_state") == {"book_state@1": [DAYS[2]]}
+    assert DAYS[1].date not in store.sql("from features.book_state")["date"]
     rows = store.get_features(requests("02-01T00:00", "02-01T00:00:01", "02-01T00:01:01"), ["book_state"])
     assert rows.select("mid", pl.col("weighted_mid_change").round(6)).rows() == [
         (None, None),
@@ -178,7 +182,7 @@ def test_new_days_are_errors_until_built_and_an_open_store_then_sees_them(built)
     store, asked = FeatureStore(built.address), requests("02-05T00:02")
     assert store.get_features(asked, ["book_state"])["mid"][0] is None
     take(built, minute_file(built, at("02-05T00:00").date()))
-    with pytest.raises(DepthstoreError, match=r"quality is unchecked.*depthstore build"):
+    with pytest.raises(DepthstoreError, match=r"not been through the quality checks.*depthstore build"):
         store.get_features(asked, ["book_state"])
     give_verdicts(built)
     with pytest.raises(DepthstoreError, match="2025-02-05 has not been built"):

@@ -6,8 +6,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from depthstore import DepthstoreError, FeatureStore
-from depthstore.feature_store.status import view_status
-from depthstore.lake import Lake
+from depthstore.lake.pending import pending
+from tests.deriving import named
 from tests.feature_store.lakes import (
     DATES,
     DAYS,
@@ -77,7 +77,9 @@ def test_a_correction_makes_just_its_readers_stale_and_as_of_is_unmoved(own):
     with pytest.raises(DepthstoreError, match="is stale"):
         FeatureStore(own.address).get_features(asked[1], ["book_state"])
     stale = {"none@1": DAYS[1:2], "long@1": DAYS[1:], "book_state@1": DAYS[1:3], "forward_5m@1": DAYS[:3]}
-    assert {each.view: each.stale for each in view_status(Lake(own.address)) if each.stale} == stale
+    own = own.latest()
+    found = {each.name: pending(each, own).stale for each in named(own, "features", "labels")}
+    assert {view: days for view, days in found.items() if days} == stale
     assert build_views(own, *names) == stale
     assert FeatureStore(own.address).get_features(asked, features)["mid"][0] == before["mid"][0] + 0.5
     assert_frame_equal(FeatureStore(own.address, as_of=then).get_features(asked, features), before)

@@ -1,4 +1,3 @@
-from depthstore.market.schemas import is_synthetic
 import itertools
 import shutil
 from datetime import UTC, date, datetime
@@ -8,10 +7,10 @@ import pytest
 from depthstore.errors import DepthstoreError
 from depthstore.ingest import pipeline
 from depthstore.ingest.days import spool
-from depthstore.ingest.days.derivations import stale_days, update
 from depthstore.ingest.pipeline import forget, ingest, register_changes
 from depthstore.lake import Lake
-from depthstore.market.schemas import level_columns
+from depthstore.market.schemas import is_synthetic, level_columns
+from tests.deriving import derive, left_to_do
 from tests.streams import (
     MIDNIGHT,
     NOON,
@@ -111,11 +110,10 @@ def test_a_later_day_can_be_built_first(lake, tmp_path):
     paths, reference = recording_days(tmp_path / "in"), Lake.create(tmp_path / "reference")
     load(reference, *paths)
     register_changes(lake, only=paths)
-    assert [day.date for _, day in update(lake, lambda table, day: day.date == date(2025, 2, 2))] == [
-        date(2025, 2, 2)
-    ]
+    built = derive(lake, "books", among=lambda day: day.date == date(2025, 2, 2))
+    assert [day.date for day in built["books"]] == [date(2025, 2, 2)]
     assert query(lake, "select max(bid_levels) from books").item() == 7
-    update(lake, lambda table, day: True)
+    derive(lake, "market")
     assert contents(lake) == contents(reference)
 
 
@@ -126,7 +124,7 @@ def test_a_correction_makes_only_what_read_it_stale(lake, tmp_path):
     corrected = random_bybit(9, 3, NOON + DAY)
     write(paths[1], corrected)
     register_changes(lake)
-    assert [day.date for _, day in stale_days(lake)] == [date(2025, 2, 1)]
+    assert left_to_do(lake, "market") == {"books": [("bybit-spot", "ABCUSDT", date(2025, 2, 1))]}
     load(lake, paths[1])
     assert query(lake, "from books where date = '2025-02-01'").select(level_columns(20)).rows() == plain_tops(
         corrected, 20
@@ -137,10 +135,10 @@ def test_a_correction_makes_only_what_read_it_stale(lake, tmp_path):
 def test_a_rerun_and_a_second_name_change_nothing(lake, tmp_path):
     path = write(tmp_path / "day.data", random_bybit(0, 9))
     load(lake, path, venue="bybit-spot")
-    files = dict(lake.files("books"))
+    files = dict(lake.latest().files("books"))
     assert load(lake, path).unchanged == 1
     load(lake, shutil.copy(path, tmp_path / "copy.data"), venue="bybit-spot")
-    assert lake.files("books") == files
+    assert files and lake.latest().files("books") == files
 
 
 def test_another_venue_for_a_path_replaces_the_mistake(lake, tmp_path):
@@ -161,14 +159,14 @@ def test_a_forgotten_file_stays_out_of_its_folder_until_it_is_named(lake, tmp_pa
     notes.write_text("not market data")
     assert len(ingest(lake, [folder], venue="bybit-spot").failed) == 1
     for forgotten in (path.parent, path):
-        assert lake.files("books")
+        assert lake.latest().files("books")
         forget(lake, [forgotten, notes])
-        assert pipeline.changed_files(lake) == []
+        assert pipeline.changed_files(lake.latest()) == []
         write(folder / "other.data", [])
         load(lake, folder)
-        assert not lake.files("books")
+        assert not lake.latest().files("books")
         load(lake, forgotten)
-    assert lake.files("books")
+    assert lake.latest().files("books")
     with pytest.raises(DepthstoreError, match="is not a source"):
         forget(lake, [folder / "misspelt.data"])
 
@@ -181,7 +179,7 @@ def test_a_rebuild_keeps_the_rows_of_a_file_that_is_gone(lake, tmp_path, gone):
     load(lake, paths[gone], venue="bybit-spot")
     paths[gone].unlink()
     load(lake, paths[1 - gone], venue="bybit-spot")
-    assert contents(lake) == contents(reference) and stale_days(lake) == []
+    assert contents(lake) == contents(reference) and not left_to_do(lake, "market")
 
 
 def test_snapshots_and_trades_of_a_file_that_is_gone_are_kept_too(lake, real, tmp_path):
@@ -228,7 +226,7 @@ def test_a_bad_file_stops_no_other_and_changes_nothing(lake, tmp_path):
     for content in (bad.read_bytes(), b""):
         good.write_bytes(content)
         assert len(ingest(lake, [good]).failed) == 1
-        assert contents(lake) == before and stale_days(lake) == []
+        assert contents(lake) == before and not left_to_do(lake, "market")
 
 
 def test_rows_that_spill_to_disk_are_the_same(lake, tmp_path, monkeypatch):
@@ -245,7 +243,7 @@ def test_latency_is_a_setting_and_must_be_positive(lake, tmp_path):
     lake.storage.put("depthstore.toml", b"[ingest]\nlatency_ms = 25\n")
     lake = Lake(lake.address)
     register_changes(lake)
-    update(lake, lambda table, day: True)
+    derive(lake, "market")
     assert query(lake, "select epoch_ms(available_at) from books").item() == NOON + 25
     lake.storage.put("depthstore.toml", b"[ingest]\nlatency_ms = 0\n")
     with pytest.raises(DepthstoreError, match=r"depthstore.toml: ingest.latency_ms"):
@@ -256,14 +254,14 @@ def test_synthetic_and_real_never_share_a_lake(lake, tmp_path):
     real, simulated = write(tmp_path / "real.data", random_bybit(0, 2)), tmp_path / "simulated.data"
     simulated.write_text(real.read_text().replace("ABCUSDT", "SYNTHETICABC"))
     outcome = ingest(lake, [real, simulated], venue="bybit-spot")
-    assert "synthetic and the lake holds real" in str(outcome.failed[0]) and not is_synthetic(lake)
+    assert "synthetic and the lake holds real" in str(outcome.failed[0]) and not is_synthetic(lake.latest())
 
 
 def test_many_ingests_fold_the_registry(lake, tmp_path):
     for n in range(20):
         (tmp_path / f"{n}.csv").touch()
         load(lake, tmp_path / f"{n}.csv")
-    assert len(lake.files("sources")) < 16 and query(lake, "from sources").height == 20
+    assert len(lake.latest().files("sources")) < 16 and query(lake, "from sources").height == 20
 
 
 def test_a_correction_that_goes_before_it_is_built_shrinks_nothing(lake, tmp_path):
@@ -273,7 +271,7 @@ def test_a_correction_that_goes_before_it_is_built_shrinks_nothing(lake, tmp_pat
     paths[1].write_text(paths[1].read_text().replace('"92"', '"91.5"'))
     register_changes(lake)
     paths[1].unlink()
-    update(lake, lambda table, day: True)
+    derive(lake, "market")
     assert contents(lake) == before
 
 
@@ -289,7 +287,7 @@ def test_depth_is_fixed_by_the_first_book(lake, tmp_path):
     assert query(lake, "from books").select(level_columns(30)).rows() == plain_tops(messages, 30)
     lake.storage.put("depthstore.toml", b"depth = 20")
     with pytest.raises(DepthstoreError, match="books have 30 levels"):
-        update(Lake(lake.address), lambda table, day: True)
+        derive(lake, "market")
 
 
 def test_several_workers_give_the_tables_of_one(lake, tmp_path, monkeypatch):
@@ -300,4 +298,4 @@ def test_several_workers_give_the_tables_of_one(lake, tmp_path, monkeypatch):
     load(reference, *paths[:3])
     outcome = ingest(lake, [tmp_path / "in"], print, workers=2)
     assert (len(outcome.read), [error.path for error in outcome.failed]) == (3, paths[3:])
-    assert contents(lake) == contents(reference) and stale_days(lake) == []
+    assert contents(lake) == contents(reference) and not left_to_do(lake, "market")

@@ -14,16 +14,19 @@ DAY = Day("venue", "007", date(2025, 1, 30))
 
 
 def put(lake, value, day=DAY):
-    lake.commit(
+    lake.latest().commit(
         TABLE, [lake.stage(TABLE, day, Provenance("sample@1", {"x": str(value)}), pa.table({"x": [value]}))]
     )
+    return lake.latest()
 
 
 def test_a_partition_is_invisible_until_committed_and_then_replaces_the_old(lake):
-    put(lake, 1)
+    lake = put(lake, 1)
     staged = lake.stage(TABLE, DAY, Provenance("sample@2", {}), pa.table({"x": [2]}))
     assert query(lake, "from sample").rows() == [(*DAY, 1)]
     lake.commit(TABLE, [staged])
+    assert lake.scan(TABLE).collect().rows() == [(*DAY, 1)]
+    lake = lake.latest()
     assert query(lake, "from sample").rows() == lake.scan(TABLE).collect().rows() == [(*DAY, 2)]
     assert lake.is_current("sample", DAY, Provenance("sample@2", {}))
     assert pl.read_delta(f"{lake.address}/sample").rows() == [(*DAY, 2)]
@@ -42,7 +45,7 @@ def test_as_of_goes_by_commit_times_on_a_copy(lake, tmp_path):
 
 def test_names_and_paths_stay_text(tmp_path):
     lake, day = Lake.create(tmp_path / "it's [1] %41*"), DAY._replace(symbol="../A'; --%2F=é")
-    put(lake, 1, day)
+    lake = put(lake, 1, day)
     assert query(lake, "from sample").rows() == lake.scan(TABLE).collect().rows() == [(*day, 1)]
 
 

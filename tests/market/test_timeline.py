@@ -33,6 +33,7 @@ def test_it_finds_what_a_plain_search_does(lake, seed):
             ],
         )
         rows, gaps = rows + hours.tolist(), [*gaps, (detected, end)]
+    lake = lake.latest()
     times = start + HOUR * random.integers(-5, 170, 400) + random.integers(-1, 2, 400)
 
     def plain(t, max_age):

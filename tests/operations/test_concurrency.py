@@ -6,9 +6,9 @@ from collections import defaultdict
 
 import pytest
 
+from depthstore.feature_store.read.sql import connect
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Lake
-from depthstore.lake.sql import connect
 from tests.operations.lakes import SEEDS, contents, differences, make_lake, through_catalog, write_minutes
 from tests.operations.processes import Command, Kill, run
 

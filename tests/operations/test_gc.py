@@ -8,10 +8,10 @@ import pytest
 
 from depthstore import FeatureStore
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.read.sql import connect
 from depthstore.ingest.pipeline import forget, ingest
 from depthstore.lake import Lake, Provenance
 from depthstore.lake.gc import Reason, delete_garbage, find_garbage
-from depthstore.lake.sql import connect
 from depthstore.market import schemas
 from depthstore.times import DAY, to_micros
 from tests.operations.lakes import TICK_BOOKS, TICKS, built_market, contents, through_catalog, write_ticks

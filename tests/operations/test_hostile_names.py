@@ -39,7 +39,10 @@ def check_symbols(lake, folder):
     expected = [(symbol, 100 + number) for number, symbol in enumerate(SYMBOLS)]
     query = "select distinct symbol, bid_price_1 from books order by 2"
     assert FeatureStore(lake.address).sql(query).rows() == expected
-    assert sorted(lake.scan("books").select("symbol", "bid_price_1").unique().collect().rows()) == expected
+    assert (
+        sorted(lake.latest().scan("books").select("symbol", "bid_price_1").unique().collect().rows())
+        == expected
+    )
     return query, expected
 
 

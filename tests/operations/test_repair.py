@@ -7,9 +7,10 @@ import pytest
 
 from depthstore.errors import DepthstoreError
 from depthstore.ingest.pipeline import forget, ingest
-from depthstore.lake.damage import find_damage, record, recorded
-from depthstore.operations.repair import repair
-from depthstore.quality.judge import judge
+from depthstore.lake.damage import find_damage, record
+from depthstore.orchestration.build import build
+from tests.deriving import judge
+from tests.operations.damage import unrepaired
 from tests.quality.days import add, bybit_file, day, minute_trades, take
 
 NEXT = date(2025, 1, 31)
@@ -27,16 +28,16 @@ def filled(lake, tmp_path):
     calendar = trades.with_name("calendar.csv")
     calendar.write_text("time,country,name\n2025-01-30T13:30:00Z,US,GDP\n")
     assert not ingest(lake, [calendar]).failed
-    return lake
+    return lake.latest()
 
 
 def contents(lake):
-    lake.refresh()
+    lake = lake.latest()
     return {name: lake.scan(name).collect().rows() for name in lake.table_names() if name != "sources"}
 
 
 def file_of(lake, table, position=0):
-    return Path(lake.address, list(lake.files(table).values())[position].path)
+    return Path(lake.address, list(lake.latest().files(table).values())[position].path)
 
 
 def flip(path):
@@ -47,6 +48,7 @@ def flip(path):
 
 
 def all_paths(lake):
+    lake = lake.latest()
     return [stored.path for name in lake.table_names() for stored in lake.files(name).values()]
 
 
@@ -55,10 +57,10 @@ def test_every_table_is_made_again(filled):
     before = contents(filled)
     for name in before:
         file_of(filled, name, -1).unlink()
-        assert [(each.table, each.problem) for each in find_damage(filled)] == [(name, "is missing")]
-        assert repair(filled) == []
+        assert [(each.table, each.problem) for each in find_damage(filled.latest())] == [(name, "is missing")]
+        assert unrepaired(filled) == []
         judge(filled)
-        assert not find_damage(filled)
+        assert not find_damage(filled.latest())
     assert contents(filled) == before
 
 
@@ -66,7 +68,7 @@ def test_all_files_cut_short_at_once(filled):
     before = contents(filled)
     for path in all_paths(filled):
         Path(filled.address, path).write_bytes(b"PAR1")
-    assert repair(filled) == []
+    assert unrepaired(filled) == []
     assert contents(filled) == before
 
 
@@ -74,13 +76,13 @@ def test_a_flipped_bit_takes_a_full_reading_to_find(filled):
     before, path = contents(filled), file_of(filled, "trades")
     assert not find_damage(filled, all_paths(filled))
     flip(path)
-    assert not find_damage(filled)
+    assert not find_damage(filled.latest())
     found = find_damage(filled, all_paths(filled))
     assert [each.describe(filled).split()[0] for each in found] == [str(path)]
-    record(filled, [each.stored.path for each in found])
-    assert repair(filled) == []
+    record(filled, found)
+    assert unrepaired(filled) == []
     assert contents(filled) == before
-    assert recorded(filled) == []
+    assert not filled.latest().damaged
 
 
 def test_a_changed_column_name_in_the_footer_is_found(filled):
@@ -102,12 +104,12 @@ def test_with_its_source_gone_nothing_more_is_lost(filled, tmp_path, table, sour
     before, paths = contents(filled), all_paths(filled)
     file_of(filled, table, -1).unlink()
     moved = shutil.move(tmp_path / "files" / source, tmp_path / source)
-    (problem,) = repair(filled)
+    (problem,) = build(filled, select=[table]).problems
     assert "unrecoverable" in problem
     assert source in problem
     assert all_paths(filled) == paths
     shutil.move(moved, tmp_path / "files" / source)
-    assert repair(filled) == []
+    assert unrepaired(filled) == []
     assert contents(filled) == before
 
 
@@ -116,8 +118,8 @@ def test_forgetting_the_source_ends_the_matter(filled, tmp_path):
     file_of(filled, "trades").unlink()
     source.unlink()
     forget(filled, [source])
-    assert repair(filled) == []
-    assert day("A") not in filled.files("trades")
+    assert unrepaired(filled) == []
+    assert day("A") not in filled.latest().files("trades")
 
 
 def test_a_lost_registry_stops_the_build_and_removes_nothing(filled):
@@ -125,5 +127,5 @@ def test_a_lost_registry_stops_the_build_and_removes_nothing(filled):
     file_of(filled, "sources").unlink()
     shutil.rmtree(Path(filled.address, "sources", "_spares"))
     with pytest.raises(DepthstoreError, match="unrecoverable"):
-        repair(filled)
+        build(filled)
     assert all_paths(filled) == paths

@@ -15,8 +15,8 @@ from depthstore.feature_store.registry.tables import unserved
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Lake
 from depthstore.lake.damage import find_damage
-from depthstore.operations.repair import repair
-from depthstore.quality.judge import judge
+from tests.deriving import judge
+from tests.operations.damage import unrepaired
 from tests.quality.days import VENUE, add, changed, minute_books, minute_trades, take, with_settings
 
 VIEW = """
@@ -106,7 +106,7 @@ def test_check_fails_for_a_held_back_day_and_not_for_warnings(lake):
 
 
 def test_check_names_a_rotten_page_and_build_mends_it(lake):
-    take(lake, books(lake, date(2025, 1, 1)), books(lake, date(2025, 1, 2)))
+    lake = take(lake, books(lake, date(2025, 1, 1)), books(lake, date(2025, 1, 2)))
     path = Path(lake.address, next(iter(lake.files("books").values())).path)
     path.write_bytes(b"PAR1" + bytes(100) + path.read_bytes()[104:])
     assert f"{path} cannot be read" in str(run(lake, "check").exception)
@@ -130,8 +130,8 @@ def test_a_leaky_view_fails_the_check_and_stays_unserved_if_that_record_is_lost(
     assert "touch@1 failed the leakage audit" in str(run(lake, "check").exception)
     assert "touch@1 failed the leakage audit" in run(lake, "status").stdout
     delete(lake, "leaky_views")
-    assert repair(lake) == []
-    assert list(unserved(lake)) == ["features.touch_v1"]
+    assert unrepaired(lake) == []
+    assert list(unserved(lake.latest())) == ["features.touch_v1"]
 
 
 def test_a_view_is_rebuilt_while_it_is_declared(lake):
@@ -144,5 +144,5 @@ def test_a_view_is_rebuilt_while_it_is_declared(lake):
     assert not find_damage(Lake(lake.address))
     assert [(row["view"], row["built"]) for row in shown(lake, "views")] == [("touch@1", 1)]
     delete(lake, "features.touch_v1")
-    (problem,) = repair(with_settings(lake, ""))
+    (problem,) = unrepaired(with_settings(lake, ""))
     assert "no longer declared" in problem

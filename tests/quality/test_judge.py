@@ -9,9 +9,9 @@ from depthstore.errors import DepthstoreError
 from depthstore.ingest.pipeline import forget, ingest
 from depthstore.lake import Day, Lake
 from depthstore.market.verdicts import Verdicts
-from depthstore.orchestration.graph import definitions, load_steps
-from depthstore.quality.judge import judge
-from depthstore.quality.results import TABLES, pending_days
+from depthstore.orchestration import build_definitions
+from depthstore.quality.results import TABLES
+from tests.deriving import derive, judge, left_to_do
 from tests.quality.days import add, bybit_file, changed, day, minute_books, minute_trades, take, with_settings
 
 NEXT, FEBRUARY = date(2025, 1, 31), date(2025, 2, 1)
@@ -72,12 +72,16 @@ def judged(tmp_path_factory):
     take(
         lake, *paths, *(bybit_file(folder / f"{name}.jsonl", name, *lines) for name, lines in STREAMS.items())
     )
-    assert judge(lake) == Verdicts.of(lake).days()
-    return lake
+    assert judge(lake) == verdicts(lake).days()
+    return lake.latest()
+
+
+def verdicts(lake):
+    return Verdicts.of(lake.latest())
 
 
 def failed(lake, which):
-    rows = lake.scan("quality_results", [which]).filter(~pl.col("passed")).collect()
+    rows = lake.latest().scan("quality_results", [which]).filter(~pl.col("passed")).collect()
     return {f"{row['table_name']}.{row['check_name']}": row["observed"] for row in rows.to_dicts()}
 
 
@@ -147,9 +151,9 @@ def test_accepting_a_day_judges_that_day_alone(judged, tmp_path):
     copy = Lake(shutil.copytree(judged.address, tmp_path / "lake"))
     before = datetime.now(UTC)
     lake = with_settings(copy, '[quality]\naccept = ["Bybit-linear  zero 2025-01-30"]')
-    assert Verdicts.of(lake).unjudged() == judge(lake) == [day("ZERO")]
-    assert not Verdicts.of(lake).is_held_back(day("ZERO"))
-    assert Verdicts.of(lake).is_held_back(day("CROSSED"))
+    assert verdicts(lake).unjudged() == judge(lake) == [day("ZERO")]
+    assert not verdicts(lake).is_held_back(day("ZERO"))
+    assert verdicts(lake).is_held_back(day("CROSSED"))
     assert "books.positive_levels" in failed(lake, day("ZERO"))
     past = Verdicts.of(Lake(lake.address, as_of=before))
     assert past.is_held_back(day("ZERO"))
@@ -161,17 +165,17 @@ def test_verdicts_follow_thresholds_corrections_and_removals(lake):
     take(lake, path)
     lake = with_settings(lake, "[quality]\nmax_crossed_share = 0.2")
     judge(lake)
-    assert not Verdicts.of(lake).held_back()
+    assert not verdicts(lake).held_back()
     lake = with_settings(lake, "")
     judge(lake)
-    assert list(Verdicts.of(lake).held_back()) == [day("A")]
+    assert list(verdicts(lake).held_back()) == [day("A")]
     take(lake, add(lake, "books", "A", BOOKS))
-    assert Verdicts.of(lake).unjudged() == judge(lake) == [day("A")]
-    assert not Verdicts.of(lake).held_back()
+    assert verdicts(lake).unjudged() == judge(lake) == [day("A")]
+    assert not verdicts(lake).held_back()
     assert judge(lake) == []
     forget(lake, [path])
     judge(lake)
-    assert not any(lake.files(table.name) for table in TABLES)
+    assert not any(lake.latest().files(table.name) for table in TABLES)
 
 
 @pytest.mark.parametrize("text", ['accept = ["BTCUSDT 2025-01-30"]', "min_coverage = 95", "coverage = 0.9"])
@@ -184,28 +188,33 @@ def test_overlapping_writers_lose_nothing(lake):
     days = [day("A", on) for on in (date(2025, 1, 30), NEXT, FEBRUARY)]
     take(lake, *(add(lake, str(each.date), "A", minute_books(each.date, rows=5)) for each in days))
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda some: judge(Lake(lake.address), some), [days[:2], days[1:]]))
-    lake.refresh()
-    assert pending_days(lake) == []
-    assert lake.scan("quality_results").filter(check_name="not_empty").collect().height == 3
+        list(
+            pool.map(
+                lambda some: derive(Lake(lake.address), "quality", among=some.__contains__),
+                [days[:2], days[1:]],
+            )
+        )
+    assert not left_to_do(lake, "quality")
+    assert lake.latest().scan("quality_results").filter(check_name="not_empty").collect().height == 3
 
 
-def test_suites_are_asset_checks_that_list_offending_rows(judged):
+def test_suites_are_asset_checks_that_name_offending_days(judged):
     import dagster as dg
 
-    defs = definitions(judged, load_steps(judged))
-    job = defs.resolve_job_def("build").get_subset(
-        asset_selection={dg.AssetKey(each.name) for each in TABLES}
-    )
-    result = job.execute_in_process(partition_key="2025-01")
+    job = build_definitions(judged.address).resolve_job_def("build")
+    job = job.get_subset(asset_selection={dg.AssetKey(each.name) for each in TABLES})
+    instance = dg.DagsterInstance.ephemeral()
+    instance.add_dynamic_partitions(job.partitions_def.name, ["2025-01"])
+    result = job.execute_in_process(partition_key="2025-01", instance=instance)
     checks = {each.check_name: each for each in result.get_asset_check_evaluations()}
     assert result.success
     assert {each.partition for each in checks.values()} == {"2025-01"}
     assert checks["level_completeness"].severity == dg.AssetCheckSeverity.WARN
     structure = checks["trade_structure"]
     assert (structure.passed, structure.severity) == (False, dg.AssetCheckSeverity.ERROR)
-    first = structure.metadata["offending_rows"].records[0].data
-    assert (first["symbol"], first["date"], first["check_name"]) == ("FREE", "2025-01-30", "positive_trades")
+    first = structure.metadata["problem 1"].text
+    assert first.startswith("bybit-linear FREE 2025-01-30 is held back by positive_trades")
+    assert "trades-FREE.parquet" in first
 
 
 def test_of_the_real_files_only_diffs_saved_as_snapshots_are_held_back(lake, real):
@@ -224,7 +233,7 @@ def test_of_the_real_files_only_diffs_saved_as_snapshots_are_held_back(lake, rea
         assert not ingest(lake, sorted(real.glob(pattern)), **options).failed
     judge(lake)
     # The long-form file is of the same logger: each of its books has zero sizes, and 26 of 120 are crossed.
-    assert Verdicts.of(lake).held_back() == {
+    assert verdicts(lake).held_back() == {
         Day("binance-spot", "BTCUSDT", date(2025, 8, 11)): ("positive_levels", "crossed_share"),
         Day("binance-usdm", "BTCUSDT", date(2025, 8, 12)): ("level_order", "positive_levels"),
     }

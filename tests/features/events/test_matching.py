@@ -5,9 +5,10 @@ import polars as pl
 
 from depthstore.features.events.matching import match
 from depthstore.features.events.settings import EventSettings
-from depthstore.features.events.windows import matching_warnings, update_windows, windows_are_current
+from depthstore.features.events.windows import matching_warnings, windows_are_current
 from depthstore.ingest.pipeline import ingest
 from depthstore.times import instant
+from tests.deriving import derive
 
 WEEK = timedelta(weeks=1)
 
@@ -90,18 +91,23 @@ def test_controls_equal_a_plain_search():
     assert dict(result.windows.filter(kind="control").select("window_at", "cluster_at").rows()) == first_event
 
 
+def update_windows(lake):
+    derive(lake, "event_windows", "event_controls", "event_matching")
+    return lake.latest()
+
+
 def test_a_later_calendar_month_rewrites_no_earlier_one(lake, tmp_path):
     def add(name, releases):
         lines = "".join(f"{at},{country},Report {n},low\n" for n, (at, country) in enumerate(releases))
         (tmp_path / name).write_text("time,country,name,importance\n" + lines)
         assert not ingest(lake, [tmp_path / name]).failed
-        assert not windows_are_current(lake)
-        update_windows(lake)
-        assert windows_are_current(lake)
+        assert not windows_are_current(lake.latest())
+        updated = update_windows(lake)
+        assert windows_are_current(updated)
         return {
             (table, key): stored
             for table in ("event_windows", "event_controls")
-            for key, stored in lake.files(table).items()
+            for key, stored in updated.files(table).items()
         }
 
     releases = [*random_releases(), ("2024-02-29T09:00:00+00:00", "US")]
@@ -109,13 +115,14 @@ def test_a_later_calendar_month_rewrites_no_earlier_one(lake, tmp_path):
     after = add("late.csv", [each for each in releases if each[0] >= "2024-03"])
     assert len(before) == 4 and len(after) == 6
     assert before.items() < after.items()
+    lake = lake.latest()
     lake.commit(lake.log("event_controls").table, [], remove=[("2024-02",)])
-    assert not windows_are_current(lake)
+    assert not windows_are_current(lake.latest())
 
 
 def test_payrolls_listed_a_minute_apart_are_one_window(lake, real):
     ingest(lake, [real / "calendar/ff_week_2025-12-14.csv"], tz="UTC")
-    update_windows(lake)
+    lake = update_windows(lake)
     near = pl.col("window_at").is_between(instant("2025-12-16 13:29"), instant("2025-12-16 13:30"))
     assert lake.scan("event_windows").filter(near, country="US").collect()["window_at"].to_list() == [
         instant("2025-12-16 13:29")
@@ -125,5 +132,5 @@ def test_payrolls_listed_a_minute_apart_are_one_window(lake, real):
 
 def test_a_calendar_of_high_importance_alone_is_warned_of(lake, real):
     ingest(lake, [real / "calendar/ff_high_impact_2020_2026.csv"])
-    update_windows(lake)
+    lake = update_windows(lake)
     assert "only high-importance" in matching_warnings(lake)[0]

@@ -5,17 +5,16 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from benchmarks.minute_lake import VENUE, put
 from depthstore import FeatureStore
 from depthstore.errors import DepthstoreError
 from depthstore.features.events.inputs import WindowInputs
 from depthstore.features.events.market import WindowMarket
-from depthstore.features.events.measures import stale_measures, update_measures
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Day
 from depthstore.market.schemas import TRADES, books_table
-from depthstore.market.verdicts import HELD_BACK, Verdicts
 from depthstore.times import DAY, MINUTE, SECOND, day_of, instant, to_micros
+from tests.deriving import derive, give_verdicts, left_to_do
+from tests.minute_lake import VENUE, put
 
 SYMBOL = "SYNTHETICBTC"
 RELEASE, MONTH_END = (to_micros(instant(at)) for at in ("2024-01-05 14:30", "2024-02-01"))
@@ -35,7 +34,7 @@ def store(lake, rows, table=None):
 
 
 def market(lake, *times):
-    return WindowMarket(WindowInputs(lake), VENUE, SYMBOL, np.array(times), 5)
+    return WindowMarket(WindowInputs(lake.latest()), VENUE, SYMBOL, np.array(times), 5)
 
 
 def numbered(centre):
@@ -135,7 +134,6 @@ def test_windows_are_stored_or_counted_by_reason(lake, tmp_path):
         "time,country,name,importance\n" + "".join(f"2024-{at}:00Z,US,Report,low\n" for at in times)
     )
     lake.storage.put("depthstore.toml", b"[events]\ncontrols = 0\n")
-    lake = type(lake)(lake.address)
     ingest(lake, [tmp_path / "c.csv"])
     for rows in (
         numbered(RELEASE),
@@ -148,15 +146,12 @@ def test_windows_are_stored_or_counted_by_reason(lake, tmp_path):
         store(lake, rows)
 
     def hold_back(held):
-        day, failure = (
-            Day(VENUE, SYMBOL, held),
-            pl.DataFrame({name: ["x"] for name in HELD_BACK.schema.names}),
-        )
-        lake.commit(HELD_BACK, [lake.stage(HELD_BACK, day, Verdicts.of(lake).provenance(day), failure)])
-        assert update_measures(lake, lambda month: True) == 1
-        assert not stale_measures(WindowInputs(lake))
+        give_verdicts(lake, hold=[Day(VENUE, SYMBOL, held)])
+        assert derive(lake, "events")["event_measures"] == [(VENUE, SYMBOL, "2024-01")]
+        assert not left_to_do(lake, "events")
         return (
-            lake.scan("event_exclusions")
+            lake.latest()
+            .scan("event_exclusions")
             .select(pl.col("window_id").str.slice(10, 4), "horizon", "reason")
             .collect()
             .rows()

@@ -14,7 +14,7 @@ USDM = ("binance-usdm", "BTCUSDT")
 
 def table(lake, name, *paths, **options):
     assert not ingest(lake, paths, **options).failed
-    return lake.scan(name).sort("date", "sequence").collect()
+    return lake.latest().scan(name).sort("date", "sequence").collect()
 
 
 @pytest.mark.parametrize(

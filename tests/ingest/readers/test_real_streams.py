@@ -49,7 +49,7 @@ def test_binance_recordings_match_the_exchanges_own_ticker(lake, real, name, dif
         if each["u"] > snapshot["lastUpdateId"]:
             plain.apply(each["b"], each["a"])
     depth = max(len(plain.bids), len(plain.asks))
-    whole = read_book(lake, books["venue"][0], books["symbol"][0], books["available_at"][-1])
+    whole = read_book(lake.latest(), books["venue"][0], books["symbol"][0], books["available_at"][-1])
     assert tuple(
         x for row in whole.select("bid_price", "bid_size", "ask_price", "ask_size").rows() for x in row
     ) == plain.top(depth)
@@ -79,7 +79,7 @@ def test_bybit_files_match_a_dictionary_replay_at_every_message_and_level(
     books = query(lake, "from books order by sequence")
     assert (books.height, query(lake, "from book_updates").height) == (count, updates)
     assert books.select(level_columns(20)).rows() == plain_tops(messages, 20)
-    whole = read_book(lake, venue, books["symbol"][0], books["available_at"], wide=True)
+    whole = read_book(lake.latest(), venue, books["symbol"][0], books["available_at"], wide=True)
     expected = plain_tops(messages, depth)
     assert whole.select(level_columns(depth)).rows() == [expected[i] for i in whole["sequence"]]
     assert whole["sequence"].n_unique() == books["available_at"].n_unique()

@@ -197,7 +197,7 @@ def test_books_are_stored_in_time_order_and_once(lake, tmp_path, monkeypatch, se
     ingest(
         lake, [written(tmp_path, lines(WIDE, *(f"{MS + 1000 * i},9,{i + 1},11,3" for i in seconds)))], **NAMED
     )
-    assert lake.scan("books").select("sequence", "bid_size_1").collect().rows() == [
+    assert lake.latest().scan("books").select("sequence", "bid_size_1").collect().rows() == [
         (i, i + 1) for i in range(100)
     ]
 
@@ -206,8 +206,10 @@ def test_levels_beyond_the_lakes_depth_are_kept(lake, tmp_path):
     header = ",".join(f"{field}_{k}" for k in range(1, 24) for field in BOOK)
     cells = ",".join(f"{50 - k},1," + (f"{50 + k},2" if k < 22 else ",") for k in range(1, 24))
     ingest(lake, [written(tmp_path, lines(f"ts,{header}", f"{MS},{cells}"))], **NAMED)
-    assert lake.scan("books").select("bid_levels", "ask_levels").collect().rows() == [(23, 21)]
-    assert lake.scan("deep_levels").select(*BOOK).collect().rows() == [([29, 28, 27], [1, 1, 1], [71], [2])]
+    assert lake.latest().scan("books").select("bid_levels", "ask_levels").collect().rows() == [(23, 21)]
+    assert lake.latest().scan("deep_levels").select(*BOOK).collect().rows() == [
+        ([29, 28, 27], [1, 1, 1], [71], [2])
+    ]
 
 
 def test_a_later_file_takes_over_from_its_first_row(lake, tmp_path):
@@ -218,4 +220,4 @@ def test_a_later_file_takes_over_from_its_first_row(lake, tmp_path):
             tmp_path, lines(f"ts,{header}", *(f"{MS + 1000 * i},{cells}" for i in seconds)), f"in/{size}.csv"
         )
     ingest(lake, [tmp_path / "in"], **NAMED)
-    assert lake.scan("deep_levels").collect()["bid_size"].to_list() == [[1]] * 2 + [[2]] * 4
+    assert lake.latest().scan("deep_levels").collect()["bid_size"].to_list() == [[1]] * 2 + [[2]] * 4

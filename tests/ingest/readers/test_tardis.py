@@ -21,14 +21,14 @@ def updates(folder, *changes, exchange="deribit", name="data.csv"):
 
 def tops(lake):
     columns = ("bid_price_1", "ask_price_1", "bid_levels", "ask_levels")
-    return lake.scan("books").sort("sequence").select(columns).collect().rows()
+    return lake.latest().scan("books").sort("sequence").select(columns).collect().rows()
 
 
 @pytest.mark.parametrize("write", [simulate.write_tardis_updates, simulate.write_tardis_snapshots])
 def test_books_equal_the_simulated_market(lake, tmp_path, write):
     market = simulate.TickMarket(length="30s", depth=40, changes=12)
     assert not ingest(lake, write(market, tmp_path / "in")).failed
-    books = lake.scan("books").collect()
+    books = lake.latest().scan("books").collect()
     assert books["venue"].unique().to_list() == ["bybit-linear"]
     assert books.select(level_columns(20)).equals(market.true_books().select(level_columns(20)))
 

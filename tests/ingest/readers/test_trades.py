@@ -18,7 +18,7 @@ def described(path, **options):
 
 
 def stored(lake, *columns):
-    return lake.scan("trades").sort("date", "sequence").select(columns).collect().rows()
+    return lake.latest().scan("trades").sort("date", "sequence").select(columns).collect().rows()
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ import pytest
 from depthstore.errors import DepthstoreError
 from depthstore.models.direction import DirectionModel, load_model
 from depthstore.models.direction.learners import unpack
-from tests.models.direction.markets import ONE_CELL, PLANTED, SYMBOL, VENUE, load, pass_checks, study, table
+from tests.deriving import give_verdicts
+from tests.models.direction.markets import ONE_CELL, PLANTED, SYMBOL, VENUE, load, study, table
 
 PROBABILITIES = ["p_down", "p_flat", "p_up"]
 LATER = datetime(2025, 1, 31, 0, 2, tzinfo=UTC)
@@ -48,7 +49,7 @@ def test_a_prediction_is_that_of_the_last_step_and_null_without_books(planted):
 
 def test_serving_reads_nothing_after_the_time_asked_for(planted, tmp_path):
     cut = load(tmp_path, replace(PLANTED, length="12m"))
-    pass_checks(cut)
+    give_verdicts(cut)
     row = table(planted, "models").filter(smoother="savgol_edge").row(0, named=True)
     whole, past = (DirectionModel(lake, row).predict(LATER) for lake in (planted, cut))
     assert whole["p_up"][0] is not None and whole.equals(past)
@@ -59,7 +60,7 @@ def test_no_prediction_just_after_a_gap_or_on_a_held_back_day(tmp_path):
     model, start = load_model(lake, VENUE, SYMBOL), datetime(2025, 1, 30, 23, 50, tzinfo=UTC)
     early = model.predict([start + timedelta(seconds=each) for each in (5, 5.1)], in_sample=True)
     assert early["p_up"].is_null().to_list() == [True, False]
-    pass_checks(lake, but=list(lake.files("books"))[1:])
+    give_verdicts(lake, hold=list(lake.files("books"))[1:])
     assert model.predict([LATER - timedelta(seconds=121), LATER])["p_up"].is_null().to_list() == [False, True]
 
 

@@ -12,13 +12,11 @@ import pytest
 
 from depthstore.errors import DepthstoreError
 from depthstore.ingest.pipeline import ingest
-from depthstore.models.direction.plan import FitPlan
-from depthstore.models.direction.scoring import score_lake
-from depthstore.models.direction.study import fit_month
 from depthstore.models.direction.tables import ARM
 from depthstore.orchestration.build import build
 from depthstore.simulate import MinuteMarket, write_bybit, write_crypto_lake_books, write_tardis_snapshots
 from depthstore.times import Month
+from tests.deriving import derive, give_verdicts, left_to_do
 from tests.models.direction.markets import (
     ONE_CELL,
     PLANTED,
@@ -26,7 +24,6 @@ from tests.models.direction.markets import (
     WALK,
     configure,
     load,
-    pass_checks,
     study,
     table,
 )
@@ -37,6 +34,12 @@ CELL = {"model": "logistic", "inputs": "features", "smoother": "raw", "history":
 
 def statements(lake):
     return " ".join(table(lake, "notes")["statement"])
+
+
+def months_to_fit(lake):
+    return {
+        Month.parse(key.month) for key in left_to_do(lake, "direction_models").get("direction_models", ())
+    }
 
 
 def test_on_a_random_walk_only_the_centred_arm_beats_chance(tmp_path):
@@ -151,7 +154,7 @@ def test_no_row_reaches_across_lost_messages(tmp_path):
     (tmp_path / "joined.jsonl").write_text("\n".join([*lines[:3800], json.dumps(broken), *rest]) + "\n")
     lake = configure(tmp_path / "lake", **ONE_CELL)
     ingest(lake, [tmp_path / "joined.jsonl"], venue=VENUE)
-    rows, gap = table(study(lake), "predictions"), lake.scan("gaps").collect().row(0, named=True)
+    rows, gap = table(study(lake), "predictions"), lake.latest().scan("gaps").collect().row(0, named=True)
     before, after = rows.filter(pl.col("ts") < gap["start_at"]), rows.filter(pl.col("ts") > gap["start_at"])
     assert (gap["start_at"] - before["ts"].max()).total_seconds() > 1
     assert (after["ts"].min() - gap["end_at"]).total_seconds() >= 5
@@ -194,10 +197,10 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
 
 def test_minute_snapshots_are_ruled_out_from_the_logs(lake, tmp_path):
     ingest(lake, write_crypto_lake_books(MinuteMarket(symbols=("SYNTHETICBTC",), days=2), tmp_path / "files"))
-    assert not FitPlan(lake).months_to_fit()
+    assert not months_to_fit(lake)
     assert table(study(lake), "scores").is_empty()
     assert statements(lake).startswith("Too little data: every day has fewer than 1,500 books")
-    assert not FitPlan(lake).needs_scoring()
+    assert not left_to_do(lake, "direction")
 
 
 def test_a_days_tail_is_not_taken_for_the_last_day(tmp_path):
@@ -208,7 +211,11 @@ def test_a_days_tail_is_not_taken_for_the_last_day(tmp_path):
 
 def test_held_back_and_unchecked_days_stay_out(tmp_path):
     lake = load(tmp_path, SHORT, **ONE_CELL)
-    assert fit_month(lake, Month(2025, 1)) == score_lake(lake) == []
+    assert derive(lake, "direction") == {
+        "direction_models": [],
+        "direction_scores": [],
+        "direction_notes": [()],
+    }
     assert "has not been through the quality checks" in statements(lake)
     days = list(lake.files("books"))
     assert table(study(lake), "predictions")["ts"].max().day == 31
@@ -216,31 +223,31 @@ def test_held_back_and_unchecked_days_stay_out(tmp_path):
     assert "held back by a quality check: 2025-01-31" in statements(lake)
     study(lake, held_back=days)
     assert all(table(lake, name).is_empty() for name in ("models", "predictions", "scores", "markouts"))
-    assert not FitPlan(lake).months_to_fit() and not FitPlan(lake).needs_scoring()
+    assert not left_to_do(lake, "direction")
 
 
 def test_build_redoes_only_what_is_stale(tmp_path):
     lake = load(tmp_path, SHORT, **ONE_CELL)
     assert build(lake, select=["direction_scores"]).problems == []
-    assert build(lake, select=["direction_scores"]).runs == 0
-    models, net = lake.files("direction_models"), table(lake, "scores")["markout_net_bps"]
+    assert build(lake, select=["direction_scores"]) == (0, [])
+    models, net = lake.latest().files("direction_models"), table(lake, "scores")["markout_net_bps"]
 
     lake = configure(tmp_path / "lake", **ONE_CELL, fee_bps=1)
     assert build(lake, select=["direction_scores"]) == (1, [])
-    assert lake.files("direction_models") == models
+    assert lake.latest().files("direction_models") == models
     assert (table(lake, "scores")["markout_net_bps"] - net).to_list() == pytest.approx([8] * 4)
 
     ingest(lake, write_bybit(replace(SHORT, start="2025-03-05T00:00:00Z"), tmp_path / "march"), venue=VENUE)
-    pass_checks(lake)
-    assert FitPlan(lake).months_to_fit() == {Month(2025, 3)}
-    assert FitPlan(configure(tmp_path / "lake", **ONE_CELL, entry_latency_ms=200)).months_to_fit() == {
+    give_verdicts(lake)
+    assert months_to_fit(lake) == {Month(2025, 3)}
+    assert months_to_fit(configure(tmp_path / "lake", **ONE_CELL, entry_latency_ms=200)) == {
         Month(2025, 1),
         Month(2025, 3),
     }
 
 
 def test_deciding_what_is_stale_imports_nothing_heavy():
-    code = "import sys, depthstore.models.direction.plan; print(*sys.modules)"
+    code = "import sys, depthstore.models.direction.derivations; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"sklearn", "lightgbm", "numba", "scipy", "torch"} & set(loaded.split())
 

@@ -3,9 +3,9 @@ from datetime import date
 
 import pytest
 
-from benchmarks.minute_lake import minute_lake, run_study
 from depthstore.lake import Lake
 from depthstore.simulate import MinuteMarket
+from tests.minute_lake import minute_lake, run_study
 
 PLANTED = MinuteMarket(
     start=date(2024, 1, 18),
@@ -23,7 +23,7 @@ def planted(tmp_path_factory):
     """A built study of January to March. Tests that write take `copied`."""
     lake = minute_lake(tmp_path_factory.mktemp("planted"), PLANTED, "[liquidity]\nshuffles = 5\n")
     run_study(lake)
-    return lake
+    return lake.latest()
 
 
 @pytest.fixture

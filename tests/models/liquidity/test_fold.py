@@ -5,13 +5,13 @@ import polars as pl
 import pytest
 from threadpoolctl import threadpool_limits
 
-from benchmarks.liquidity import refit
 from depthstore.models.liquidity.fold import Fold
 from depthstore.models.liquidity.layers import BOOK, FLOW, ladder
 from depthstore.models.liquidity.nulls import Null, Shuffler
 from depthstore.models.liquidity.settings import FitSettings
 from depthstore.models.liquidity.state import POST_COLUMNS
 from depthstore.times import Month, instant
+from tests.models.liquidity.reference import refit
 
 MARCH, SETTINGS = Month(2024, 3), FitSettings()
 LAYERS = ladder(SETTINGS)

@@ -3,13 +3,14 @@ from datetime import date, datetime
 import polars as pl
 import pytest
 
-from benchmarks.minute_lake import VENUE, put, serve_all
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Day
 from depthstore.market.schemas import books_table
 from depthstore.models.liquidity import forecast
 from depthstore.models.liquidity.fold import PROBABILITIES
 from depthstore.times import instant
+from tests.deriving import give_verdicts
+from tests.minute_lake import VENUE, put
 
 ETH, NOON = "SYNTHETICETH", instant("2024-03-04 12:00:17")
 
@@ -42,8 +43,10 @@ def test_where_there_is_no_answer_it_says_why(planted):
 
 def double_the_bids(lake, day, since):
     key, sizes = Day(VENUE, ETH, day), pl.col("^bid_size.*$")
-    rows = lake.scan("books", [key]).with_columns(
-        pl.when(pl.col("ts") >= since).then(sizes * 2).otherwise(sizes)
+    rows = (
+        lake.latest()
+        .scan("books", [key])
+        .with_columns(pl.when(pl.col("ts") >= since).then(sizes * 2).otherwise(sizes))
     )
     put(lake, books_table(20), key, rows.collect())
 
@@ -53,7 +56,7 @@ def test_it_sees_no_future_and_refuses_a_stale_fold(copied):
     double_the_bids(copied, NOON.date(), NOON)
     with pytest.raises(DepthstoreError, match="quality checks"):
         forecast(copied, VENUE, ETH, NOON)
-    serve_all(copied)
+    give_verdicts(copied)
     assert forecast(copied, VENUE, ETH, NOON).equals(before)
     double_the_bids(copied, date(2024, 2, 5), instant("2024-02-05"))
     with pytest.raises(DepthstoreError, match=r"fold 2024-03 .* stale"):

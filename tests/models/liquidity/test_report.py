@@ -2,8 +2,8 @@ import base64
 import re
 from xml.etree import ElementTree
 
-from benchmarks.minute_lake import with_settings
 from depthstore.report.page import render
+from tests.minute_lake import with_settings
 
 
 def test_the_report_has_the_whole_study_and_loads_nothing(planted):

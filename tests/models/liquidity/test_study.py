@@ -9,22 +9,24 @@ import pytest
 from scipy.stats import false_discovery_control
 from sklearn.metrics import brier_score_loss, log_loss
 
-from benchmarks.liquidity_gate import NOTHING, trials
-from benchmarks.minute_lake import VENUE, minute_lake, put, run_study, serve_all, with_settings
 from depthstore.errors import DepthstoreError
 from depthstore.ingest.pipeline import forget
-from depthstore.lake import Day
+from depthstore.lake import Day, Lake, reconcile
+from depthstore.lake.period import Period
 from depthstore.market.schemas import books_table
-from depthstore.models.liquidity import study
 from depthstore.models.liquidity.fold import PROBABILITIES
-from depthstore.models.liquidity.plan import FoldPlan
 from depthstore.models.liquidity.scores import FLOW_CELL
 from depthstore.models.liquidity.tables import FOLD_TABLES, NULLS
 from depthstore.orchestration.build import build
 from depthstore.simulate import MinuteMarket
 from depthstore.times import Month
+from tests.deriving import derive, give_verdicts, left_to_do
+from tests.minute_lake import VENUE, minute_lake, put, run_study, with_settings
+from tests.models.liquidity.trials import NOTHING, trials
 
 BTC, ETH = "SYNTHETICBTC", "SYNTHETICETH"
+FEBRUARY = Period.of(Month(2024, 2), Month(2024, 2))
+FOLDS, SHUFFLES = "liquidity_folds", "liquidity_nulls"
 SHORT = MinuteMarket(
     symbols=(BTC,),
     start=date(2024, 1, 25),
@@ -36,7 +38,7 @@ SHORT = MinuteMarket(
 
 
 def table(lake, name, **where):
-    rows = lake.scan(f"liquidity_{name}").collect()
+    rows = lake.latest().scan(f"liquidity_{name}").collect()
     return rows.filter(**where) if where else rows
 
 
@@ -118,27 +120,35 @@ def test_a_later_months_data_changes_no_earlier_fold(copied):
         day,
         copied.scan("books", [day]).with_columns(pl.col("^bid_size.*$") * 9).collect(),
     )
-    serve_all(copied)
-    assert FoldPlan(copied).stale_folds() == FoldPlan(copied).stale_nulls() == [(VENUE, BTC, "2024-03")]
+    give_verdicts(copied)
+    assert left_to_do(copied, FOLDS, SHUFFLES) == {
+        name: [(VENUE, BTC, "2024-03")] for name in (FOLDS, SHUFFLES)
+    }
     for each in (*FOLD_TABLES, NULLS):
         copied.commit(each, [], remove=[(VENUE, BTC, "2024-02")])
-    assert study.update_folds(copied, Month(2024, 2)) == study.update_nulls(copied, Month(2024, 2)) == 1
+    built = derive(copied, "events", FOLDS, SHUFFLES, among=FEBRUARY)
+    assert built[FOLDS] == built[SHUFFLES] == [(VENUE, BTC, "2024-02")]
     assert all(map(pl.DataFrame.equals, before, february()))
 
 
-def test_interrupted_shuffles_resume(copied):
+def test_interrupted_shuffles_resume(copied, monkeypatch):
+    # Work is committed every so many seconds, which a real fold outlasts and these do not.
+    monkeypatch.setattr(reconcile, "_COMMIT_SECONDS", 0)
+
     def interrupt(line):
         if ETH in line:
             raise KeyboardInterrupt
 
     lake = with_settings(copied, "[liquidity]\nshuffles = 1\n")
-    assert not FoldPlan(lake).stale_folds()
+    assert not left_to_do(lake, FOLDS)
     with pytest.raises(KeyboardInterrupt):
-        study.update_nulls(lake, Month(2024, 2), interrupt)
+        derive(lake, SHUFFLES, among=FEBRUARY, progress=interrupt)
     lines = []
-    assert study.update_nulls(lake, Month(2024, 2), lines.append) == 1
-    assert len(lines) == 2 and all(ETH in line for line in lines)
-    study.update_scores(lake)
+    assert derive(lake, SHUFFLES, among=FEBRUARY, progress=lines.append) == {
+        SHUFFLES: [(VENUE, ETH, "2024-02")]
+    }
+    assert lines == [f"shuffles 2024-02 {ETH}: {number} refits done" for number in range(1, 23)]
+    derive(lake, "liquidity_scores")
     assert table(lake, "scores")["folds"].max() == 1
     assert "2024-03, not built yet" in table(lake, "notes")["note"][0]
 
@@ -148,7 +158,7 @@ def test_too_little_data_is_said_plainly(tmp_path):
     assert run_study(lake).is_empty()
     (note,) = table(lake, "notes")["note"]
     assert note.startswith("No fold could be trained") and "training needs 200" in note
-    assert FoldPlan(lake).scores_are_current() and not FoldPlan(lake).stale_folds()
+    assert not left_to_do(lake, "liquidity")
 
 
 def test_a_users_classifier_faces_the_same_gate(tmp_path):
@@ -170,7 +180,7 @@ def test_a_users_classifier_faces_the_same_gate(tmp_path):
     assert guess["baseline"] == "tree" and -20 < guess["joint_gain"] < 0 and not guess["admitted"]
     assert any("No flow models for 2024-02" in note for note in table(lake, "notes")["note"])
     (tmp_path / "own_layers.py").write_text(source.replace("10", "20"))
-    assert FoldPlan(lake).stale_folds()
+    assert left_to_do(Lake(lake.address), FOLDS)
 
     for layer, message in (
         ('x = {classifier = "sklearn.svm:LinearSVC"}', "no predict_proba"),
@@ -179,15 +189,17 @@ def test_a_users_classifier_faces_the_same_gate(tmp_path):
         ('tree = {classifier = "a:B"}', "built-in"),
     ):
         with pytest.raises(DepthstoreError, match=message):
-            study.update_folds(with_settings(lake, f"[liquidity.layers]\n{layer}\n"), Month(2024, 2))
+            derive(with_settings(lake, f"[liquidity.layers]\n{layer}\n"), FOLDS, among=FEBRUARY)
 
 
 def test_deciding_what_is_stale_imports_nothing_heavy(planted):
     code = f"""if True:
         import sys
         from depthstore.lake import Lake
-        from depthstore.models.liquidity import study
-        assert study.FoldPlan(Lake({planted.address!r})).scores_are_current()
+        from depthstore.lake.pending import pending
+        from depthstore.models.liquidity.derivations import derivations
+        lake = Lake({planted.address!r})
+        assert not any(pending(each, lake).keys for each in derivations(lake))
         assert not {{"sklearn", "numba", "scipy"}} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -197,13 +209,15 @@ def test_a_month_with_nothing_to_test_and_a_calendar_that_is_taken_away(tmp_path
     lake = minute_lake(tmp_path, replace(SHORT, days=8, trades_a_minute=1), "[liquidity]\nshuffles = 1\n")
     day = Day(VENUE, BTC, date(2024, 2, 1))
     put(lake, books_table(20), day, lake.scan("books", [day]).slice(100, 3).collect())
-    assert run_study(lake).is_empty()
+    with pytest.raises(DepthstoreError, match="not been through the quality checks"):
+        run_study(lake)
+    assert run_study(give_verdicts(lake)).is_empty()
     assert table(lake, "folds", fold="2024-02").select("trained", "test_windows").rows() == [(True, 0)] * 2
     assert "No window could be tested in 2024-02" in table(lake, "notes")["note"][0]
 
     forget(lake, [tmp_path / "synthetic_calendar.csv"])
     assert build(with_settings(lake, "[build]\nworkers = 1\n"), select=["liquidity_scores"]).problems == []
-    lake.refresh()
+    lake = lake.latest()
     assert not any(
         lake.files(name) for name in ("event_windows", "labels.event_outcomes", "liquidity_models")
     )
