@@ -1,5 +1,6 @@
 """`depthstore build`: whatever is missing or stale, in the graph's order, with months side by side."""
 
+import errno
 import os
 import time
 import traceback
@@ -27,6 +28,8 @@ from depthstore.times import Month
 _ABOUT_REFUSED = "(Options go to `depthstore ingest FILE`; `depthstore forget FILE` passes it over.)"
 _SLOW_SECONDS = 10
 """Work that takes longer than this shows its progress, and is followed by a new catalog."""
+_DISK_FULL = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT)]
+"""As text, since the errors of Delta have no number."""
 
 
 class Built(NamedTuple):
@@ -48,7 +51,7 @@ def build(
     select: Sequence[str] = (),
     progress: Progress = quiet,
 ) -> Built:
-    """`select` names assets, which are built with all that they need. A failure stops nothing else."""
+    """`select` names assets, built with all that they need. No failure but a full disk stops anything else."""
     graph = graph_of(lake := lake.latest())
     chosen = graph.named(name for each in select for name in each.split(",")) if select else graph.order
     periods, unrepaired = graph.needs(chosen, Period.of(first, last)), repair(graph, lake, progress)
@@ -107,6 +110,8 @@ class _Runner:
                 self._lake, partitions = result.lake, partitions + len(result.done)
                 problems += result.problems
             except (DepthstoreError, OSError) as error:
+                if isinstance(error, OSError) and any(text in str(error) for text in _DISK_FULL):
+                    raise
                 problems.append(str(error))
             except Exception:  # noqa: BLE001 (such as one from a user's classifier, which must stop nothing else)
                 problems.append(f"{task.title}, {name}: {traceback.format_exc()}")
