@@ -126,7 +126,8 @@ def test_a_held_back_day_has_no_rows_and_is_not_in_its_neighbours_lookback(built
     assert mids(built, "01-31T00:00", "01-31T12:00", max_age="9d") == [None, None]
     with pytest.raises(DepthstoreError, match="2025-02-01 is stale"):
         mids(built, "02-01T00:01")
-    assert build_views(built, "book_state") == {"book_state@1": [DAYS[2]]}
+    assert build_views(built, "book_state") == {"book_state@1": DAYS[1:3]}
+    assert DAYS[1] not in built.latest().files("features.book_state_v1")
     assert DAYS[1].date not in store.sql("from features.book_state")["date"]
     rows = store.get_features(requests("02-01T00:00", "02-01T00:00:01", "02-01T00:01:01"), ["book_state"])
     assert rows.select("mid", pl.col("weighted_mid_change").round(6)).rows() == [

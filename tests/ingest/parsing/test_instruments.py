@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from depthstore.errors import InputError
+from depthstore.ingest.parsing.instruments import instrument
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.sources.options import Options
-from depthstore.ingest.parsing.instruments import instrument
 
 FILE = SourceFile(Path("data.csv"))
 
