@@ -34,6 +34,7 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
     yield Figure(f"`ingest` of minute books and trades, {size}", *ingest[:2], _stored(lake))
     build = process(*DEPTHSTORE, "build", select, "--lake", lake.address)
     yield Figure("`build` of quality, all views and event windows", *build[:2], _stored(lake))
+    lake = lake.latest()
     days = len(lake.files("features.book_state_v1"))
     assert days == len(market.dates) * len(market.symbols) and lake.files("labels.event_outcomes")
     yield Figure("The whole backfill", ingest.seconds + build.seconds, note=f"{days:,} instrument-days")
@@ -66,6 +67,6 @@ def _a_week_of_requests(lake: Lake, market: MinuteMarket, first: date) -> Iterat
 
 
 def _stored(lake: Lake) -> str:
-    lake.refresh()
+    lake = lake.latest()
     size = sum(stored.size for name in lake.table_names() for stored in lake.files(name).values())
     return f"the lake then holds {size / 1e6:,.0f} MB"

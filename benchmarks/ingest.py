@@ -73,7 +73,7 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         "... only inflating it", limit.seconds, limit.peak_mb, f"{limit.seconds / ours.seconds:.0%} of ours"
     )
     yield from _instants(lake, day, quick)
-    yield _through_dagster(path, work / "assets")
+    yield _through_build(path, work / "assets")
 
     if not quick:
         write_bybit(replace(day, length="10d"), work / "days")
@@ -99,13 +99,13 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         yield peer("hftbacktest_binance", real, ours, "... hftbacktest")
 
 
-def _through_dagster(path: Path, lake: Path) -> Figure:
-    """The runs that the UI makes too: one reads and registers the file, and the month's reads it again."""
+def _through_build(path: Path, lake: Path) -> Figure:
+    """As in the UI, the file is read once to register it, and again to build its month."""
     settings = f'[[ingest.sources]]\npath = {json.dumps(str(path))}\nvenue = "bybit-linear"\n'
     Lake.create(lake).storage.put("depthstore.toml", settings.encode())
     cost = process(*DEPTHSTORE, "build", "--select=books", "--lake", lake)
     assert Lake(lake).files("books")
-    return Figure("That day through the Dagster assets `sources` and `books`", cost.seconds, cost.peak_mb)
+    return Figure("That day from a source folder, through `depthstore build`", cost.seconds, cost.peak_mb)
 
 
 def _instants(lake: Path, market: TickMarket, quick: bool) -> Iterator[Figure]:

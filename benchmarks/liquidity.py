@@ -9,19 +9,21 @@ from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.harness import Figure
-from benchmarks.minute_lake import minute_lake, with_settings
-from depthstore.features.events.measures import SUMMARIES, update_measures
+from depthstore.features.events.measures import SUMMARIES
 from depthstore.lake import Lake
-from depthstore.models.liquidity import study
+from depthstore.lake.period import Period, month_of
+from depthstore.models.liquidity.derivations import usable_windows
 from depthstore.models.liquidity.fold import Fold
 from depthstore.models.liquidity.layers import ladder
 from depthstore.models.liquidity.nulls import Null
-from depthstore.models.liquidity.plan import FoldPlan, months_of
+from depthstore.models.liquidity.plan import FoldPlan
 from depthstore.simulate import MinuteMarket
 from depthstore.times import Month
+from tests.deriving import derive
+from tests.minute_lake import minute_lake, with_settings
+from tests.models.liquidity.reference import refit
 
 ARTICLE_SIZE = MinuteMarket(
     start=date(2023, 1, 1),
@@ -38,12 +40,12 @@ QUICK = replace(ARTICLE_SIZE, months=3)
 
 def run(work: Path, quick: bool) -> Iterator[Figure]:
     lake = minute_lake(work, QUICK if quick else ARTICLE_SIZE, "[liquidity]\nshuffles = 1\n")
-    measuring = seconds_of(lambda: update_measures(lake, lambda month: True))
-    months = sorted(months_of(FoldPlan(lake).folds))
-    fitting = seconds_of(lambda: [study.update_folds(lake, month) for month in months])
-    for month in months:
-        study.update_nulls(lake, month)
-    scoring = seconds_of(lambda: study.update_scores(lake))
+    measuring = seconds_of(lambda: derive(lake, "events"))
+    fitting = seconds_of(lambda: derive(lake, "liquidity_folds"))
+    derive(lake, "liquidity_nulls")
+    scoring = seconds_of(lambda: derive(lake, "liquidity_scores"))
+    lake = lake.latest()
+    months = sorted(set(map(month_of, FoldPlan(lake).folds)))
     windows = sum(stored.rows for stored in lake.files(SUMMARIES.name).values())
     size = f"{len(months) - 1} folds, {windows:,} windows, two symbols, synthetic"
     yield Figure(
@@ -56,10 +58,10 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
     shuffles, middle = 4 if quick else 64, months[(len(months) + 1) // 2]
     lake = with_settings(lake, f"[liquidity]\nshuffles = {shuffles}\n")
     note = f"fold {months.index(middle)} of {len(months) - 1}, both symbols and horizons, {cpu_count()} cores"
-    one = seconds_of(lambda: study.update_nulls(lake, middle))
+    one = seconds_of(lambda: derive(lake, "liquidity_nulls", among=Period.of(middle, middle)))
     yield Figure(f"All nulls of the middle fold, {shuffles} shuffles", one, note=note)
     yield from _against_scikit_learn(lake, middle, shuffles)
-    rest = seconds_of(lambda: [study.update_nulls(lake, month) for month in months])
+    rest = seconds_of(lambda: derive(lake, "liquidity_nulls"))
     yield Figure(f"All nulls of all {len(months) - 1} folds, {shuffles} shuffles", one + rest)
 
 
@@ -72,7 +74,7 @@ def seconds_of(call: Callable[[], object]) -> float:
 def _against_scikit_learn(lake: Lake, month: Month, shuffles: int) -> Iterator[Figure]:
     plan = FoldPlan(lake)
     symbol = plan.folds[-1].symbol
-    windows = study.usable_windows(lake, [key for key in plan.folds if key.symbol == symbol])
+    windows = usable_windows(lake, [key for key in plan.folds if key.symbol == symbol])
     fold, layer = Fold(windows.filter(horizon="5m"), month, plan.settings), ladder(plan.settings)["tree_flow"]
     start = time.perf_counter()
     null = Null(fold, layer, "state", symbol)
@@ -97,13 +99,3 @@ def _against_scikit_learn(lake: Lake, month: Month, shuffles: int) -> Iterator[F
             theirs = time.perf_counter() - start
             note = f"{theirs / seconds:.1f} times as long; probabilities differ by at most {difference:.0e}"
             yield Figure(f"The same, {name}", theirs, note=note)
-
-
-def refit(inputs: np.ndarray, labels: np.ndarray, added: list[int], donors: np.ndarray) -> np.ndarray:
-    """One shuffle as scikit-learn does it. The rows beyond the labels are the test month's."""
-    shuffled = inputs.copy()
-    shuffled[:, added] = inputs[donors][:, added]
-    tree = HistGradientBoostingClassifier(
-        max_depth=3, max_iter=60, learning_rate=0.05, l2_regularization=1.0, early_stopping=False
-    )
-    return tree.fit(shuffled[: len(labels)], labels).predict_proba(shuffled[len(labels) :])

@@ -10,9 +10,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import Figure, process
-from depthstore.feature_store.build.derivation import materialize
 from depthstore.feature_store.registry.declared import built_in_views
-from depthstore.feature_store.registry.registration import plan_for
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Lake
 from depthstore.simulate import (
@@ -21,6 +19,7 @@ from depthstore.simulate import (
     write_bybit_trades,
 )
 from depthstore.times import DAY, midnight
+from tests.deriving import derive, judge, named
 
 ALL_VIEWS = ",".join(view.definition.name for view in built_in_views().values())
 ROOT = Path(__file__).parents[1]
@@ -38,7 +37,7 @@ def _bybit_day(work: Path, quick: bool) -> Iterator[Figure]:
     what = f"All built-in views of a synthetic Bybit day, {_rows(lake, 'books')} and {_rows(lake, 'trades')}"
     stored = sum(each.size for name in lake.table_names() for each in Lake(lake.address).files(name).values())
     yield Figure(
-        what, cost.seconds, cost.peak_mb, f"whole process, audit apart; the lake has {stored / 1e6:.0f} MB"
+        what, cost.seconds, cost.peak_mb, f"whole process, with the audit; the lake has {stored / 1e6:.0f} MB"
     )
 
 
@@ -63,16 +62,14 @@ def _month_of_trades(work: Path, quick: bool) -> Iterator[Figure]:
         file.unlink()
     cost = process(sys.executable, "-m", __name__, lake.address, "trade_flow", cwd=ROOT)
     what = f"`trade_flow` of a synthetic month of aggTrades, {_rows(lake, 'trades')}"
-    yield Figure(what, cost.seconds, cost.peak_mb, "whole process, audit apart")
+    yield Figure(what, cost.seconds, cost.peak_mb, "whole process, with the audit")
 
 
 def _judged(work: Path, files: list[Path], venue: str | None) -> Lake:
-    from depthstore.quality.judge import judge
-
     lake = Lake.create(work / "lake")
     assert not ingest(lake, files, venue=venue).failed
     judge(lake)
-    return lake
+    return lake.latest()
 
 
 def _rows(lake: Lake, table: str) -> str:
@@ -80,9 +77,8 @@ def _rows(lake: Lake, table: str) -> str:
 
 
 if __name__ == "__main__":
-    plan = plan_for(Lake(sys.argv[1]), built_in_views())
-    for view in built_in_views().values():
-        if view.definition.name in sys.argv[2].split(","):
-            started = time.perf_counter()
-            materialize(plan, view, built_in_views())
-            print(f"{view}: {time.perf_counter() - started:.2f} s")
+    opened = Lake(sys.argv[1])
+    for view in named(opened, *sys.argv[2].split(",")):
+        started = time.perf_counter()
+        derive(opened, view.name)
+        print(f"{view}: {time.perf_counter() - started:.2f} s")
