@@ -13,6 +13,7 @@ import polars as pl
 from depthstore.models.direction import metrics
 from depthstore.models.direction.dataset import Dataset
 from depthstore.models.direction.inputs import Filter, Scaler, input_rows
+from depthstore.models.direction.interface import Predictor, TrainingData
 from depthstore.models.direction.labels import (
     BASIS_POINTS,
     CLASSES,
@@ -22,7 +23,7 @@ from depthstore.models.direction.labels import (
     fit_epsilon,
     inverse_frequency,
 )
-from depthstore.models.direction.learners import Predictor, TrainingData, import_libraries, learner, pack
+from depthstore.models.direction.learners import import_libraries, learner, pack
 from depthstore.models.direction.sampling import PARTS, TEST
 from depthstore.models.direction.settings import Design, DirectionSettings, Target
 from depthstore.models.direction.tables import FEATURE_VERSIONS

@@ -5,58 +5,22 @@ A predictor is always made from the kept arrays, so the model that is scored is 
 
 import importlib
 import io
-import os
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from depthstore.errors import DepthstoreError
-
-Weights = dict[str, np.ndarray]
-Predictor = Callable[[np.ndarray], np.ndarray]
-"""From standardised inputs, [row, snapshot, column], to [row, class] probabilities."""
-LEARNING_RATE = 0.1
-TREE_DEPTH = 4
-BINS = 63
-_PARALLEL_VALUES = 20_000_000
-
-
-class TrainingData(NamedTuple):
-    """Training rows, and how long to train."""
-
-    inputs: np.ndarray
-    """[row, snapshot, column], standardised."""
-    codes: np.ndarray
-    """Classes, numbered from zero."""
-    weights: np.ndarray
-    rounds: int
-    epochs: int
-    seed: int
-
-    @property
-    def classes(self) -> int:
-        return int(self.codes.max()) + 1
-
-    @property
-    def threads(self) -> int:
-        """Months are fitted side by side, and the threads of a small fit would only wait for each other."""
-        return (os.cpu_count() or 1) if self.inputs.size > _PARALLEL_VALUES else 1
-
-
-class Learner(NamedTuple):
-    fit: Callable[[TrainingData], Weights]
-    restore: Callable[[Weights], Predictor]
-
-
-def flat(inputs: np.ndarray) -> np.ndarray:
-    return inputs.reshape(len(inputs), -1)
-
-
-def by_class(chances: np.ndarray) -> np.ndarray:
-    """Boosters give one number a row for two classes."""
-    return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+from depthstore.models.direction.interface import (
+    BINS,
+    LEARNING_RATE,
+    TREE_DEPTH,
+    Learner,
+    Predictor,
+    TrainingData,
+    Weights,
+    by_class,
+    flat,
+)
 
 
 def _fit_logistic(data: TrainingData) -> Weights:

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from depthstore.models.direction import load_model
+from depthstore.models.direction.interface import TrainingData
 from depthstore.models.direction.labels import inverse_frequency
-from depthstore.models.direction.learners import TrainingData, learner, pack, unpack
+from depthstore.models.direction.learners import learner, pack, unpack
 from tests.models.direction.markets import ONE_CELL, PLANTED, SYMBOL, VENUE, load, study, table
 
 for package in ("torch", "xgboost", "catboost"):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from depthstore.models.direction.learners import (
+from depthstore.models.direction.interface import (
     BINS,
     LEARNING_RATE,
     TREE_DEPTH,

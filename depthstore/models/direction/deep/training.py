@@ -10,7 +10,7 @@ from torch.optim.swa_utils import update_bn
 
 from depthstore.models.direction.deep.boosters import CATBOOST, XGBOOST
 from depthstore.models.direction.deep.networks import Cnn, CnnLstm, DeepLob, Network
-from depthstore.models.direction.learners import Learner, Predictor, TrainingData, Weights
+from depthstore.models.direction.interface import Learner, Predictor, TrainingData, Weights
 
 Architecture = Callable[[int, int, int], Network]
 BATCH = 128
