@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from depthstore import simulate
 from depthstore.cli import make_app
-from depthstore.cli.commands.simulate import Kind
+from depthstore.cli.commands.simulate import VendorFormat
 from depthstore.simulate import MinuteMarket
 
 BTC, ETH = "SYNTHETICBTC", "SYNTHETICETH"
@@ -109,7 +109,7 @@ def test_the_calendar_has_the_chosen_number_of_releases_and_only_grows(tmp_path)
     assert simulate.true_releases(replace(market, months=3))[:476].equals(simulate.true_releases(market))
 
 
-@pytest.mark.parametrize("kind", Kind)
+@pytest.mark.parametrize("kind", VendorFormat)
 def test_the_command_writes_and_lists_each_format(kind, tmp_path):
     length = "1d" if kind.startswith(("minute", "calendar")) else "5s"
     result = CliRunner().invoke(make_app(), ["simulate", str(tmp_path), "--format", kind, "--length", length])
