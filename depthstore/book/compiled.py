@@ -1,39 +1,60 @@
-"""How kernels are compiled: cached between runs, free of the GIL, and with no reference counts on arrays."""
+"""The decorators that compile the package's Numba kernels and cache them between runs."""
 
+import warnings
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from numba import njit
-from numba.core.caching import FunctionCache
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-inner = njit(**_OPTIONS, no_cpython_wrapper=True)
-"""For what only kernels call. It is cached as a part of them."""
-inlined = njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)
+Decorator = Callable[[Callable[..., Any]], Any]
 
-
-class _Cache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba would first import all that it can compile, for 0.2 s. Code that allocates nothing needs none."""
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+# Without Numba's runtime, code counts no references to arrays, and cannot allocate any.
+_NO_ALLOCATION: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    compiled = njit(**_OPTIONS, nogil=True)(function)
-    compiled._cache = _Cache(function)
-    return compiled
+def cached(**options: Any) -> Decorator:
+    """`numba.njit` with `cache=True`, or without it where no cache folder is writable."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return njit(cache=True, **options)(function)
+        except RuntimeError:
+            _warn_once()
+            return njit(**options)(function)
+
+    return decorate
 
 
-def kernel_using(*modules: ModuleType) -> Callable[[Callable[..., Any]], Any]:
-    """Numba's cache misses an edit to a callee in another module, but is keyed by the kernel's name."""
+@cache
+def _warn_once() -> None:
+    warnings.warn(
+        "Numba has no writable cache folder, so every process compiles the kernels again. Set NUMBA_CACHE_DIR "
+        "to a writable folder.",
+        stacklevel=1,
+    )
+
+
+kernel = cached(**_NO_ALLOCATION, nogil=True)
+"""For a function that Python calls. It releases the GIL, and is given every array that it fills."""
+inner = njit(**_NO_ALLOCATION, no_cpython_wrapper=True)
+"""For a function that only kernels call. It is cached as a part of them."""
+inlined = njit(**_NO_ALLOCATION, no_cpython_wrapper=True, forceinline=True)
+
+
+def kernel_using(*modules: ModuleType) -> Decorator:
+    """`kernel`, compiled again whenever one of `modules` changes.
+
+    Numba's cache misses an edit to a callee in another module. Its files are named after the kernel, so a
+    checksum of the callees' source is added to that name.
+    """
     version = zlib.crc32(b"".join(Path(str(module.__file__)).read_bytes() for module in modules))
 
-    def compiled(function: Callable[..., Any]) -> Any:
+    def decorate(function: Callable[..., Any]) -> Any:
         function.__qualname__ += f"_{version:08x}"
         return kernel(function)
 
-    return compiled
+    return decorate

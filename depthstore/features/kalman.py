@@ -1,10 +1,11 @@
 """The Kalman recursion, apart from the other smoothers so that only its callers import Numba."""
 
-import numba
 import numpy as np
 
+from depthstore.book.compiled import cached
 
-@numba.njit(cache=True, nogil=True)
+
+@cached(nogil=True)
 def recursion(
     values: np.ndarray, restart: np.ndarray, process: float, noise: float, first: float
 ) -> np.ndarray:

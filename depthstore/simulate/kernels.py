@@ -7,8 +7,8 @@ Sizes are whole lots, kept in a ring that the key indexes.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from depthstore.book.compiled import cached
 from depthstore.times import DAY, MILLISECOND, SECOND
 
 STEP = 100 * MILLISECOND
@@ -56,12 +56,12 @@ class Output(NamedTuple):
     """[trade, (engine time, 1 if the taker buys, ticks, lots)]"""
 
 
-@njit(cache=True, inline="always")
+@cached(inline="always")
 def _size(sizes: np.ndarray, rng: np.random.Generator) -> int:
     return sizes[int(rng.random() * len(sizes))]
 
 
-@njit(cache=True)
+@cached()
 def _move(book: Book, rules: Rules, rng: np.random.Generator) -> int:
     """Move the touch, and return the mid's change in ticks. The spread changes about an unchanged mid."""
     mask = book.resting.shape[1] - 1
@@ -84,7 +84,7 @@ def _move(book: Book, rules: Rules, rng: np.random.Generator) -> int:
     return move
 
 
-@njit(cache=True)
+@cached()
 def _churn(book: Book, rules: Rules, rng: np.random.Generator) -> None:
     """Resize, cancel and insert behind the touch, in bursts, and most often near it."""
     resting, sizes = book.resting, rules.sizes
@@ -108,7 +108,7 @@ def _churn(book: Book, rules: Rules, rng: np.random.Generator) -> None:
             resting[side, slot] = size
 
 
-@njit(cache=True)
+@cached()
 def _publish(
     book: Book, rules: Rules, rng: np.random.Generator, side: int, levels: np.ndarray, top: np.ndarray
 ) -> int:
@@ -136,7 +136,7 @@ def _publish(
     return changed
 
 
-@njit(cache=True)
+@cached()
 def advance(
     book: Book, rules: Rules, rng: np.random.Generator, steps: int, out: Output
 ) -> tuple[int, int, int]:
@@ -174,7 +174,7 @@ def advance(
     return messages, changes, trades
 
 
-@njit(cache=True, inline="always")
+@cached(inline="always")
 def _quoted(text: np.ndarray, end: int, number: int, decimals: int) -> int:
     """Write a quoted decimal number backwards from `end`, and return where it starts."""
     value, ten = np.uint64(number), np.uint64(10)
@@ -193,7 +193,7 @@ def _quoted(text: np.ndarray, end: int, number: int, decimals: int) -> int:
     return end - 1
 
 
-@njit(cache=True)
+@cached()
 def level_lists(
     counts: np.ndarray, levels: np.ndarray, decimals: tuple[int, int, int]
 ) -> tuple[np.ndarray, np.ndarray]:

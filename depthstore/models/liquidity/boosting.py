@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
-from depthstore.book.compiled import inlined, inner, kernel
+from depthstore.book.compiled import cached, inlined, inner, kernel
 
 BINS = 255
 LANES = 4
@@ -88,7 +88,7 @@ def grow(binned: np.ndarray, labels: np.ndarray, depth: int, rounds: int, rate: 
     return trees
 
 
-@njit(cache=True, nogil=True)
+@cached(nogil=True)
 def class_scores(binned: np.ndarray, trees: Trees) -> np.ndarray:
     scores = np.empty((len(binned), CLASSES))
     scores[:] = trees.start
