@@ -3,10 +3,10 @@
 Commands import what they need when they run, so that `--help` and small queries start at once.
 """
 
-import atexit
-import gc
+import ctypes
 import os
 import pkgutil
+import platform
 import sys
 from importlib import import_module
 
@@ -15,6 +15,8 @@ import typer
 from depthstore.cli import commands
 from depthstore.cli.output import progress
 from depthstore.errors import DepthstoreError
+
+_M_ARENA_MAX = -8
 
 
 def make_app() -> typer.Typer:
@@ -31,26 +33,18 @@ def make_app() -> typer.Typer:
     return app
 
 
-class _Unneeded:
-    """PyArrow, DuckDB and Numba import pandas, SciPy and cffi whenever they find them, which takes half a second."""
+def _use_one_malloc_arena() -> None:
+    """glibc keeps freed memory in an arena for each thread, and ingest starts new threads for each file.
 
-    def find_spec(self, fullname: str, path: object, target: object = None) -> None:
-        if fullname in ("pandas", "scipy", "cffi"):
-            raise ModuleNotFoundError(f"{fullname} is not used by this command", name=fullname)
-
-
-def _start_quickly() -> None:
-    gc.set_threshold(500_000)
-    atexit.register(gc.freeze)
-    if sys.argv[1:2] in (["ingest"], ["sql"], ["book"], ["catalog"], ["status"]):
-        # A thread back from a kernel would otherwise wait 5 ms for the GIL.
-        sys.setswitchinterval(0.0005)
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        sys.meta_path.insert(0, _Unneeded())
+    Over four full days, one arena lowers the peak from about 900 MB to 600.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def main() -> None:
-    _start_quickly()
+    if sys.argv[1:2] == ["ingest"]:
+        _use_one_malloc_arena()
     try:
         make_app()()
     except BrokenPipeError:

@@ -6,13 +6,10 @@ budget goes to a nameless scratch file, which disappears with the process howeve
 
 from __future__ import annotations
 
-import ctypes
 import pickle
-import platform
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -30,17 +27,7 @@ if TYPE_CHECKING:
 
 MEMORY_BYTES = 128 << 20
 MOST_STEP_BACK = 10 * MINUTE
-_M_ARENA_MAX = -8
 _Key = tuple[str, Day, Feed]
-
-
-@cache
-def _reuse_freed_memory() -> None:
-    if platform.libc_ver()[0] == "glibc":
-        # Having freed a block this large, glibc keeps later ones for reuse and does not fault each in afresh.
-        np.empty(31 << 20, np.uint8)
-        # It keeps them in a heap for each thread, and each file has new threads, so they share one heap.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 class OutOfOrder(Exception):
@@ -49,7 +36,6 @@ class OutOfOrder(Exception):
 
 class Spool:
     def __init__(self, folder: Path, latency: int = 0) -> None:
-        _reuse_freed_memory()
         self.bytes = 0
         self.releases: Releases | None = None
         self._folder, self._latency = folder, latency
