@@ -124,7 +124,7 @@ def _instants(lake: Path, market: TickMarket, quick: bool) -> Iterator[Figure]:
 
 
 def _vendor_zip_size(path: Path, work: Path) -> int:
-    """The simulator deflates with ISA-L, which packs less tightly than the zlib of a vendor's zip."""
+    """The simulator deflates at zlib's fastest level, which packs less tightly than a vendor's zip."""
     with (
         zipfile.ZipFile(path) as source,
         zipfile.ZipFile(work / "vendor.zip", "w", zipfile.ZIP_DEFLATED) as target,

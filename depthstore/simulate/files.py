@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from isal import igzip, isal_zlib
+from isal import igzip
 
 Pieces = Iterable[tuple[date, pl.DataFrame]]
 
@@ -38,14 +38,11 @@ def created(path: Path) -> Iterator[Any]:
     try:
         with partial.open("wb") as raw:
             if path.suffix == ".zip":
-                member = zipfile.ZipInfo(path.stem if "." in path.stem else f"{path.stem}.csv")
-                member.compress_type = zipfile.ZIP_DEFLATED
+                member = path.stem if "." in path.stem else f"{path.stem}.csv"
                 with (
-                    zipfile.ZipFile(raw, "w") as archive,
+                    zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
                     archive.open(member, "w", force_zip64=True) as file,
                 ):
-                    # zipfile has no public way to choose its deflater, and zlib's is ten times slower.
-                    file._compressor = isal_zlib.compressobj(2, wbits=-15)  # type: ignore[attr-defined]
                     yield file
             elif path.suffix == ".gz":
                 with igzip.IGzipFile("", "wb", 2, raw, mtime=0) as file:

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from isal import isal_zlib
+from isal import igzip, isal_zlib
 
 from depthstore.errors import InputError
 
@@ -59,7 +59,7 @@ class SourceFile:
             raw.seek(0)
             inflated: Any = None
             if magic[:2] == b"\x1f\x8b":
-                inflated = _inflate(raw)
+                inflated = igzip.open(raw)
             elif magic == b"\x28\xb5\x2f\xfd":
                 inflated = pa.CompressedInputStream(raw, "zstd")
             elif magic in (b"PK\x03\x04", b"PK\x05\x06"):
@@ -131,18 +131,13 @@ class SourceFile:
         if members[0].compress_type != zipfile.ZIP_DEFLATED:
             return member
         # `zipfile` has checked the header. ISA-L inflates several times as fast, and checks the CRC as gzip.
-        return _inflate(_AsGzip(raw, members[0]))
+        return igzip.open(_AsGzip(raw, members[0]))
 
 
 def _line_feeds(lines: memoryview) -> int:
     """In pieces that stay in the processor's cache."""
     data = np.frombuffer(lines, np.uint8)
     return int(sum(np.count_nonzero(data[i : i + 262_144] == _FEED) for i in range(0, len(data), 262_144)))
-
-
-def _inflate(raw: Any) -> Any:
-    """The reader under `igzip.open`, which inflates straight into the caller's buffer and saves two copies."""
-    return isal_zlib._GzipReader(raw, 256 << 10)
 
 
 class _AsGzip(io.RawIOBase):
