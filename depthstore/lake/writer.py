@@ -9,14 +9,14 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from depthstore.lake.parquet.frame import Frame
 from depthstore.lake.parquet.pages import Chunk, CodedParquet
-from depthstore.lake.parquet.parallel import ParallelParquet
 from depthstore.lake.provenance import Provenance
 from depthstore.lake.storage import Storage
 from depthstore.lake.tables import Key, Table
 
 ROW_GROUP_ROWS = 65_536
+FAST_CODEC = {"compression": "snappy", "compression_level": None}
+"""`Table.parquet` for large days of books, where zstd would add a fifth or more to the time of an ingest."""
 
 
 class Staged(NamedTuple):
@@ -66,16 +66,9 @@ class PartitionWriter:
         """Append one row group of coded columns. A partition is written this way or by `write`, not both."""
         if rows:
             if self._writer is None:
-                self._writer = CodedParquet(self._frame(), _options(self._table)["compression_level"])
+                self._writer = CodedParquet(self._sink, self._table, _options(self._table), self._footer)
             self._writer.write(rows, chunks)
             self._rows += rows
-
-    def use_all_cores(self) -> None:
-        """Before any `write`, for a flat table of many row groups."""
-        self._writer = ParallelParquet(self._frame(), _options(self._table))
-
-    def _frame(self) -> Frame:
-        return Frame(self._sink, self._schema, self._footer)
 
     def _arrow_writer(self) -> Any:
         if self._writer is None:
@@ -90,7 +83,8 @@ class PartitionWriter:
         finished = False
         try:
             with self._sink:
-                (self._writer or self._arrow_writer()).close()
+                if self._writer is not None or error is None:
+                    (self._writer or self._arrow_writer()).close()
                 self.staged = Staged(self._key, self._path, self._sink.tell(), self._rows)
             finished = error is None
         finally:

@@ -1,4 +1,4 @@
-from itertools import pairwise
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -8,14 +8,16 @@ import pyarrow.parquet as pq
 import pytest
 
 from depthstore.book.dictionary import bit_packed, code, run_lengths
-from depthstore.lake import TIME, Provenance, Table
+from depthstore.errors import DepthstoreError
+from depthstore.lake import TIME, Lake, Provenance, Table
 from depthstore.lake.parquet.pages import Chunk
 
+PROVENANCE = Provenance("sample@1", {"a": "é"})
 SCHEMA = pa.schema(
     {
         "t": TIME,
         "n": pa.int64(),
-        "i": pa.int32(),
+        "i": pa.int64(),
         "x": pa.float64(),
         "none": pa.float64(),
         "b": pa.bool_(),
@@ -24,11 +26,11 @@ SCHEMA = pa.schema(
 )
 
 
-@pytest.mark.parametrize("rows", [1, 7, 8, 129, 5_000, 70_001])
-def test_three_independent_readers_get_back_what_was_written(lake, rows):
+def write_sample(lake, rows):
+    """Commit row groups of every kind of chunk. Return the lake, the file and the rows that it should hold."""
     rng, table = np.random.default_rng(rows), Table("sample", "", SCHEMA, ())
     expected = []
-    with lake.writer(table, (), provenance := Provenance("sample@1", {"a": "é"})) as writer:
+    with lake.writer(table, (), PROVENANCE) as writer:
         for _ in range(17 if rows == 7 else 2):
             repeats = np.diff(np.sort(np.r_[0, rng.integers(0, rows, rows // 9), rows]))
             times, names = code(rng.integers(0, 2**50, len(repeats))), rng.integers(0, 3, len(repeats))
@@ -58,7 +60,13 @@ def test_three_independent_readers_get_back_what_was_written(lake, rows):
             ]
             expected.append(pa.table([*columns, pa.nulls(rows), flags, texts], SCHEMA.names).cast(SCHEMA))
     lake.commit(table, [writer.staged])
-    stored, whole = lake.files("sample")[()], pa.concat_tables(expected)
+    lake = Lake(lake.address)
+    return lake, lake.files("sample")[()], pa.concat_tables(expected)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 8, 129, 5_000, 70_001])
+def test_three_independent_readers_get_back_what_was_written(lake, rows):
+    lake, stored, whole = write_sample(lake, rows)
     path = lake.storage.uri(stored.path)
     assert pq.ParquetFile(path, page_checksum_verification=True).read().equals(whole)
     assert pl.read_parquet(path).equals(pl.DataFrame(whole))
@@ -67,34 +75,25 @@ def test_three_independent_readers_get_back_what_was_written(lake, rows):
     assert session.read_parquet(path).pl().equals(pl.DataFrame(whole))
     latest = pl.DataFrame(whole)["t"].max()
     assert pl.scan_parquet(path).filter(pl.col("t") == latest).collect().height > 0
-    assert lake.provenance(stored) == provenance
+    assert lake.provenance(stored) == PROVENANCE
 
 
-def test_row_groups_that_are_encoded_in_parallel_join_into_one_file(lake):
-    rng, rows = np.random.default_rng(0), 400_000
-    columns = [
-        np.arange(rows),
-        pa.array(rng.integers(-(2**62), 2**62, rows), mask=np.arange(rows) < 200_000),
-        rng.integers(-3, 300, rows),
-        pa.array(rng.random(rows), mask=rng.random(rows) < 0.01),  # It outgrows its dictionary.
-        pa.nulls(rows),
-        rng.random(rows) < 0.5,
-        rng.choice(["", "bid", "é"], rows),
-    ]
-    whole = pa.table(columns, SCHEMA.names).cast(SCHEMA)
-    table = Table("sample", "", SCHEMA, (), parquet={"use_dictionary": ["x", "none", "s"]})
-    with lake.writer(table, (), provenance := Provenance("sample@1", {})) as writer:
-        writer.use_all_cores()
-        for start, stop in pairwise([0, 1, 1, 10, 1_000, 390_000, rows]):
-            writer.write(whole[start:stop], 190_000)
-    lake.commit(table, [writer.staged])
-    stored = lake.files("sample")[()]
-    path, file = lake.storage.uri(stored.path), lake.parquet(stored)
-    assert file.num_row_groups == 7
-    assert file.read().equals(whole)
-    assert pl.read_parquet(path).equals(pl.DataFrame(whole))
-    session = duckdb.connect()
-    session.execute("set TimeZone = 'UTC'")
-    assert session.read_parquet(path).pl().equals(pl.DataFrame(whole))
-    assert session.read_parquet(path).filter("n is null and t > make_timestamptz(189999)").shape[0] == 10_000
-    assert lake.provenance(stored) == provenance
+@pytest.mark.parametrize(
+    ("field", "options", "problem"),
+    [
+        (pa.field("n", pa.int64()), {"compression": "snappy"}, "zstd; got 'snappy'"),
+        (pa.field("n", pa.int64()), {"compression": None}, "zstd; got None"),
+        (pa.field("n", pa.int64()), {"compression": {"n": "gzip"}}, "zstd; got {'n'"),
+        (pa.field("n", pa.int64(), nullable=False), {}, "'n' is int64 not null"),
+        (pa.field("n", pa.int32()), {}, "'n' is int32"),
+        (pa.field("n", pa.timestamp("ns", "UTC")), {}, "'n' is timestamp"),
+        (pa.field("n", pa.list_(pa.int64())), {}, "'n' is list"),
+    ],
+)
+def test_a_codec_or_column_that_cannot_be_written_is_refused_and_leaves_no_file(
+    lake, field, options, problem
+):
+    table = Table("sample", "", pa.schema([field]), (), parquet=options)
+    with pytest.raises(DepthstoreError, match=problem), lake.writer(table, (), PROVENANCE) as writer:
+        writer.write_coded(3, {"n": Chunk(np.arange(3))})
+    assert not list(Path(lake.address).rglob("*.parquet"))

@@ -16,18 +16,17 @@ from depthstore.ingest.days.plan import DayPlan
 from depthstore.ingest.days.spool import Spool, level_counts
 from depthstore.ingest.sources.registry import Piece
 from depthstore.lake import Lake, Staged
-from depthstore.market.schemas import LEVEL_FIELDS, books_table, level_columns
+from depthstore.lake.writer import FAST_CODEC
+from depthstore.market.schemas import LEVEL_FIELDS, books_table
 from depthstore.times import SECOND
 
 _GROUP_ROWS = 16_384
 
 
 def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> dict[str, Staged]:
-    books, dense = books_table(lake.settings.depth), sum(part.piece.rows for part in plan.parts) > _GROUP_ROWS
-    if dense:
-        # Books that are close in time share most of their prices and sizes.
-        coded = [*level_columns(lake.settings.depth), "source_id"]
-        books = replace(books, parquet={**books.parquet, "use_dictionary": coded})
+    books = books_table(lake.settings.depth)
+    if sum(part.piece.rows for part in plan.parts) > _GROUP_ROWS:
+        books = replace(books, parquet=FAST_CODEC)
     with ExitStack() as stack:
         tables = (books, *plan.companions)
         out = {
@@ -35,8 +34,6 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> dict[str, Sta
         }
         beside = stack.enter_context(ThreadPoolExecutor(1))
         main, *others = out.values()
-        if dense:
-            main.use_all_cores()
         for rows in ahead(_books(lake, plan, day_inputs)):
             writing = [beside.submit(writer.write, rows, _GROUP_ROWS) for writer in others]
             main.write(rows, _GROUP_ROWS)

@@ -1,9 +1,10 @@
-"""The rows that a replayed stretch adds to each table, as coded columns."""
+"""The rows that a replayed stretch adds to each table."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from depthstore.book import replay
 from depthstore.book.dictionary import Coded, bit_packed, code, run_lengths
@@ -11,8 +12,6 @@ from depthstore.book.messages import NO_ID
 from depthstore.book.replay import Replayed
 from depthstore.lake.parquet.pages import Chunk
 from depthstore.market.schemas import level_columns
-
-Rows = tuple[int, dict[str, Chunk]]
 
 
 class Stretch(NamedTuple):
@@ -29,85 +28,80 @@ class Stretch(NamedTuple):
     """That of the first."""
 
 
-def message_rows(stretch: Stretch) -> Rows:
+def message_rows(stretch: Stretch) -> pa.Table:
     messages = stretch.messages
-    columns = {name: _numbers(messages[name]) for name in ("bids", "asks", "bid_floor", "ask_ceiling")}
-    columns |= {
-        name: _numbers(messages[name], messages[name] != NO_ID) for name in ("first_id", "previous_id")
+    columns = {name: messages[name] for name in ("is_snapshot", "bids", "asks", "bid_floor", "ask_ceiling")}
+    columns |= {name: _ids(messages[name]) for name in ("first_id", "previous_id")}
+    return _table(stretch, np.arange(len(messages)), columns)
+
+
+def book_rows(stretch: Stretch, after_gap: np.ndarray, source_depth: int | None) -> pa.Table:
+    outcome, _, counts, top = stretch.replayed
+    columns = dict(zip(("bid_levels", "ask_levels", "proven_levels"), counts, strict=True))
+    columns["source_depth"] = pa.repeat(pa.scalar(source_depth or None, pa.int32()), len(after_gap))
+    columns["replayed"], columns["after_gap"] = np.ones_like(after_gap), after_gap
+    # Only levels beyond the thinnest book can be NaN, so the columns before them need no null mask.
+    complete = 4 * int(counts[:2].min(initial=len(top)))
+    for k, name in enumerate(level_columns(len(top) // 4)):
+        columns[name] = pa.array(top[k], from_pandas=k >= complete)
+    return _table(stretch, np.flatnonzero(outcome <= replay.BOOK_AFTER_LOSS), columns)
+
+
+def check_rows(stretch: Stretch) -> pa.Table:
+    differing, ids = stretch.replayed.differing, stretch.messages["update_id"]
+    compared = np.flatnonzero(differing != replay.NOT_COMPARED)
+    same = np.diff(ids, prepend=stretch.before["state"][replay.LAST_ID])[compared] == 0
+    return _table(stretch, compared, {"same_update_id": same, "differing_levels": differing[compared]})
+
+
+def _table(stretch: Stretch, chosen: np.ndarray, columns: Mapping[str, Any]) -> pa.Table:
+    """`columns`, with the times, ids and source of the messages at the indexes `chosen`."""
+    messages = stretch.messages
+    stamps = {
+        "ts": messages["ts"][chosen],
+        "available_at": messages["available_at"][chosen],
+        "sequence": stretch.sequence + chosen,
+        "update_id": _ids(messages["update_id"][chosen]),
+        "source_id": pa.repeat(stretch.source_id, len(chosen)),
     }
-    columns["is_snapshot"] = Chunk(messages["is_snapshot"])
-    return len(messages), columns | _stamps(stretch, np.arange(len(messages)))
+    return pa.table({**stamps, **columns})
 
 
-def update_rows(stretch: Stretch) -> Rows:
+def _ids(ids: np.ndarray) -> pa.Array:
+    return pa.array(ids, mask=ids == NO_ID)
+
+
+def update_rows(stretch: Stretch) -> tuple[int, dict[str, Chunk]]:
+    """The row count and the coded columns of `book_updates`. A message's times and ids are each one run."""
     messages, rows = stretch.messages, len(stretch.size.codes)
     sides = np.column_stack([messages["bids"], messages["asks"]])
     counts, snapshots = messages["bids"] + messages["asks"], messages["is_snapshot"]
     chosen = np.flatnonzero(counts)
-    return rows, _stamps(stretch, chosen, counts[chosen]) | {
+    ids, repeats = messages["update_id"][chosen], counts[chosen]
+    has_id = ids != NO_ID
+    update_id = _runs(ids[has_id], repeats[has_id])
+    return rows, {
+        "ts": _runs(messages["ts"][chosen], repeats),
+        "available_at": _runs(messages["available_at"][chosen], repeats),
+        "sequence": _runs(stretch.sequence + chosen, repeats),
+        "update_id": update_id if has_id.all() else update_id._replace(valid=np.repeat(has_id, repeats)),
         "is_snapshot": Chunk(np.repeat(snapshots, counts) if snapshots.any() else np.zeros(rows, np.bool_)),
-        "side": _text(("bid", "ask"), np.tile([0, 1], len(messages)), sides.ravel()),
+        "side": _text_runs(("bid", "ask"), np.tile([0, 1], len(messages)), sides.ravel()),
         "price": _packed(stretch.price),
         "size": _packed(stretch.size),
+        "source_id": _text_runs([stretch.source_id], np.array([0]), np.array([rows])),
     }
 
 
-def book_rows(stretch: Stretch, after_gap: np.ndarray, source_depth: int | None) -> Rows:
-    outcome, _, counts, top = stretch.replayed
-    rows = len(after_gap)
-    columns = dict(zip(("bid_levels", "ask_levels", "proven_levels"), map(_numbers, counts), strict=True))
-    columns["source_depth"] = _numbers(
-        np.array([source_depth or 0]), np.array([bool(source_depth)]), np.array([rows])
-    )
-    columns["replayed"], columns["after_gap"] = Chunk(np.ones(rows, np.bool_)), Chunk(after_gap)
-    complete = 4 * int(counts[:2].min(initial=len(top)))
-    for k, name in enumerate(level_columns(len(top) // 4)):
-        columns[name] = _numbers(top[k], None if k < complete else ~np.isnan(top[k]))
-    return rows, columns | _stamps(stretch, np.flatnonzero(outcome <= replay.BOOK_AFTER_LOSS))
+def _runs(values: np.ndarray, repeats: np.ndarray) -> Chunk:
+    """A column in which `values[i]` fills `repeats[i]` consecutive rows."""
+    distinct, codes = code(values)
+    return Chunk(distinct, run_lengths(codes, len(distinct), repeats))
 
 
-def check_rows(stretch: Stretch) -> Rows:
-    differing, ids = stretch.replayed.differing, stretch.messages["update_id"]
-    compared = np.flatnonzero(differing != replay.NOT_COMPARED)
-    same = np.diff(ids, prepend=stretch.before["state"][replay.LAST_ID])[compared] == 0
-    columns = {"same_update_id": Chunk(same), "differing_levels": _numbers(differing[compared])}
-    return len(compared), columns | _stamps(stretch, compared)
+def _text_runs(names: Sequence[str], codes: np.ndarray, repeats: np.ndarray) -> Chunk:
+    return Chunk(names, run_lengths(codes, len(names), repeats))
 
 
-def _stamps(stretch: Stretch, chosen: np.ndarray, repeats: np.ndarray | None = None) -> dict[str, Chunk]:
-    messages = stretch.messages
-    ids = messages["update_id"][chosen]
-    return {
-        "ts": _numbers(messages["ts"][chosen], None, repeats),
-        "available_at": _numbers(messages["available_at"][chosen], None, repeats),
-        "sequence": _numbers(stretch.sequence + chosen, None, repeats),
-        "update_id": _numbers(ids, ids != NO_ID, repeats),
-        "source_id": _text([stretch.source_id], [0], [len(chosen) if repeats is None else repeats.sum()]),
-    }
-
-
-def _numbers(values: np.ndarray, valid: np.ndarray | None = None, repeats: np.ndarray | None = None) -> Chunk:
-    """Each value once, or as often as `repeats` says."""
-    if valid is not None and valid.all():
-        valid = None
-    if valid is not None:
-        values = values[valid]
-        if repeats is not None:
-            valid, repeats = np.repeat(valid, repeats), repeats[valid]
-    if repeats is None and len(values) and values.dtype == np.int64:
-        # Times and ids hardly repeat, so a dictionary would only add to them.
-        return Chunk(values, None, valid)
-    coded = code(values if values.itemsize == 8 else values.astype(np.int64))
-    if repeats is None:
-        return _packed(coded, valid)
-    return Chunk(coded.distinct, run_lengths(coded.codes, len(coded.distinct), repeats), valid)
-
-
-def _packed(coded: Coded, valid: np.ndarray | None = None) -> Chunk:
-    return Chunk(coded.distinct, bit_packed(coded.codes, len(coded.distinct)), valid)
-
-
-def _text(
-    names: Sequence[str], codes: Sequence[int] | np.ndarray, repeats: Sequence[int] | np.ndarray
-) -> Chunk:
-    return Chunk(names, run_lengths(np.asarray(codes), len(names), np.asarray(repeats)))
+def _packed(coded: Coded) -> Chunk:
+    return Chunk(coded.distinct, bit_packed(coded.codes, len(coded.distinct)))

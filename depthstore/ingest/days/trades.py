@@ -39,8 +39,6 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> dict[str, Sta
     if not _is_in_order(parts):
         frames = reordered(frames, _order(parts), lake.storage.workspace)
     with lake.writer(_AS_WRITTEN, plan.day, plan.provenance) as writer:
-        if sum(part.piece.rows for part in plan.parts) > _GROUP_ROWS:
-            writer.use_all_cores()
         for rows in ahead(_tables(grouped(_once(frames, parts), _GROUP_ROWS), plan)):
             writer.write(rows, _GROUP_ROWS)
     return {TRADES.name: writer.staged}

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +18,17 @@ from depthstore.book.stretches import CodedMessages, stretches
 from depthstore.ingest.days.gaps import GapFinder
 from depthstore.ingest.days.inputs import DayInputs
 from depthstore.ingest.days.plan import DayPlan, Part, continues, is_built, since_anchor
-from depthstore.ingest.days.stream_rows import Stretch, book_rows, check_rows, message_rows, update_rows
+from depthstore.ingest.days.stream_rows import (
+    Stretch,
+    book_rows,
+    check_rows,
+    message_rows,
+    update_rows,
+)
 from depthstore.ingest.sources.registry import Piece
 from depthstore.lake import Lake, Staged
-from depthstore.market import schemas
+from depthstore.lake.writer import FAST_CODEC
+from depthstore.market.schemas import books_table
 from depthstore.market.stored_stream import StoredStream
 from depthstore.times import MINUTE
 
@@ -32,7 +40,7 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs, book: OrderBook)
     depth, gaps = lake.settings.depth, GapFinder(plan.day, book)
     sequence = levels = 0
     with ExitStack() as stack:
-        tables = (schemas.books_table(depth), *plan.companions)
+        tables = (replace(books_table(depth), parquet=FAST_CODEC), *plan.companions)
         out = {
             each.name: stack.enter_context(lake.writer(each, plan.day, plan.provenance)) for each in tables
         }
@@ -41,12 +49,13 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs, book: OrderBook)
 
         def write_updates(stretch: Stretch) -> None:
             out["book_updates"].write_coded(*update_rows(stretch))
-            out["book_messages"].write_coded(*message_rows(stretch))
+            # Readers expect one row group a stretch.
+            out["book_messages"].write(message_rows(stretch), len(stretch.messages))
 
         def write_books(stretch: Stretch) -> None:
             after_gap = gaps.add(stretch.replayed.outcome, stretch.messages["available_at"])
-            out["books"].write_coded(*book_rows(stretch, after_gap, plan.feed.depth))
-            out["snapshot_checks"].write_coded(*check_rows(stretch))
+            out["books"].write(book_rows(stretch, after_gap, plan.feed.depth))
+            out["snapshot_checks"].write(check_rows(stretch))
 
         def save(saved: Mapping[str, np.ndarray]) -> None:
             place = {

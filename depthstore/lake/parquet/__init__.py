@@ -1,1 +1,1 @@
-"""Our own Parquet writer, for update streams. Every other table is written by PyArrow."""
+"""Our own Parquet writer, for `book_updates`. Every other table is written by PyArrow."""

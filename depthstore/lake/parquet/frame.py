@@ -1,6 +1,6 @@
-"""A Parquet file around row groups that were encoded elsewhere, after parquet-format's `parquet.thrift`.
+"""The footer of a Parquet file, following parquet-format's `parquet.thrift`.
 
-It takes flat tables whose columns may be null, in pages that zstd has compressed.
+It declares every column as nullable and every page as zstd-compressed.
 """
 
 import struct
@@ -24,36 +24,32 @@ from depthstore.lake.parquet.thrift import (
 )
 from depthstore.lake.tables import TIME
 
-ENCODINGS = {"PLAIN": 0, "RLE": 3, "DELTA_BINARY_PACKED": 5, "RLE_DICTIONARY": 8}
-BOOLEAN, INT32, INT64, DOUBLE, BYTES = 0, 1, 2, 5, 6
-_PHYSICAL = {
-    pa.bool_(): BOOLEAN, pa.int32(): INT32, pa.int64(): INT64, TIME: INT64, pa.float64(): DOUBLE,
-    pa.string(): BYTES,
-}  # fmt: skip
+ENCODINGS = {"PLAIN": 0, "RLE": 3, "RLE_DICTIONARY": 8}
+BOOLEAN, INT64, DOUBLE, BYTES = 0, 2, 5, 6
+PHYSICAL = {pa.bool_(): BOOLEAN, pa.int64(): INT64, TIME: INT64, pa.float64(): DOUBLE, pa.string(): BYTES}
 _MAGIC = b"PAR1"
 _ZSTD, _OPTIONAL = 6, 1
 
 
-class Placed(NamedTuple):
-    """One column of a row group. Its pages follow those of the column before."""
+class ChunkMetadata(NamedTuple):
+    """Describes one column of a row group. Its pages follow those of the previous column."""
 
     size: int
     inflated: int
     dictionary_size: int
     encodings: tuple[str, ...]
     statistics: tuple[int, int, int] | None
-    """The nulls, least and most of a 64-bit column that has any value."""
+    """The null count, minimum and maximum of an integer or time column that is not all null."""
 
 
 class Frame:
     def __init__(self, sink: pa.NativeFile, schema: pa.Schema, footer: Mapping[bytes, bytes]) -> None:
         self._sink, self._footer = sink, footer
-        kinds = (each.value_type if pa.types.is_dictionary(each) else each for each in schema.types)
-        self.columns = [(name, kind, _PHYSICAL[kind]) for name, kind in zip(schema.names, kinds, strict=True)]
+        self.columns = [(each.name, each.type, PHYSICAL[each.type]) for each in schema]
         self._groups: list[bytes] = []
         self._rows, self._offset = 0, sink.write(_MAGIC)
 
-    def add(self, rows: int, pages: bytes | pa.Buffer, columns: Sequence[Placed]) -> None:
+    def add(self, rows: int, pages: bytes, columns: Sequence[ChunkMetadata]) -> None:
         """Append one row group."""
         self._sink.write(pages)
         described = []

@@ -10,37 +10,45 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from isal import isal_zlib
 
-from depthstore.lake.parquet.frame import BOOLEAN, DOUBLE, ENCODINGS, INT32, INT64, Frame, Placed
+from depthstore.errors import DepthstoreError
+from depthstore.lake.parquet.frame import BOOLEAN, DOUBLE, ENCODINGS, INT64, PHYSICAL, ChunkMetadata, Frame
 from depthstore.lake.parquet.thrift import I32, STRUCT, record, varint
+from depthstore.lake.tables import Table
 
 _PLAIN, _RLE, _RLE_DICTIONARY = (ENCODINGS[name] for name in ("PLAIN", "RLE", "RLE_DICTIONARY"))
 _DATA_PAGE, _DICTIONARY_PAGE = (0, 5), (2, 7)
-"""A page's type, and the field of its header that has the rest."""
+"""A page's type, and the id of the header field that holds that type's own header."""
 _LONG_BYTES = 256 << 10
 
 
 class Chunk(NamedTuple):
-    """One column of a row group, less its nulls."""
+    """One column of a row group. Only `valid` has entries for null rows."""
 
     distinct: np.ndarray | Sequence[str]
     """The dictionary or, without `codes`, every value."""
     codes: np.ndarray | None = None
-    """Indexes into it, as the bytes of the RLE_DICTIONARY encoding."""
+    """Indexes into `distinct`, as the bytes of the RLE_DICTIONARY encoding."""
     valid: np.ndarray | None = None
-    """Which rows are not null, if any is."""
+    """A mask of the rows that are not null, or None if there are no nulls."""
 
 
 class CodedParquet:
-    def __init__(self, frame: Frame, level: int) -> None:
+    def __init__(
+        self, sink: pa.NativeFile, table: Table, options: Mapping[str, Any], footer: Mapping[bytes, bytes]
+    ) -> None:
+        """Of `options`, which are those of PyArrow's writer, only the codec and its level are used."""
         import zstandard
 
+        _check_writable(table, options["compression"])
+        self._frame, level = Frame(sink, table.schema, footer), options["compression_level"] or 1
         # PyArrow's codec makes a context for each page, which costs as much as compressing a small one.
-        self._frame, self._codec = frame, zstandard.ZstdCompressor(level)
-        # Many packed codes have few repeats to find, and gain by entropy coding alone.
-        hasty = zstandard.ZstdCompressionParameters.from_level(level, min_match=7, hash_log=8)
-        self._long_codes_codec = zstandard.ZstdCompressor(compression_params=hasty)
+        self._codec = zstandard.ZstdCompressor(level)
+        # Long pages of packed codes have few matches, so the search for them is cut short.
+        shallow = zstandard.ZstdCompressionParameters.from_level(level, min_match=7, hash_log=8)
+        self._long_codes_codec = zstandard.ZstdCompressor(compression_params=shallow)
 
     def write(self, rows: int, chunks: Mapping[str, Chunk]) -> None:
         """Append one row group."""
@@ -60,7 +68,9 @@ class CodedParquet:
             encodings = ("PLAIN", "RLE", "RLE_DICTIONARY") if dictionary else ("PLAIN", "RLE")
             statistics = _statistics(rows, chunk) if physical == INT64 and len(chunk.distinct) else None
             columns.append(
-                Placed(len(dictionary) + len(data), inflated + size, len(dictionary), encodings, statistics)
+                ChunkMetadata(
+                    len(dictionary) + len(data), inflated + size, len(dictionary), encodings, statistics
+                )
             )
         self._frame.add(rows, b"".join(pages), columns)
 
@@ -68,8 +78,21 @@ class CodedParquet:
         self._frame.close()
 
 
+def _check_writable(table: Table, codec: object) -> None:
+    if str(codec).lower() != "zstd":
+        raise DepthstoreError(
+            f"{table.name}: coded pages must be compressed with zstd; got {codec!r}. Use `write`."
+        )
+    if refused := [each for each in table.schema if each.type not in PHYSICAL or not each.nullable]:
+        first = refused[0]
+        raise DepthstoreError(
+            f"{table.name}: a column of coded pages must be nullable and one of {', '.join(map(str, PHYSICAL))}; "
+            f"{first.name!r} is {first.type}{'' if first.nullable else ' not null'}. Use `write`."
+        )
+
+
 def _page(kind: tuple[int, int], header: bytes, body: bytes, codec: Any) -> tuple[bytes, int]:
-    """A page, and its size if it were not compressed."""
+    """Compress a page. Return it with its uncompressed size."""
     packed = codec.compress(body)
     checksum = (isal_zlib.crc32(packed) ^ 1 << 31) - (1 << 31)
     sizes = (2, I32, len(body)), (3, I32, len(packed))
@@ -99,7 +122,7 @@ def _plain(values: np.ndarray | Sequence[str], physical: int) -> bytes:
     if physical == BOOLEAN:
         return _bits(values)
     if isinstance(values, np.ndarray):
-        return values.astype({INT32: "<i4", INT64: "<i8", DOUBLE: "<f8"}[physical], copy=False).tobytes()
+        return values.astype({INT64: "<i8", DOUBLE: "<f8"}[physical], copy=False).tobytes()
     return b"".join(struct.pack("<I", len(text)) + text for text in map(str.encode, values))
 
 

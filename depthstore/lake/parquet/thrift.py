@@ -1,4 +1,4 @@
-"""Writing Thrift's compact protocol, in which Parquet describes itself."""
+"""Encode Thrift's compact protocol, the format of Parquet's page headers and footer."""
 
 from collections.abc import Sequence
 from typing import Any
