@@ -28,7 +28,7 @@ class Coded(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence[Coded]) -> Coded:
-        """Only the dictionaries are hashed again."""
+        """Concatenate coded arrays, hashing only their dictionaries."""
         distinct, renumbered = code(np.concatenate([part.distinct for part in parts]))
         codes, known, done = np.empty(sum(len(part.codes) for part in parts), renumbered.dtype), 0, 0
         for part in parts:
@@ -38,7 +38,7 @@ class Coded(NamedTuple):
 
 
 def narrow(distinct: np.ndarray, codes: np.ndarray) -> Coded:
-    """A copy that takes no more memory than it needs."""
+    """Copy the arrays, with 16-bit codes if they fit."""
     return Coded(distinct.copy(), codes.astype(np.uint16 if len(distinct) <= _SHORT_CODES else np.uint32))
 
 
@@ -58,7 +58,7 @@ def code(values: np.ndarray) -> Coded:
 
 @inlined
 def _slot_of(value: np.uint64, distinct: np.ndarray, slots: np.ndarray) -> np.uint64:
-    """Where a value is, or would go, in a table whose entries are one more than a code."""
+    """Find a value's slot in the hash table, or the free slot for it. A slot holds its code plus one."""
     mask = uint64(len(slots) - 1)
     slot = ((value ^ (value >> uint64(32))) * uint64(0x9E3779B97F4A7C15) >> uint64(32)) & mask
     while slots[slot] and distinct[uint64(slots[slot] - 1)] != value:
@@ -70,7 +70,7 @@ def _slot_of(value: np.uint64, distinct: np.ndarray, slots: np.ndarray) -> np.ui
 def _code(
     bits: np.ndarray, start: int, distinct: np.ndarray, count: int, slots: np.ndarray, codes: np.ndarray
 ) -> tuple[int, int]:
-    """Go on from `start` until the values end or `distinct` is full. Gives the place reached and the count."""
+    """Code from `start` until the values end or `distinct` is full. Return the index reached and its length."""
     for known in range(count):
         slots[_slot_of(distinct[known], distinct, slots)] = known + 1
     for i in range(start, len(bits)):
@@ -93,14 +93,14 @@ def _gather(distinct: np.ndarray, codes: np.ndarray, out: np.ndarray) -> None:
 
 
 def run_lengths(codes: np.ndarray, distinct: int, repeats: np.ndarray) -> np.ndarray:
-    """Each code as often as `repeats` says, in Parquet's RLE_DICTIONARY encoding."""
+    """Encode `repeats[i]` copies of each `codes[i]` as runs, in Parquet's RLE_DICTIONARY encoding."""
     out = np.empty(1 + 14 * len(codes), np.uint8)
     out[0] = _width(distinct)
     return out[: _runs(codes.astype(np.int64), repeats.astype(np.int64), out)]
 
 
 def bit_packed(codes: np.ndarray, distinct: int) -> np.ndarray:
-    """Each code once, in Parquet's RLE_DICTIONARY encoding."""
+    """Bit-pack the codes, in Parquet's RLE_DICTIONARY encoding."""
     width, groups = _width(distinct), (len(codes) + 7) // 8
     out = np.zeros(24 + groups * width, np.uint8)
     out[0] = width
@@ -148,7 +148,7 @@ def _pack(codes: np.ndarray, width: int, words: np.ndarray) -> None:
 def _put(
     value: np.uint64, width: int, words: np.ndarray, held: np.uint64, bits: np.uint64, word: np.uint64
 ) -> tuple[np.uint64, np.uint64, np.uint64]:
-    """Add up to 32 bits to the fewer than 32 that are held."""
+    """Append up to 32 bits to the bit buffer `held`, which has fewer than 32."""
     held |= value << bits
     bits += uint64(width)
     words[word] = held

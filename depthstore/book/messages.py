@@ -1,4 +1,4 @@
-"""A message of an update stream, in the one shape that every venue's is brought to."""
+"""The venue-independent form of an update stream's messages."""
 
 from __future__ import annotations
 

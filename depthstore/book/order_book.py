@@ -1,4 +1,4 @@
-"""A book that is kept up from messages, and can be saved and restored."""
+"""An order book that is updated from messages, and can be saved and restored."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class OrderBook:
 
     @property
     def outcome(self) -> int:
-        """What came of the last message that was no repeat."""
+        """The replay outcome of the last message that was not a duplicate."""
         return int(self.checkpoint["state"][replay.OUTCOME])
 
     @property
@@ -35,7 +35,7 @@ class OrderBook:
         return int(self.checkpoint["state"][replay.LAST_AT])
 
     def forget(self) -> None:
-        """Have no book until the next snapshot."""
+        """Invalidate the book until the next snapshot."""
         state = self.checkpoint["state"].copy()
         state[replay.OUTCOME] = replay.NO_SNAPSHOT
         self.checkpoint = {**self.checkpoint, "state": state}
@@ -43,7 +43,7 @@ class OrderBook:
     def replay(
         self, new: CodedMessages, rule: Rule, depth: int, wanted: np.ndarray | None = None
     ) -> Replayed:
-        """Apply messages, and give the top `depth` levels after each (wanted) one that leaves a book."""
+        """Apply messages, and return the top `depth` levels after each (wanted) one that leaves a book."""
         messages, price, size = new.messages, new.price, new.size.values()
         count, levels = len(messages), int((messages["bids"] + messages["asks"]).sum())
         wanted = np.ones(count, np.bool_) if wanted is None else wanted

@@ -3,7 +3,7 @@
 All prices that a stretch of messages can touch are known before it is replayed, and are laid out as the rungs
 of a ladder. A level change is then one store and one bit, with no search, whatever its order or the book's
 size. Each side has its own ladder with its best price highest: a bid's key is its price, and an ask's is minus
-its price. Indexes are unsigned where it is hot, as Numba checks a signed index for being negative.
+its price. Hot loops use unsigned indexes, as Numba checks every signed index for being negative.
 """
 
 from typing import NamedTuple
@@ -16,12 +16,12 @@ from depthstore.book.compiled import inlined, inner, kernel
 from depthstore.book.messages import Rule
 
 LAST_ID, LAST_TS, LAST_AT, AT_SNAPSHOT, OUTCOME, STATE_SIZE = range(6)
-"""Places in `Ladder.state`."""
+"""Indexes into `Ladder.state`."""
 LEVELS, COVERED, FLOOR, TOP_WORD, SUSPECTS, TALLIES = range(6)
-"""Places in a side's `Ladder.tally`. COVERED counts the levels from the rung FLOOR up."""
+"""Indexes into a side's `Ladder.tally`. COVERED counts the levels from the rung FLOOR up."""
 
 REPEAT, BOOK, BOOK_AFTER_LOSS, NO_SNAPSHOT, SEQUENCE_BREAK, CROSSED = range(6)
-"""What came of a message. From NO_SNAPSHOT on there is no book; only CROSSED can end without a snapshot."""
+"""A message's outcome. The last three leave no valid book; only CROSSED can recover without a snapshot."""
 NOT_COMPARED = -1
 RECONNECT_PAUSE = 5_000_000
 """A snapshot after this many silent microseconds means that messages were lost, unless ids show otherwise."""
@@ -35,7 +35,7 @@ class Ladder(NamedTuple):
     keys: np.ndarray
     sizes: np.ndarray
     present: np.ndarray  # a bit a rung
-    suspect: np.ndarray  # levels that were crossed, and that the feed has not spoken of since
+    suspect: np.ndarray  # levels that were crossed, and that the feed has not updated since
     tally: np.ndarray
     bounds: np.ndarray  # the least key that the last snapshot covered
     state: np.ndarray
@@ -76,11 +76,11 @@ def _apply(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> Non
         top -= _ONE
     tally[LEVELS], tally[COVERED], tally[TOP_WORD] = levels, covered, top
     if tally[SUSPECTS]:
-        _vouch(ladder, side, new, start, end)
+        _clear_suspects(ladder, side, new, start, end)
 
 
 @inner
-def _vouch(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> None:
+def _clear_suspects(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> None:
     for j in range(start, end):
         rung = new.rungs[side, new.codes[j]]
         ladder.tally[side, SUSPECTS] -= ladder.suspect[side, rung]
@@ -89,7 +89,7 @@ def _vouch(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> Non
 
 @inlined
 def _next(present: np.ndarray, word: int, bits: np.uint64) -> tuple[int, int, np.uint64]:
-    """The best rung among `bits` of this word and the words below it, and where to go on. There must be one."""
+    """Pop the best rung from `bits` or a lower word, which must exist. Return it with the new word and bits."""
     while not bits:
         word -= 1
         bits = present[uint64(word)]
@@ -105,7 +105,7 @@ def _touch(ladder: Ladder, side: int) -> tuple[int, np.uint64]:
 
 @inlined
 def _rung_from(keys: np.ndarray, key: float) -> int:
-    """`np.searchsorted`, whose compiled form imports much of Numba when it is loaded."""
+    """`np.searchsorted` for one key."""
     low, high = 0, len(keys)
     while low < high:
         middle = (low + high) // 2
@@ -115,7 +115,7 @@ def _rung_from(keys: np.ndarray, key: float) -> int:
 
 @inner
 def _replace(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> int:
-    """Load one side of a snapshot. Gives the number of prices at which it differs from what was there."""
+    """Load one side of a snapshot. Return the number of prices at which it differs from the old book."""
     before, (word, bits) = ladder.tally[side, LEVELS], _touch(ladder, side)
     for k in range(before):
         rung, word, bits = _next(ladder.present[side], word, bits)
@@ -138,7 +138,7 @@ def _is_repeat(state: np.ndarray, message: np.void, rule: int) -> bool:
     if rule == Rule.NO_IDS or new > last:
         return False
     if new < last:
-        # A lower id at a later time is no repeat: Bybit restarts its ids, and an id can be garbled.
+        # A lower id at a later time is not a duplicate: Bybit restarts its ids, and an id can be garbled.
         if rule == Rule.BYBIT and snapshot and new == 1 and message["available_at"] > state[LAST_AT]:
             return False
         # A Binance snapshot is stamped on another clock than the diffs that it makes obsolete.
@@ -151,7 +151,7 @@ def _is_repeat(state: np.ndarray, message: np.void, rule: int) -> bool:
 
 @inner
 def _follows(state: np.ndarray, message: np.void, rule: int) -> bool:
-    """Whether a delta that is no repeat continues the book."""
+    """Whether a delta that is not a duplicate follows the last message without a gap."""
     last = state[LAST_ID]
     if rule == Rule.NO_IDS or message["previous_id"] == last:
         return True
@@ -178,19 +178,19 @@ def _best_key(ladder: Ladder, side: int) -> float:
 
 
 @inlined
-def _judge(ladder: Ladder, new: Changes, start: int, middle: int, end: int) -> int:
-    """A crossed book has missed a delete. It is unproven until the feed speaks of each level that was crossed."""
+def _check_crossed(ladder: Ladder, new: Changes, start: int, middle: int, end: int) -> int:
+    """Return BOOK or CROSSED. A crossed book missed a delete, and stays so until each crossed level is updated."""
     if ladder.tally[0, SUSPECTS] or ladder.tally[1, SUSPECTS]:
         return CROSSED
     if _best_key(ladder, 0) < -_best_key(ladder, 1):
         return BOOK
-    _suspect(ladder, 0, new, start, middle)
-    _suspect(ladder, 1, new, middle, end)
+    _mark_suspects(ladder, 0, new, start, middle)
+    _mark_suspects(ladder, 1, new, middle, end)
     return CROSSED
 
 
 @inner
-def _suspect(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> None:
+def _mark_suspects(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> None:
     other_best, (word, bits) = -_best_key(ladder, 1 - side), _touch(ladder, side)
     for _ in range(ladder.tally[side, LEVELS]):
         rung, word, bits = _next(ladder.present[side], word, bits)
@@ -198,7 +198,7 @@ def _suspect(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> N
             break
         ladder.suspect[side, rung] = True
         ladder.tally[side, SUSPECTS] += 1
-    _vouch(ladder, side, new, start, end)
+    _clear_suspects(ladder, side, new, start, end)
 
 
 @inlined
@@ -219,7 +219,7 @@ def _emit(ladder: Ladder, out: Replayed, row: int) -> None:
 
 @kernel
 def replay(ladder: Ladder, new: Changes, rule: int, wanted: np.ndarray, out: Replayed) -> int:
-    """Apply messages in order, and emit the book after each wanted one that leaves a book. Gives their number.
+    """Apply messages in order, and emit the book after each wanted one that leaves a book. Return their count.
 
     A message's `available_at` is raised where it would decrease.
     """
@@ -237,13 +237,13 @@ def replay(ladder: Ladder, new: Changes, rule: int, wanted: np.ndarray, out: Rep
             differing = _replace(ladder, 0, new, start, middle) + _replace(ladder, 1, new, middle, end)
             if outcome <= BOOK_AFTER_LOSS and rule == Rule.BYBIT:
                 out.differing[i] = differing
-            outcome = _judge(ladder, new, start, middle, end)
+            outcome = _check_crossed(ladder, new, start, middle, end)
             if outcome == BOOK and live and _shows_loss(state, message, rule):
                 outcome = BOOK_AFTER_LOSS
         elif live and _follows(state, message, rule):
             _apply(ladder, 0, new, start, middle)
             _apply(ladder, 1, new, middle, end)
-            outcome = _judge(ladder, new, start, middle, end)
+            outcome = _check_crossed(ladder, new, start, middle, end)
         elif live:
             outcome = SEQUENCE_BREAK
         state[LAST_ID], state[LAST_TS] = message["update_id"], message["ts"]

@@ -14,11 +14,11 @@ from depthstore.market.stored_stream import StoredStream
 
 MOST_MESSAGES = 32_768
 MOST_LEVELS = 1_000_000
-"""With these, replaying from a checkpoint takes some tens of milliseconds."""
+"""These limits mean that replaying from a checkpoint takes some tens of milliseconds."""
 
 
 class CodedMessages(NamedTuple):
-    """`Messages` at a quarter of the size."""
+    """`Messages` with dictionary-coded prices and sizes, which take a quarter of the memory."""
 
     messages: np.ndarray
     price: Coded

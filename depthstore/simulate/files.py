@@ -1,4 +1,4 @@
-"""Simulated rows into daily files, compressed as their names say."""
+"""Write simulated rows to daily files, compressed according to their suffixes."""
 
 import io
 import zipfile
@@ -32,7 +32,7 @@ def write_days(pieces: Pieces, path_of: Callable[[date], Path], header: bool) ->
 
 @contextmanager
 def created(path: Path) -> Iterator[Any]:
-    """A file that takes its name only once it is whole. Its bytes do not depend on when it is written."""
+    """Write a file atomically, with no timestamp in its compression header."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:

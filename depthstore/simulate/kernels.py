@@ -145,7 +145,7 @@ def advance(
     for _ in range(steps):
         now = book.clock[0]
         book.clock[0] += STEP
-        # Files open with the first message of all or with one of a day's first second, so those are sent.
+        # Always send the very first message and those of a day's first second: files open with one.
         if rng.random() >= rules.activity and now % DAY >= SECOND and book.window[0, 0] < book.window[0, 1]:
             continue
         published = now + (30 + int(3 * rng.random())) * MILLISECOND

@@ -15,7 +15,7 @@ from depthstore.times import DAY, MILLISECOND, MINUTE, Month, midnight
 
 LEVELS = 20
 BLOCK = 5
-"""Planted effects run from each five minutes of the clock to the next five."""
+"""Minutes in a block. A planted effect is caused in one block and appears in the next."""
 MINUTES_A_DAY = DAY // MINUTE
 TICKS_A_UNIT = 100
 LOTS_A_UNIT = 1000
@@ -31,7 +31,7 @@ class MinuteDay(NamedTuple):
 
 @dataclass
 class _Carry:
-    """All that one day hands to the next."""
+    """The state carried from one day to the next."""
 
     factors: np.ndarray = field(default_factory=lambda: np.zeros(3))
     stress: float = 0.0
@@ -41,13 +41,13 @@ class _Carry:
 
 @dataclass(frozen=True)
 class MinuteMarket:
-    """The parameters of a market. With every effect at zero, no minute says anything about another."""
+    """The parameters of a market. With every effect at zero, minutes are independent."""
 
     symbols: tuple[str, ...] = ("SYNTHETICBTC", "SYNTHETICETH")
     seed: int = 0
     start: date = date(2024, 1, 1)
     months: int = 3
-    """Calendar months, of which that of `start` is the first."""
+    """The length in calendar months, counting the month of `start`."""
     days: int | None = None
     """If given, the length in days, and `months` is not used."""
     persistence: float = 0.0

@@ -35,10 +35,10 @@ class TickRun(NamedTuple):
     trades: pl.DataFrame
     """`ts, trade_id, buys, price, size`, with prices and sizes as floats."""
     opens_day: bool
-    """If so it is one message, and `top` has the full depth."""
+    """Whether this run opens a day. It is then one message, and `top` has the full depth."""
 
     def as_snapshot(self) -> "TickRun":
-        """The message that opens a day, as the whole book that it leaves."""
+        """Turn the message that opens a day into a snapshot of the book after it."""
         depth = self.top.shape[2]
         messages = self.messages.with_columns(bids=pl.lit(depth, pl.Int64), asks=pl.lit(depth, pl.Int64))
         return self._replace(messages=messages, levels=self.top.reshape(-1, 2))
@@ -88,7 +88,7 @@ class TickMarket:
         check_range("The year of start", instant(self.start, "start").year, 2010, 2090)
 
     def runs(self, top: int = 1, tail: int = 0) -> Iterator[TickRun]:
-        """The market in bounded pieces, with `top` true levels. Days turn `tail` steps past midnight."""
+        """Yield the market in bounded runs, with `top` true levels. A day ends `tail` steps past midnight."""
         start = to_micros(instant(self.start)) // STEP * STEP
         end = start + duration(self.length) // STEP * STEP
         rng = np.random.default_rng(self.seed)
@@ -152,7 +152,7 @@ class TickMarket:
         return pl.DataFrame(top.reshape(len(top), -1), level_columns(top.shape[1]), orient="row")
 
     def floats(self, levels: np.ndarray) -> np.ndarray:
-        """(price, size) pairs as the floats that their text reads as."""
+        """Convert integer (price, size) pairs to the floats that parsing their text gives."""
         return levels / 10.0 ** np.array(self.decimals)
 
     @property
@@ -160,7 +160,7 @@ class TickMarket:
         return len(self.tick.partition(".")[2]), len(self.lot.partition(".")[2])
 
     def with_json_levels(self, run: TickRun, bare_zero: bool) -> pl.DataFrame:
-        """The run's messages, with the insides of their JSON level arrays as `b` and `a`."""
+        """The run's messages, with the contents of their JSON level arrays as `b` and `a`."""
         counts = run.messages.select("bids", "asks").to_numpy(order="c", writable=True).ravel()
         decimals = (*self.decimals, 0 if bare_zero else self.decimals[1])
         offsets, text = kernels.level_lists(counts, run.levels, decimals)

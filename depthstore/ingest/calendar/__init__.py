@@ -1,1 +1,1 @@
-"""Macro calendars: one file to its releases, and all files to the `calendar` table."""
+"""Macro calendars: parse each file into releases, and merge the files into the `calendar` table."""

@@ -44,7 +44,7 @@ class Cells:
         return self.table.error(problem, self.frame[LINE].filter(where)[0])
 
     def warn(self, where: pl.Series, outcome: str) -> None:
-        """Tell the user what became of the rows where `where` is true."""
+        """Log a warning that the rows where `where` is true had this `outcome`."""
         others = f" So too for {where.sum() - 1} more." if where.sum() > 1 else ""
         logging.getLogger(__name__).warning("%s", self.error(where, f"the row is {outcome}.{others}"))
 

@@ -8,7 +8,7 @@ import pycountry
 from depthstore.ingest.calendar.cells import BadCell
 
 EURO_AREA = "AT BE BG CY DE EE ES FI FR GR HR IE IT LT LU LV MT NL PT SI SK".split()  # noqa: SIM905
-# What calendars write and ISO 3166 does not. ALL is ForexFactory's whole world, not Albania's lek.
+# Names that calendars use and ISO 3166 lacks. ForexFactory's ALL means worldwide, not Albania's lek.
 _USUAL: dict[str, str | None] = {
     **dict.fromkeys(["all", "world", "global", "ww", "wl", "g7", "g20", "opec"]),
     **dict.fromkeys(["eu", "ea", "ez", "emu", "euro area", "euro zone", "eurozone", "european union"], "EU"),

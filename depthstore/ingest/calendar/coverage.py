@@ -18,7 +18,7 @@ def with_coverage(rows: pl.DataFrame, weekly: bool) -> pl.DataFrame:
     """
     at, wall = pl.col("release_at"), pl.col("wall")
     into_week = (wall - _FIRST_SUNDAY) % WEEK
-    # A weekend row may belong to either week's feed, so it claims no more than its day.
+    # A weekend row may belong to either week's feed, so it covers only its own day.
     whole_week = into_week.is_between(DAY, 6 * DAY, closed="left") & weekly
     start = at - pl.when(whole_week).then(into_week).otherwise(wall % DAY)
     undated = pl.col("undated")
@@ -33,7 +33,7 @@ def with_coverage(rows: pl.DataFrame, weekly: bool) -> pl.DataFrame:
         .sort(at, LINE)
         .with_columns(start=start, end=start + pl.when(whole_week).then(WEEK).otherwise(DAY))
     )
-    # A silence is a whole number of days, but for an hour when the clocks change.
+    # Half a day is added because daylight saving can shorten a silence by an hour.
     silence = pl.col("start") - pl.col("end").cum_max().shift() + DAY // 2
     breaks = (silence >= (DAY if weekly else _long_silence(timed))) | pl.col("follows_undated")
     first = pl.when(pl.col("follows_undated").first()).then(at.min()).otherwise(pl.col("start").min())
@@ -45,7 +45,7 @@ def with_coverage(rows: pl.DataFrame, weekly: bool) -> pl.DataFrame:
 
 
 def _long_silence(timed: pl.DataFrame) -> int:
-    """A week, or longer in a sparse list such as one of payrolls alone."""
+    """The silence that breaks coverage: a week, or longer in a sparse list such as payrolls alone."""
     steps = (timed["wall"] // DAY).unique().sort().diff()
     usual = timed.select(pl.lit(steps).quantile(0.75, "lower").fill_null(1)).item()
     return int(min(max(WEEK, 3 * usual * DAY), LONGEST_SILENCE))

@@ -22,7 +22,7 @@ _NO_CLOCK = re.compile(r"\D*|day \d+|.* data|.*\d(st|nd|rd|th)|\d+ ?min")
 
 
 def proven_orders(texts: Iterable[str]) -> dict[str, str]:
-    """A date for each of `dmy` and `mdy` that some date allows alone, and for `either` if one depends on it."""
+    """Find an example date that can only be `dmy`, one that can only be `mdy`, and one that is `either`."""
     examples: dict[str, str] = {}
     for text in texts:
         match = YEAR_LAST.fullmatch(_without_weekday(text))
@@ -32,7 +32,7 @@ def proven_orders(texts: Iterable[str]) -> dict[str, str]:
 
 
 def parse_date(text: str, order: str | None, near_year: int | None) -> date:
-    """`near_year` settles a date with a weekday and no year, such as Fri Jun 6."""
+    """`near_year` supplies the year of a date with a weekday and no year, such as Fri Jun 6."""
     bare, weekday = _without_weekday(text), _WEEKDAY.match(text.casefold())
     words, numbers = re.findall("[a-z]{3,}", bare), re.findall(r"\d+", bare)
     months = [
@@ -87,7 +87,7 @@ def parse_zone(text: str) -> str | int:
 
 @cache
 def _zone_names() -> dict[str, str]:
-    """Not abbreviations: people write EST in summer too, and CST is both Chicago and China."""
+    """IANA names. Abbreviations are excluded: people write EST in summer, and CST is Chicago or China."""
     return {name.casefold(): name for name in available_timezones() if "/" in name}
 
 

@@ -102,7 +102,7 @@ def _json_values(text: str) -> Iterator[Any]:
 
 
 def _records(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
-    """The objects in the values, less wrappers such as `{"events": [...]}`."""
+    """Yield the records, unwrapping containers such as `{"events": [...]}`."""
     for value in values:
         if isinstance(value, list):
             yield from _records(value)

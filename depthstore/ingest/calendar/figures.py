@@ -22,7 +22,7 @@ _FIGURE = re.compile(
 )
 _POWERS = {"K": 3, "M": 6, "B": 9, "T": 12}
 _EITHER = r"[1-9]\d{0,2}[.,]\d{3}"
-"""A thousand and more, or a number with three decimals."""
+"""Ambiguous digits such as 1,234: the mark may be a thousands separator or a decimal mark."""
 
 
 def importance(cells: Cells) -> pl.Series:
@@ -42,7 +42,7 @@ def figures(cells: Cells) -> pl.DataFrame:
     """Each of `VALUES` as a number and, as `<name>_text`, as written. 250K is 250,000 and 3.2% is 3.2."""
     potency = pl.col("potency").str.extract("^([KMBT])$").fill_null("")
     texts = cells.frame.select(pl.col(VALUES) + potency)
-    # The minus sign of typography, and those of accountants: (1.5) and 1.5-.
+    # Normalise Unicode minus signs, and the accounting forms (1.5) and 1.5-.
     signed = texts.select(pl.all().str.replace(r"^\((.+)\)$|^([^-]+)-$|^[\x{2212}\x{2013}](.+)", "-$1$2$3"))
     matches = map(_FIGURE.fullmatch, pl.concat(signed.get_columns()).drop_nulls().unique())
     marks = {_decimal_mark(match[3]) for match in matches if match} - {None}
@@ -58,7 +58,7 @@ def _importance(text: str) -> str | None:
 
 
 def _decimal_mark(digits: str) -> str | None:
-    """The decimal mark that these digits prove the file to use."""
+    """The decimal mark that these digits imply, or None if they are ambiguous."""
     marks = re.findall("[.,]", digits)
     if not marks or re.fullmatch(_EITHER, digits):
         return None
@@ -68,7 +68,7 @@ def _decimal_mark(digits: str) -> str | None:
 
 
 def _number(text: str, marks: set[str | None]) -> float | None:
-    """None for what is not one number, such as `<0.1%`, a vote of `2-0-7` or an auction's `4.10|2.5`."""
+    """Parse one number, or return None, as for `<0.1%`, a vote of `2-0-7` or an auction's `4.10|2.5`."""
     match = _FIGURE.fullmatch(text)
     if match is None:
         return None

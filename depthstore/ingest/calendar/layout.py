@@ -1,4 +1,4 @@
-"""Which column of a calendar holds what, and whose calendar it is."""
+"""Detect a calendar's vendor and the role of each column."""
 
 import re
 from collections.abc import Sequence
@@ -38,18 +38,18 @@ class Layout(NamedTuple):
     columns: dict[str, str]
     """The column key for each of `ROLES` that the file has."""
     vendor: str
-    """Files of one vendor call a release by one name."""
+    """Release names are comparable only between files of the same vendor."""
     weekly: bool
-    """ForexFactory's feed, which lists a whole week from Sunday."""
+    """Whether it is ForexFactory's feed, which lists a whole week from Sunday."""
 
     @property
     def is_page(self) -> bool:
-        """ForexFactory's page, which gives a date or a time only where it changes."""
+        """Whether it is ForexFactory's page, which gives a date or a time only where it changes."""
         return self.vendor == FOREX_FACTORY and not self.weekly and {"date", "time"} <= self.columns.keys()
 
     @property
     def hides_untimed(self) -> bool:
-        """Whether it has no way to mark a row as untimed, and puts it at midnight."""
+        """Whether the format writes untimed releases as midnight, with no flag."""
         return self.weekly or (self.vendor == FXSTREET and "all_day" not in self.columns)
 
     @property

@@ -1,4 +1,4 @@
-"""The releases of all calendar files, each once, whatever the order of the files."""
+"""Merge and deduplicate the releases of all calendar files. The order of the files does not matter."""
 
 import polars as pl
 
@@ -9,7 +9,7 @@ SAME_MOMENT = pl.duration(seconds=60)
 
 
 def merge_releases(rows: pl.DataFrame) -> pl.DataFrame:
-    """From the rows of every source, each with its `fingerprint`."""
+    """Deduplicate `rows`, which hold every source's releases with its `fingerprint`."""
     if rows["fingerprint"].n_unique() > 1:
         rows = _one_file_a_release(rows)
     if rows["vendor"].n_unique() > 1:
@@ -18,10 +18,10 @@ def merge_releases(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _one_file_a_release(rows: pl.DataFrame) -> pl.DataFrame:
-    """One vendor's files agree on names. Of those that list a release on a UTC day, the fullest gives it.
+    """For each vendor, release and UTC day, keep the rows of the most complete file.
 
     The others' rows are dropped even at another time of day, as when a tentative time was filled in later,
-    unless they lie outside what the fullest covers.
+    unless they lie outside the span that this file covers.
     """
     rows = rows.with_columns(day=pl.col("release_at").dt.date())
     release, at = ["vendor", "country", "identity", "day"], pl.col("release_at")
@@ -49,7 +49,7 @@ def _one_file_a_release(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _one_vendor_a_moment(rows: pl.DataFrame) -> pl.DataFrame:
-    """Vendors differ in names, so one of them gives all of a currency area's releases at each moment."""
+    """Keep one vendor's releases for each currency area and time, as vendors name them differently."""
     area = pl.col("country").replace(EURO_AREA, "EU")
     kind = pl.struct(area, "timed", pl.col("importance").eq_missing("holiday"))
     is_new = (pl.col("release_at").diff() > SAME_MOMENT) | kind.ne_missing(kind.shift())

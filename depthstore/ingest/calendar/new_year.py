@@ -1,4 +1,4 @@
-"""Mends a scraper's fault: the page of a year's last week runs into January, and gets the old year."""
+"""Fix a scraper's bug: January dates on the page of a year's last week are given the old year."""
 
 import polars as pl
 
@@ -8,10 +8,10 @@ _PROOFS = 3
 
 
 def across_new_year(cells: Cells, days: pl.Series) -> pl.Series:
-    """Move such a week a year on. Left where it is, its actuals would be known a year early.
+    """Move misdated January rows forward a year, so that their actuals are not known a year early.
 
-    It follows late December of its own year in the file, and where it repeats releases of the real first week,
-    at least three of them and most have another actual.
+    Rows are misdated if they follow late December of the same year in the file, and if, of the releases that
+    they share with the real first week, at least three and more than half have a different actual.
     """
     day = pl.col("day")
     first_week = day.dt.ordinal_day() <= 7

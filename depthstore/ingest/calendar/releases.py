@@ -24,7 +24,7 @@ SCHEMA = pa.schema(
         *[(name, pa.float64()) for name in VALUES],
         *[(f"{name}_text", pa.string()) for name in VALUES],
         ("vendor", pa.string()),
-        # What tells one of the vendor's releases from another: its id, or else its name's letters and digits.
+        # The release's key within its vendor: its id, or else the letters and digits of its name.
         ("identity", pa.string()),
         ("covered_from", TIME),
         ("covered_to", TIME),

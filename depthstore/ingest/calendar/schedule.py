@@ -69,7 +69,7 @@ def _parts(cells: Cells, order: str | None) -> pl.DataFrame:
     if "date" not in columns or "time" not in columns:
         parts = dated if "date" in columns else timed
     else:
-        # A time with a date of its own is whole, unless that date is a spreadsheet's day zero.
+        # A time cell with its own date is used alone, unless that date is a spreadsheet's day zero.
         whole = timed["day"].str.contains(r"\b(19[7-9]\d|20\d\d)\b") & timed["clock"].is_not_null()
         if (twice := whole & (timed["day"] != dated["day"])).any():
             first, second = (
@@ -151,7 +151,7 @@ def _flagged_untimed(cells: Cells) -> pl.Series:
 def _to_utc(
     cells: Cells, wall: pl.Series, stated: pl.Series, given: str | None, holiday: pl.Series
 ) -> pl.Series:
-    """A zone in the file holds over the one given, which may be meant for other files of the folder."""
+    """Convert to UTC. A zone in the file overrides `--tz`, which may be meant for the folder's other files."""
     cells.parse(stated, lambda text: str(dates.parse_zone(text)), pl.String)
     if (unstated := wall.is_not_null() & stated.is_null()).any():
         if given is None:

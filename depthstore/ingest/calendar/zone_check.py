@@ -11,13 +11,13 @@ _AT_HALF_PAST_EIGHT = (
 )
 _QUARTER = 15 * MINUTE
 RUN = 3
-"""So many in a row, off by the same amount, are no strays: the zone is wrong for a season or a part of the file."""
+"""This many consecutive releases with the same error mean that the zone is wrong for part of the file."""
 
 
 def check_zone(table: SourceTable, rows: pl.DataFrame) -> None:
     """Refuse the file if most of these releases, or `RUN` in a row, are off by the same amount.
 
-    Offsets that the file states are believed against fewer than `RUN` releases.
+    If the file states its own offsets, at least `RUN` releases must be off.
     """
     local = pl.col("release_at").cast(pl.Datetime("us", "UTC")).dt.convert_time_zone("America/New_York")
     late = local.dt.replace_time_zone(None).dt.epoch("us") - 8 * HOUR - 30 * MINUTE

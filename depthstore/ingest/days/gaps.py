@@ -1,4 +1,4 @@
-"""The spans of a day with no trustworthy book, from what came of each message."""
+"""Find the spans of a day with no valid book, from each message's replay outcome."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from depthstore.market.schemas import GAPS
 from depthstore.times import DAY, SECOND, midnight
 
 OPENING_WAIT = 10 * SECOND
-"""A recording's first diffs come before its snapshot. A wait this short is its start, and no gap."""
+"""A recording's first diffs come before its snapshot. A wait this short does not count as a gap."""
 _CAUSES = {
     replay.BOOK_AFTER_LOSS: "missed_messages",
     replay.NO_SNAPSHOT: "no_snapshot",
@@ -31,7 +31,7 @@ class GapFinder:
             self._open = (self._midnight, self._midnight, _CAUSES[opening.outcome])
 
     def add(self, outcome: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Take messages that were no repeats. Gives `after_gap` for each that left a book."""
+        """Record messages, without duplicates. Return `after_gap` for each that left a valid book."""
         has_book = outcome <= replay.BOOK_AFTER_LOSS
         had_book = np.append(self._has_book, has_book[:-1])
         changed = (has_book != had_book) | (outcome == replay.BOOK_AFTER_LOSS)

@@ -1,4 +1,4 @@
-"""Putting a day's frames in another order, with only a part of the day in memory."""
+"""Filter, sort and regroup a day's frames, with only a part of the day in memory."""
 
 import io
 import tempfile
@@ -14,7 +14,7 @@ _PLACE = "#place"
 
 
 def selected(frames: Iterable[pl.DataFrame], keep: np.ndarray) -> Iterator[pl.DataFrame]:
-    """`keep` has a flag for each row of all the frames."""
+    """Filter the frames by `keep`, a mask over all their rows."""
     read = 0
     for frame in frames:
         flags = keep[read : read + frame.height]
@@ -23,7 +23,7 @@ def selected(frames: Iterable[pl.DataFrame], keep: np.ndarray) -> Iterator[pl.Da
 
 
 def reordered(frames: Iterable[pl.DataFrame], order: np.ndarray, folder: Path) -> Iterator[pl.DataFrame]:
-    """Row `order[i]` of all the frames comes i-th. Rows are dealt to chunks in a scratch file, then sorted."""
+    """Row `order[i]` of all the frames comes i-th. Rows are partitioned in a scratch file, then sorted."""
     places = np.empty(len(order), np.uint32)
     places[order] = np.arange(len(order), dtype=np.uint32)
     del order
@@ -47,7 +47,7 @@ def reordered(frames: Iterable[pl.DataFrame], order: np.ndarray, folder: Path) -
 
 
 def grouped(frames: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
-    """Frames of whole row groups, unless that would hold too many deep books at once."""
+    """Regroup into frames of `rows` rows, or fewer where they would exceed `CHUNK_BYTES`."""
     held: pl.DataFrame | None = None
     for frame in frames:
         held = frame if held is None else pl.concat([held, frame], how="vertical_relaxed")

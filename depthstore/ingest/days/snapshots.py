@@ -1,4 +1,4 @@
-"""An instrument-day of vendor snapshots: put in time order, each book once, at the lake's depth."""
+"""An instrument-day of vendor snapshots: sorted by time, deduplicated and cut to the lake's depth."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -69,7 +69,7 @@ def _ordered(spool: Spool, piece: Piece, folder: Path) -> Iterator[pl.DataFrame]
     keep = _not_repeated(spool, piece, times)
     frames, kept = selected(spool.parts(piece), keep), times[keep]
     raised, steps = np.maximum.accumulate(kept), np.diff(kept)
-    # A few small steps back are two clocks in one column, and the file's order is that of arrival.
+    # A few small steps back come from mixed clocks, so file order is kept. Anything more is sorted.
     if (raised - kept).max() > SECOND or (steps < 0).sum() > len(steps) // 4:
         order = np.arange(len(kept))[:: -1 if (steps < 0).sum() > (steps > 0).sum() else 1]
         yield from reordered(frames, order[np.argsort(kept[order], kind="stable")], folder)
@@ -81,7 +81,7 @@ def _ordered(spool: Spool, piece: Piece, folder: Path) -> Iterator[pl.DataFrame]
 
 
 def _not_repeated(spool: Spool, piece: Piece, times: np.ndarray) -> np.ndarray:
-    """Of identical rows the last is kept, since a book can change and change back within one stamp."""
+    """Mask that keeps the last of identical rows, as a book can change and change back at one timestamp."""
     shares_time, keep = pl.Series(times).is_duplicated().to_numpy(), np.ones(len(times), np.bool_)
     if shares_time.any():
         hashes, read = [], 0

@@ -1,7 +1,7 @@
 """One source's rows, split by instrument-day, between reading the file and writing the lake.
 
-A file is read to its end before any of it is written, so a bad one changes nothing. What does not fit a small
-budget goes to a nameless scratch file, which disappears with the process however that ends.
+A file is read to its end before any of it is written, so a bad one changes nothing. Rows beyond `MEMORY_BYTES`
+spill to an unlinked temporary file, which disappears even if the process is killed.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ _Key = tuple[str, Day, Feed]
 
 
 class OutOfOrder(Exception):
-    """An update stream cannot be sorted, since its order is what gives it meaning."""
+    """An update stream's times go back too far. It cannot be sorted, because replay depends on its order."""
 
 
 class Spool:
@@ -70,7 +70,7 @@ class Spool:
         return np.concatenate([self._fetch(part) for part in self._times[piece.kind, piece.day, piece.feed]])
 
     def is_in_order(self, piece: Piece) -> bool:
-        """Whether its times never go back."""
+        """Whether the piece's times never decrease."""
         return (piece.kind, piece.day, piece.feed) not in self._jumbled
 
     def close(self) -> None:
@@ -86,7 +86,8 @@ class Spool:
         last_at, last_id = self._last.get(stream, (0, -1))
         times, ids = whole.messages["available_at"], whole.messages["update_id"]
         raised = np.maximum(np.maximum.accumulate(times + self._latency), last_at)
-        for i in np.flatnonzero(raised - self._latency - times > MOST_STEP_BACK)[:1]:
+        if len(late := np.flatnonzero(raised - self._latency - times > MOST_STEP_BACK)):
+            i = late[0]
             raise OutOfOrder(
                 f"a book message of {from_micros(times[i]).isoformat()} comes after one of "
                 f"{from_micros(raised[i] - self._latency).isoformat()}. If files were joined, ingest them one by "
@@ -147,7 +148,7 @@ class Spool:
         return key
 
     def _keep(self, part: Any, size: int) -> Any:
-        """The part itself, or its position in the scratch file."""
+        """Return the part itself or, over the memory budget, spill it and return its offset in the file."""
         self.bytes += size
         if self.bytes <= MEMORY_BYTES:
             return part
@@ -157,7 +158,7 @@ class Spool:
         if hasattr(part, "to_arrow"):
             import polars as pl
 
-            # Arrow's buffers are pickled as they lie, where Polars first copies a frame into one.
+            # Arrow pickles its buffers without copying; Polars would copy the frame first.
             part = part.to_arrow(compat_level=pl.CompatLevel.newest())
         pickle.dump(part, self._file, protocol=5)
         return position

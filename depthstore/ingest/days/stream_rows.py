@@ -15,7 +15,7 @@ from depthstore.market.schemas import level_columns
 
 
 class Stretch(NamedTuple):
-    """Replayed messages of one source, less the repeats."""
+    """Replayed messages of one source, without duplicates."""
 
     source_id: str
     messages: np.ndarray
@@ -23,9 +23,9 @@ class Stretch(NamedTuple):
     size: Coded
     replayed: Replayed
     before: Mapping[str, np.ndarray]
-    """The checkpoint before them."""
+    """The checkpoint before the first message."""
     sequence: int
-    """That of the first."""
+    """The sequence number of the first message."""
 
 
 def message_rows(stretch: Stretch) -> pa.Table:

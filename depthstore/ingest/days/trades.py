@@ -1,4 +1,4 @@
-"""An instrument-day of trades: in time order, and each trade once.
+"""An instrument-day of trades: sorted by time and deduplicated.
 
 Only a few numbers for each trade are in memory at once; the rows stream through.
 """
@@ -20,7 +20,7 @@ from depthstore.market.schemas import TRADES
 
 _GROUP_ROWS = 262_144
 _CODED = ("side", "size_unit", "source_id")
-# The same file, from columns that Arrow need not search for their few values.
+# Dictionary arrays give the same file, and save PyArrow from hashing these columns' strings.
 _AS_WRITTEN = replace(
     TRADES,
     schema=pa.schema(
@@ -58,7 +58,7 @@ def _tables(frames: Iterator[pl.DataFrame], plan: DayPlan) -> Iterator[pa.Table]
 
 
 def _frames(parts: _Parts) -> Iterator[pl.DataFrame]:
-    """In file order. Trades with no id cannot be matched, so a later file takes over at its first row."""
+    """Yield trades in file order. Those with no id are marked `overtaken` from the next file's first row."""
     ends = [part.piece.first_at for part, _ in parts[1:]]
     sources = pl.Enum(sorted({part.source.source_id for part, _ in parts}))
     for (part, spool), end in zip(parts, [*ends, None], strict=True):
@@ -84,7 +84,7 @@ def _is_in_order(parts: _Parts) -> bool:
 
 
 def _order(parts: _Parts) -> np.ndarray:
-    """By time. Ties keep their file's order, turned round if it runs newest first; in a jumbled one, by id."""
+    """Sort by time. Ties keep file order, reversed for a newest-first file, or id order for an unsorted one."""
     orders, times, read = [], [], 0
     for part, spool in parts:
         stamps = spool.times(part.piece)
@@ -108,7 +108,7 @@ def _whole_ids(part: Part, spool: Spool) -> np.ndarray | None:
 
 
 def _once(frames: Iterator[pl.DataFrame], parts: _Parts) -> Iterator[pl.DataFrame]:
-    """Less each trade that came before. Two hashes must agree, so that chance drops none."""
+    """Drop duplicate trades. Two independent hashes must match, so that a collision drops nothing."""
     repeated = _repeated_hashes(parts)
     seen, second_hashes = np.zeros(len(repeated), np.bool_), np.zeros(len(repeated), np.uint64)
     for frame in frames:
@@ -155,6 +155,6 @@ def _ids_rise(parts: _Parts) -> bool:
 
 
 def _hashes(frame: pl.DataFrame, seed: int = 0) -> np.ndarray:
-    """An id alone is no key: Bybit's spot ids start again each day, and a day's last trade can land in the next."""
+    """Hash more than the id: Bybit's spot ids restart each day, and a day's last trade can land in the next."""
     key = frame.select(pl.col("trade_id").cast(pl.String), "side", "ts", "price", "size")
     return key.hash_rows(seed).to_numpy()

@@ -1,4 +1,4 @@
-"""An instrument-day of an update stream: replayed once, into `books` and the tables beside it."""
+"""An instrument-day of an update stream: replayed once, into `books` and its companion tables."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _WRITTEN_BEHIND = 2
 
 
 def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs, book: OrderBook) -> dict[str, Staged]:
-    """`book` is the opening book, and is left as the closing one."""
+    """Replay the day and stage its tables. `book` is advanced in place from the opening to the closing book."""
     depth, gaps = lake.settings.depth, GapFinder(plan.day, book)
     sequence = levels = 0
     with ExitStack() as stack:

@@ -26,7 +26,7 @@ _FAULTS = {
 _DECIMAL = re.compile(rb"[\d.]+(?:[eE][-+]?\d+)?")
 _STRING = re.compile(rb'"(?:[^"\\]|\\.)*"')
 _REST_OF_LINE = re.compile(rb"[^\n]*")
-# 2001 to 2100, in milliseconds. Finer units are told by their magnitude.
+# 2001 to 2100, in milliseconds. Microseconds and nanoseconds are recognised by magnitude.
 _EARLIEST, _LATEST = 10**12, 4_102_444_800_000
 
 
@@ -54,22 +54,24 @@ class Lines:
 
     def numbers(self, rows: np.ndarray, key: str) -> np.ndarray:
         values = self.fields[rows, scan.KEYS[key]]
-        for row in rows[values == MISSING][:1]:
-            raise self.error(row, f'the message has no valid "{key}"')
+        if len(bad := rows[values == MISSING]):
+            raise self.error(bad[0], f'the message has no valid "{key}"')
         return values
 
     def times(self, rows: np.ndarray, key: str | None, required: bool = False) -> np.ndarray:
-        """Microseconds of a key, or of the receive time for None; MISSING where there is none."""
+        """Read a time field in microseconds, or MISSING where absent. `key=None` reads the receive time."""
         column = scan.RECEIVED if key is None else scan.KEYS[key]
         raw = self.numbers(rows, key) if key and required else self.fields[rows, column]
         values = np.where(raw < _LATEST, raw * 1000, np.where(raw < _LATEST * 1000, raw, raw // 1000))
         implausible = (raw != MISSING) & ((values < _EARLIEST * 1000) | (values >= _LATEST * 1000))
-        for row in rows[implausible][:1]:
-            raise self.error(row, f"{self.fields[row, column]} is not a time in ms, µs or ns since 1970")
+        if len(bad := rows[implausible]):
+            raise self.error(
+                bad[0], f"{self.fields[bad[0], column]} is not a time in ms, µs or ns since 1970"
+            )
         return np.where(raw == MISSING, MISSING, values)
 
     def groups(self, *keys: str) -> Iterator[tuple[tuple[str | None, ...], np.ndarray]]:
-        """Each combination of the keys' texts, with the rows that have it."""
+        """Group the rows by the string values of `keys`, and yield each group's values and rows."""
         columns = [scan.KEYS[key] for key in keys]
         mixed = np.zeros(len(self), np.int64)
         for column in columns:
@@ -80,8 +82,8 @@ class Lines:
 
     def trades(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = self._trade[rows]
-        for row in rows[np.isnan(values).any(axis=1)][:1]:
-            raise self.error(row, "the trade has no valid price and quantity")
+        if len(bad := rows[np.isnan(values).any(axis=1)]):
+            raise self.error(bad[0], "the trade has no valid price and quantity")
         return values[:, 0], values[:, 1]
 
     def messages(self, rows: np.ndarray) -> Messages:
@@ -89,11 +91,13 @@ class Lines:
         return Messages(messages, price.values(), size.values())
 
     def coded_messages(self, rows: np.ndarray) -> CodedMessages:
-        """Deltas with these rows' levels, for the caller to give times and ids."""
+        """Build deltas that hold these rows' levels. The caller fills in times and ids."""
         starts = np.column_stack([self.numbers(rows, "b"), self.numbers(rows, "a")]).ravel()
         counts = self.fields[rows][:, [BIDS + 1, ASKS + 1]]
-        for row in rows[counts.sum(axis=1) > MAX_LEVELS_A_MESSAGE][:1]:
-            raise self.error(row, f"the message has more than the limit of {MAX_LEVELS_A_MESSAGE:,} levels")
+        if len(bad := rows[counts.sum(axis=1) > MAX_LEVELS_A_MESSAGE]):
+            raise self.error(
+                bad[0], f"the message has more than the limit of {MAX_LEVELS_A_MESSAGE:,} levels"
+            )
         messages = new_messages(len(rows))
         messages["bids"], messages["asks"] = counts.T
         if counts.sum() == len(self._price.codes) and (starts[1:] >= starts[:-1] + counts.ravel()[:-1]).all():
@@ -105,7 +109,7 @@ class Lines:
         )
 
     def parsed(self, row: int) -> Any:
-        """The whole object, for the few messages whose shape the scanner does not keep."""
+        """Parse the whole line with `json`, for messages with fields that the scanner does not keep."""
         return self._load(row, _REST_OF_LINE, self.fields[row, scan.START])
 
     def _text(self, row: int, column: int) -> str | None:

@@ -1,4 +1,4 @@
-"""A Binance REST snapshot arrives after diffs that it is older than. This puts it where a replay can use it."""
+"""Reorder Binance REST snapshots, which arrive after diffs that are newer, so that replay can use them."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from depthstore.book.messages import Messages, Rule, level_offsets
 from depthstore.times import SECOND
 
 HELD_MESSAGES = 2_000
-"""A snapshot that is later than this many diffs is of no use, and replay passes over it."""
+"""Replay skips a snapshot that arrives more than this many diffs late."""
 _FRESH_START = 30 * SECOND
 
 
@@ -23,7 +23,7 @@ class LateSnapshots:
         self._held: Messages | None = None
 
     def push(self, new: Messages) -> Messages:
-        """The messages whose place is now final."""
+        """Add messages, and return those whose position in the stream can no longer change."""
         known = 0 if self._held is None else len(self._held.messages)
         stream = new if self._held is None else Messages.join([self._held, new])
         for position in known + np.flatnonzero(new.messages["is_snapshot"]):
@@ -70,7 +70,7 @@ class LateSnapshots:
 
 
 def _forward(stream: Messages, position: int, diffs: np.ndarray) -> Messages:
-    """The snapshot as it would have been at the last of these diffs."""
+    """Apply `diffs` to the snapshot at `position`, and return the updated snapshot."""
     offsets = level_offsets(stream.messages)
     sides: list[dict[float, float]] = [{}, {}]
     last = position

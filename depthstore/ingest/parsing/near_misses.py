@@ -1,4 +1,4 @@
-"""Files that look like market data and cannot give a book or trades. Each is refused by its name."""
+"""Recognise unsupported formats that resemble market data, so that the error can name the format."""
 
 import re
 from collections.abc import Sequence
@@ -74,7 +74,7 @@ def _by_columns(names: Sequence[str]) -> str | None:
 
 
 def _kline(cells: Sequence[str]) -> Sequence[str] | None:
-    """Twelve numbers, of which the seventh is a closing time."""
+    """Match a Binance kline row: twelve numbers, of which the seventh is the closing time."""
     return (
         cells if len(cells) == 12 and cells[0].isdigit() and re.fullmatch(r"\d{10,13}999", cells[6]) else None
     )

@@ -1,7 +1,7 @@
 """A Numba scanner for exchange messages, one JSON object a line.
 
 Every block ends in a line feed, and no step of a scan moves past one, which is what keeps it in bounds.
-Positions are unsigned where it is hot, as Numba checks a signed index for being negative.
+Hot loops use unsigned positions, because Numba checks every signed index for being negative.
 """
 
 from typing import NamedTuple
@@ -57,7 +57,7 @@ for _key, _column in KEYS.items():
 class Scanned(NamedTuple):
     """A row of `fields` and of `trade` (price, quantity) for each line that is not blank, and all levels.
 
-    A decimal that one division cannot give exactly is left as minus one less its position, for `float`.
+    A decimal that the scanner cannot convert exactly is stored as `-1 - position`, for Python to parse.
     """
 
     fields: np.ndarray
@@ -67,7 +67,7 @@ class Scanned(NamedTuple):
 
 
 def new_scanned(most_bytes: int) -> Scanned:
-    """Room for any scan of so many bytes. Each scan overwrites the last."""
+    """Allocate buffers for scans of up to `most_bytes`. Each scan overwrites the last."""
     rows, levels = min(_ROWS, most_bytes), most_bytes // len("[1,1]") + 1
     fields, trade = np.empty((rows, COLUMNS), np.int64), np.empty((rows, 2))
     return Scanned(fields, trade, new_amounts(levels), new_amounts(levels))
@@ -75,7 +75,7 @@ def new_scanned(most_bytes: int) -> Scanned:
 
 @inlined
 def _string(data: np.ndarray, i: int) -> tuple[int, int]:
-    """From just inside a string: its hash, and the position after it, or -1."""
+    """Scan a string from after its opening quote. Return its hash and its end, which is -1 if invalid."""
     value = 0
     while data[uint64(i)] != _QUOTE:
         end = _escape(data, i + 1) if data[uint64(i)] == _BACKSLASH else i + 1
@@ -121,7 +121,7 @@ def _column_of(key: int) -> int:
 
 @inlined
 def _scalar(data: np.ndarray, i: int, column: int, out: Scanned, row: int) -> int:
-    """Keep a string, number or word if `column` takes it. Gives the position after it, or -1."""
+    """Scan a string, number or literal, and store it if it suits `column`. Return its end, or -1."""
     if column >= PRICE:
         out.trade[row, column - PRICE] = amount(data, i)[0]
     if data[i] == _QUOTE:
@@ -141,7 +141,10 @@ def _scalar(data: np.ndarray, i: int, column: int, out: Scanned, row: int) -> in
 
 @inlined
 def _object(data: np.ndarray, i: int, out: Scanned, row: int, count: int) -> tuple[int, int, int]:
-    """One JSON object, validated whole. Keys count in it and in its own objects. Gives fault, position, levels."""
+    """Validate one JSON object, and store the known keys of its top two levels.
+
+    Return the fault, the position reached and the count of levels.
+    """
     depth, lists = 0, 0  # bit 0 of `lists` says whether the innermost container is a list
     column = MISSING
     while True:
@@ -184,7 +187,7 @@ def _object(data: np.ndarray, i: int, out: Scanned, row: int, count: int) -> tup
 def scan_lines(data: np.ndarray, i: int, line: int, out: Scanned) -> tuple[int, int, int, int, int]:
     """Scan lines of `[receive time] {JSON}` from position `i`, until the data ends or `out.fields` is full.
 
-    Gives the fault, the position and line reached, and the rows and levels filled.
+    Return the fault, the position and line reached, and the rows and levels filled.
     """
     forget(out.price)
     forget(out.size)

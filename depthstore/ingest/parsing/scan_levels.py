@@ -18,7 +18,7 @@ _QUOTE, _COMMA, _OPEN_LIST, _CLOSE_LIST = b'",[]'
 _AFTER_PRICE, _AFTER_SIZE, _TO_NEXT = (int.from_bytes(each, "little") for each in (b'","', b'"]', b'"],["'))
 _TEXT_BYTES = 16
 _UP_TO_QUOTE = (255 * np.tri(_TEXT_BYTES, dtype=np.uint8)).view(np.uint64)
-"""For each length, the two words that keep a text and its closing quote."""
+"""For each length, a mask of two words that covers a text and its closing quote."""
 _SLOT_BITS = 16
 _MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
 _ONE = np.uint64(1)
@@ -29,7 +29,7 @@ class Amounts(NamedTuple):
 
     codes: np.ndarray
     distinct: np.ndarray
-    filled: np.ndarray  # how much of `distinct` is, in an array of one
+    filled: np.ndarray  # one element: the number of entries of `distinct` in use
     texts: np.ndarray  # two words for each of `distinct`; zero if it was not looked up
     slots: np.ndarray  # the latest code of a text with this hash
 
@@ -56,7 +56,7 @@ def _add(amounts: Amounts, value: float, low: np.uint64, high: np.uint64) -> int
 
 @inlined
 def _code_of(data: np.ndarray, i: int, length: int, amounts: Amounts, may_be_zero: bool) -> int:
-    """Of a text that is shorter than `_TEXT_BYTES` and ends before a quote; or -1 if it is no decimal."""
+    """Return the code of a quoted decimal shorter than `_TEXT_BYTES`, or -1 if it is not a decimal."""
     low = word_at(data, i) & _UP_TO_QUOTE[uint64(length), 0]
     high = word_at(data, i + 8) & _UP_TO_QUOTE[uint64(length), 1]
     slot = (low * _MIXERS[0] + high * _MIXERS[1]) >> uint64(64 - _SLOT_BITS)
@@ -72,9 +72,10 @@ def _code_of(data: np.ndarray, i: int, length: int, amounts: Amounts, may_be_zer
 
 @inlined
 def _tight_levels(data: np.ndarray, i: int, price: Amounts, size: Amounts, count: int) -> tuple[int, int]:
-    """Levels as exchanges write them, `["1.5","2"],`, from a price's first digit for as long as they go on so.
+    """The fast path for levels without spaces, `["1.5","2"],`, starting at a price's first digit.
 
-    Gives the position of the last one's closing bracket. It looks past a line feed, but takes none.
+    Return the position of the last level's closing bracket, and the count of levels. It may load bytes past a
+    line feed, but never consumes one.
     """
     closed, last = i, len(data) - WINDOW
     quotes = quotes_at(data, i) if i <= last else uint64(0)
@@ -83,7 +84,7 @@ def _tight_levels(data: np.ndarray, i: int, price: Amounts, size: Amounts, count
         middle, end = int64(trailing_zeros(quotes)), int64(trailing_zeros(later & later - _ONE))
         if middle >= _TEXT_BYTES or uint64(end - middle - 3) >= uint64(_TEXT_BYTES):
             break
-        # This window serves the next level, which then need not wait for a load of its own.
+        # Find the next level's quotes in this window, so that it does not wait for another load.
         quotes = quotes_at(data, i) >> uint64(end + 5)
         between, after = int64(word_at(data, i + middle)), int64(word_at(data, i + end))
         if between & 0xFFFFFF != _AFTER_PRICE or after & 0xFFFF != _AFTER_SIZE:
@@ -103,7 +104,7 @@ def _tight_levels(data: np.ndarray, i: int, price: Amounts, size: Amounts, count
 
 @inner
 def levels(data: np.ndarray, i: int, price: Amounts, size: Amounts, count: int) -> tuple[int, int]:
-    """From just inside a list of [price, size]: the position after it, or -1 less that of a fault."""
+    """Scan a list of levels from after its `[`. Return its end (`-1 - position` for a fault) and the count."""
     i = spaces(data, i)
     if data[i] == _CLOSE_LIST:
         return i + 1, count

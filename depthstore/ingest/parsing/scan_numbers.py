@@ -1,4 +1,4 @@
-"""Numbers in vendor bytes, for the scanners. No step moves past a line feed, which ends every block."""
+"""Number parsers for the scanners. They stay in bounds by stopping at the line feed that ends every block."""
 
 import numpy as np
 from numba import int64, uint64
@@ -22,7 +22,7 @@ def decimal(data: np.ndarray, start: int) -> tuple[float, int]:
     """An unsigned decimal and the position after it; NaN if there is none.
 
     A whole number under 2**53 and a power of ten up to 1e22 are both exact, so their quotient is the nearest
-    double, as `float` gives. Any other decimal is left as minus one less its position, for `float`.
+    double, as `float` gives. Any other decimal is returned as `-1 - start`, for Python to parse.
     """
     i, mantissa, places = uint64(start), 0, 0
     while is_digit(data[i]):

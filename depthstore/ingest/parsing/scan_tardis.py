@@ -1,6 +1,6 @@
 """A Numba scanner for Tardis `incremental_book_L2` rows, exactly as Tardis writes them.
 
-It gives up on a block with anything else in it, which the general table reader then takes or explains.
+A block in any other form falls back to the general table reader, which parses it or reports the error.
 """
 
 import re
@@ -42,7 +42,7 @@ def scan_updates(block: memoryview, instrument: bytes) -> ScannedRows | None:
     scanned = ScannedRows(out.runs[:runs], out.is_ask[:rows], out.price[:rows], out.size[:rows])
     for values in (scanned.price, scanned.size):
         if values.min() < 0:
-            # `decimal` leaves the position of a number that one division cannot give exactly.
+            # `decimal` returns `-1 - position` for a number that it cannot convert exactly.
             hard = np.flatnonzero(values < 0)
             values[hard] = [float(_CELL.match(block, int(-1 - each))[0]) for each in values[hard]]  # type: ignore[index]
             if not 0 < values[hard].min() <= values[hard].max() < np.inf:
@@ -71,7 +71,7 @@ def _repeats(data: np.ndarray, i: int, earlier: int, length: int) -> bool:
 
 @inner
 def _stamps(data: np.ndarray, i: int, run: np.ndarray) -> int:
-    """Read `timestamp,local_timestamp,is_snapshot,`. Gives the position after them, or -1."""
+    """Read `timestamp,local_timestamp,is_snapshot,`. Return the position after them, or -1."""
     for column in (TS, RECEIVED):
         run[column] = 0
         for j in range(i, i + _STAMP_DIGITS):

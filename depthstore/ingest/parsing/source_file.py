@@ -52,7 +52,7 @@ class SourceFile:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The inflated bytes. A workbook is a zip too, and is given as it is."""
+        """The inflated bytes. An xlsx workbook is a zip too, but is not unpacked."""
         with ExitStack() as stack:
             raw = stack.enter_context(self.path.open("rb"))
             magic = raw.read(4)
@@ -71,7 +71,7 @@ class SourceFile:
                 yield io.BufferedReader(_Guarded(self, inflated, raw))
 
     def whole_lines(self) -> Iterator[memoryview]:
-        """The file in pieces of about `block_bytes` that end in a line feed, less a UTF-8 byte-order mark."""
+        """The file in pieces of about `block_bytes` that end in a line feed, without a UTF-8 byte-order mark."""
         with self.open() as stream:
             if self.head.startswith(b"\xef\xbb\xbf"):
                 stream.read(3)
@@ -91,14 +91,14 @@ class SourceFile:
                 yield data[: size + (data[size - 1] != _FEED)].data
 
     def blocks(self) -> Iterator[Block]:
-        """The same, with their line numbers."""
+        """`whole_lines`, with each piece's first line number and line count."""
         line = 1
         for data in self.whole_lines():
             yield Block(data, line, lines := _line_feeds(data))
             line += lines
 
     def _too_long(self, pieces: int, start: np.ndarray) -> InputError:
-        """Lines are not counted as they go by, so the pieces before this one are read again."""
+        """Build the error for an overlong line. Finding its number means reading the earlier pieces again."""
         before = sum(map(_line_feeds, itertools.islice(self.whole_lines(), pieces))) + _line_feeds(start.data)
         return self.error(
             f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. Check that the file has one "
@@ -135,7 +135,7 @@ class SourceFile:
 
 
 def _line_feeds(lines: memoryview) -> int:
-    """In pieces that stay in the processor's cache."""
+    """Count line feeds, in pieces small enough for the CPU cache."""
     data = np.frombuffer(lines, np.uint8)
     return int(sum(np.count_nonzero(data[i : i + 262_144] == _FEED) for i in range(0, len(data), 262_144)))
 
@@ -162,7 +162,7 @@ class _AsGzip(io.RawIOBase):
 
 
 class _Guarded(io.RawIOBase):
-    """Holds an inflating stream to the limits, and turns its failures into errors that name the file."""
+    """Enforces the decompression limits, and turns a stream's failures into errors that name the file."""
 
     def __init__(self, file: SourceFile, inflated: Any, raw: IO[bytes]) -> None:
         self._file, self._inflated, self._raw, self._given = file, inflated, raw, 0

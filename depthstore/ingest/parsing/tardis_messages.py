@@ -15,7 +15,7 @@ FEED = Feed("tardis_updates")
 
 
 class Stream:
-    """One instrument. A message is a run of rows with one receive time that are all snapshot or all not."""
+    """One instrument's messages. Each is a run of rows with the same receive time and `is_snapshot`."""
 
     def __init__(self, table: SourceTable, venue: str, symbol: str) -> None:
         self._table, self._venue, self._symbol = table, venue, symbol
@@ -35,8 +35,8 @@ class Stream:
         )
         firsts = np.flatnonzero(np.concatenate([[True], changes]))
         edges = np.append(runs[firsts, ROW], len(rows.price))
-        for first in firsts[np.diff(edges) > MAX_LEVELS_A_MESSAGE][:1]:
-            raise self._table.error(TOO_MANY_LEVELS, int(lines[first]))
+        if len(too_long := firsts[np.diff(edges) > MAX_LEVELS_A_MESSAGE]):
+            raise self._table.error(TOO_MANY_LEVELS, int(lines[too_long[0]]))
         self._open = ScannedRows(runs[firsts[-1] :].copy(), *(column[edges[-2] :] for column in rows[1:]))
         self._open.runs[:, ROW] -= edges[-2]
         self._open_line = lines[firsts[-1]]

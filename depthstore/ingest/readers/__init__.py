@@ -1,6 +1,6 @@
 """One module a vendor format. Each has:
 
-- `recognises(file, options) -> bool`, by content. It raises `InputError` for a near miss that it can name.
+- `recognises(file, options) -> bool`, by content. It raises `InputError` for a similar, unsupported format.
 - `read(file, options) -> Iterator[Batch]`, in memory that does not grow with the file. Any fault in the file
   raises `InputError` with the line and the remedy.
 

@@ -44,7 +44,7 @@ def read(file: SourceFile, options: Options) -> Iterator[Batch]:
 
 
 class _Recording:
-    """What holds for the whole file is settled from its head, so that it does not depend on block size."""
+    """File-wide facts, such as spot or futures, come from the file's head, so block size cannot change them."""
 
     def __init__(self, file: SourceFile, options: Options) -> None:
         from depthstore.ingest.parsing.json_lines import scan_blocks
@@ -59,7 +59,7 @@ class _Recording:
         self.symbols = {symbol for (symbol,), _ in lines.groups("s") if symbol}
         self.has_nameless_snapshot = False
         self.streams: dict[str, LateSnapshots] = {}
-        # Lines before the first stamped one go by its clock, or by its time if none has a receive time.
+        # Lines before the first exchange time use its clock offset or, with no receive times, that time.
         received, _, clocks = _clocks(lines)
         first_published, behind = clocks[0] if len(clocks) else (-1, 0)
         self.clock = np.array([-1 if (received > 0).any() else first_published, behind])
@@ -98,9 +98,9 @@ class _Recording:
         for (kind, stated), parts in kinds.items():
             rows = np.sort(np.concatenate(parts))
             symbol = settle(self.file, "symbol", stated or None, self.options.symbol)
-            for row in rows[seen_at[rows] < 0][:1]:
+            if len(untimed := rows[seen_at[rows] < 0]):
                 raise lines.error(
-                    row, "the message has no time", "Record it with the receive time before it."
+                    untimed[0], "the message has no time", "Record it with the receive time before it."
                 )
             if kind == _DIFFS:
                 yield from self._updates(lines, rows, symbol, seen_at[rows])
@@ -126,9 +126,9 @@ class _Recording:
             return str(self.unnamed_depth or _DIFFS)
         if channel.partition("@")[0] in ("depth", "depthSnapshot"):
             return _DIFFS
-        for row in rows[:1]:
+        if len(rows):
             raise lines.error(
-                row, f"the {channel!r} stream is not supported", "Record the depth stream instead."
+                rows[0], f"the {channel!r} stream is not supported", "Record the depth stream instead."
             )
         return ""
 
@@ -139,7 +139,7 @@ class _Recording:
         return settle(self.file, "venue", stated, self.options.venue)
 
     def _seen_at(self, lines: Lines) -> np.ndarray:
-        """A line with no exchange time gets its receive time on the exchange's clock, as last seen."""
+        """Each line's `available_at`. Receive times are shifted by the latest offset to the exchange's clock."""
         received, stamped, clocks = _clocks(lines)
         clocks = np.vstack([self.clock, clocks])
         self.clock = clocks[-1]
@@ -212,7 +212,7 @@ class _Recording:
 
 
 def _clocks(lines: Lines) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Receive times, which lines the exchange stamped, and for those its time and the recorder's lag behind it."""
+    """Return receive times, a mask of lines with an exchange time, and those lines' (time, recorder's lag)."""
     rows = np.arange(len(lines))
     received, published = lines.times(rows, None), np.maximum(lines.times(rows, "E"), lines.times(rows, "T"))
     behind = np.where(received > 0, np.maximum(published - received, 0), 0)
@@ -234,7 +234,7 @@ def _is_futures(file: SourceFile, lines: Lines, options: Options) -> bool:
 
 
 def _unnamed_partial_depth(lines: Lines) -> int | None:
-    """The depth of a top-N stream saved without its name, when futures give it the very keys of a diff."""
+    """Detect the depth of a top-N stream saved without its name. On futures it has the same keys as a diff."""
     rows = np.flatnonzero(lines.has("b") & ~lines.has("stream"))
     if lines.has("U").any():
         rows = rows[lines.has("U")[rows]]

@@ -50,7 +50,7 @@ def read(file: SourceFile, options: Options) -> Iterator[Batch]:
 
 def _table(file: SourceFile) -> SourceTable | None:
     headed = find_table(file, lambda names: any(set(names) >= header for header in _HEADERS))
-    # Under someone else's header, the same cells may mean anything.
+    # Match rows by their shape only if the file has no header of another format.
     return headed or (None if find_table(file, is_header) else find_headless_table(file, _columns_of))
 
 

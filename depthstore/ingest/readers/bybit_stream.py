@@ -56,15 +56,13 @@ def _updates(lines: Lines, rows: np.ndarray, venue: str, symbol: str, depth: int
     snapshots = np.zeros(len(lines), np.bool_)
     for (kind, stated), some in lines.groups("type", "s"):
         snapshots[some] = kind == "snapshot"
-        if kind not in ("snapshot", "delta") or (stated or symbol).upper() != symbol:
-            for row in np.intersect1d(some, rows)[:1]:
-                raise lines.error(
-                    row, f"expected a snapshot or delta of {symbol}; got {kind!r} of {stated!r}"
-                )
+        unexpected = kind not in ("snapshot", "delta") or (stated or symbol).upper() != symbol
+        if unexpected and len(bad := np.intersect1d(some, rows)):
+            raise lines.error(bad[0], f"expected a snapshot or delta of {symbol}; got {kind!r} of {stated!r}")
     messages, price, size = lines.coded_messages(rows)
     published, matched = lines.times(rows, "ts", required=True), lines.times(rows, "cts")
-    for row in rows[(matched > 0) & ~snapshots[rows] & (abs(published - matched) > HOUR)][:1]:
-        raise lines.error(row, '"ts" and "cts" are more than an hour apart')
+    if len(bad := rows[(matched > 0) & ~snapshots[rows] & (abs(published - matched) > HOUR)]):
+        raise lines.error(bad[0], '"ts" and "cts" are more than an hour apart')
     messages["ts"] = np.where(matched < 0, published, matched)
     messages["available_at"] = np.maximum.reduce([published, matched, lines.times(rows, None)])
     messages["update_id"] = lines.numbers(rows, "u")

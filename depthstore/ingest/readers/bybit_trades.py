@@ -33,7 +33,7 @@ def read(file: SourceFile, options: Options) -> Iterator[Batch]:
 
 
 def _table(file: SourceFile, options: Options) -> SourceTable | None:
-    """The spot header could be anyone's, so it takes Bybit's file name or the venue to claim it."""
+    """The spot header is generic, so it also needs a Bybit file name or a Bybit `--venue`."""
     # BitMEX has the same columns, with dates for times.
     derivatives = find_table(file, lambda names: {name.replace("_", "") for name in names} >= _DERIVATIVES)
     if derivatives is not None:

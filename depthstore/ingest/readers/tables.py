@@ -30,12 +30,12 @@ def _table(file: SourceFile, options: Options) -> SourceTable | None:
         return mapping is not None and not isinstance(resolve(tuple(names), mapping), str)
 
     table = find_table(file, is_mapped) if mappings else None
-    # A mapping that says what the rows are overrules a resemblance to another format.
+    # A mapping with `kind` skips the check for unsupported formats.
     if table is None or users_mapping(table, options, Mapping()).kind is None:
         refuse_near_miss(file)
     if table is not None:
         return table
-    # Failing a sound header, the likeliest one is read, for an error that says what it lacks.
+    # With no valid header, use the likeliest one, so that the error names the missing column.
     is_meant = fitting(mappings, file.path, ()) is not None
     return (
         find_table(

@@ -1,4 +1,4 @@
-"""The short-horizon direction study. `load_model` gives a fitted model to predict with."""
+"""The short-horizon direction study. `load_model` returns a fitted model to predict with."""
 
 from typing import TYPE_CHECKING, Any
 

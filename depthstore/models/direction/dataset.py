@@ -34,9 +34,9 @@ class Dataset(NamedTuple):
 
     grid: Grid
     steps: np.ndarray
-    """Each row's place in the grid."""
+    """Each row's index in the grid."""
     parts: np.ndarray
-    """Each row's place in `PARTS`."""
+    """Each row's index in `PARTS`."""
     outcomes: dict[int, Outcome]
     """By horizon in milliseconds."""
     reach: Reach
@@ -53,7 +53,7 @@ class Dataset(NamedTuple):
 def read_dataset(
     lake: Lake, days: Sequence[Day], settings: DirectionSettings, notes: list[str]
 ) -> Dataset | None:
-    """All arms share its rows. What is left out is said in `notes`."""
+    """Read the rows that all arms share. Skipped days are explained in `notes`."""
     latency = round(settings.entry_latency_ms * MILLISECOND)
     inputs = input_reach(settings.histories[-1], centred=True)
     reach = Reach(inputs.back, max(inputs.ahead, settings.horizons_ms[-1] * MILLISECOND + latency))

@@ -37,9 +37,9 @@ _DECILE_ROWS = 10_000
 
 class Labelled(NamedTuple):
     labels: np.ndarray
-    """For all rows, with an unchanged mid as flat in either task."""
+    """A label for every row. An unchanged mid is flat in both tasks."""
     rows: np.ndarray | slice
-    """Those to train on."""
+    """The rows to train on."""
     codes: np.ndarray
     facts: dict[str, Any]
 
@@ -58,7 +58,7 @@ def three_columns(probabilities: np.ndarray) -> np.ndarray:
 
 
 def fit_cells(data: Dataset, settings: DirectionSettings, notes: list[str]) -> Iterator[Cell]:
-    """What cannot be fitted is said in `notes`."""
+    """Fit each design and target. The reason for skipping any is appended to `notes`."""
     count = data.training_rows
     if count < FEWEST_TRAINING_ROWS:
         notes.append(f"Too little data: {count:,} training rows, and the study needs {FEWEST_TRAINING_ROWS}.")
@@ -76,7 +76,7 @@ def fit_cells(data: Dataset, settings: DirectionSettings, notes: list[str]) -> I
             if labelled[target]:
                 cells[design].append(target)
     for name in settings.fitted_models if cells else ():
-        # Now, so that no import counts as training time.
+        # Import first, so that imports do not count as training time.
         import_libraries(name)
     for design, targets in cells.items():
         variances = Filter.fit(data.grid, data.steps[:count]) if design.smoother == "kalman" else None

@@ -32,7 +32,7 @@ class Grid(NamedTuple):
     levels: np.ndarray
     """[step, level, side, (price offset, cube root of size)]"""
     weighted_offset: np.ndarray
-    """Of the mids at the first three levels, blended by `LEVEL_WEIGHTS`."""
+    """The offset of the first three levels' mids, averaged with `LEVEL_WEIGHTS`."""
     imbalances: np.ndarray
     """[step, (at the touch, over five levels)]"""
     complete_levels: np.ndarray
@@ -48,7 +48,7 @@ class Grid(NamedTuple):
         for level in range(1, depth):
             np.copyto(prices[:, level], prices[:, level - 1], where=np.isnan(prices[:, level]))
         prices -= mid[:, None, None]
-        # A root tames the tail of sizes in any unit, and unlike a logarithm it has a value for zero.
+        # A cube root compresses the tail of sizes in any unit and, unlike a logarithm, is defined at zero.
         values[..., 1] = np.cbrt(np.nan_to_num(values[..., 1]))
         # A source of fewer levels counts as a thin book, so that its rows are scored as incomplete.
         imbalances = books.with_columns(source_depth=FEATURE_DEPTH).select(
@@ -101,19 +101,19 @@ class Scaler(NamedTuple):
         snapshots = inputs.swapaxes(0, 1)
         mean = np.array([each.mean(axis=0, dtype=float) for each in snapshots])
         spread = np.array([each.std(axis=0, dtype=float) for each in snapshots])
-        # A column that is constant but for rounding must not have that rounding blown up.
+        # Scale a nearly constant column to zero, so that its rounding noise is not amplified.
         scale = np.where(spread > 1e-6 * np.abs(mean) + 1e-9, spread, np.inf)
         return cls(mean.astype(np.float32), scale.astype(np.float32))
 
     def standardise(self, inputs: np.ndarray) -> np.ndarray:
-        """In place, as the matrix may fill much of memory."""
+        """Standardise and clip in place, as the matrix may fill much of memory."""
         inputs -= self.mean
         inputs /= self.scale
         return np.asarray(np.clip(inputs, -CLIP, CLIP, out=inputs))
 
 
 def input_reach(history: int, centred: bool) -> Reach:
-    """The longest smoother behind the oldest snapshot, and one more step for a difference."""
+    """How far inputs read: back to the oldest snapshot, plus the longest smoother and one step."""
     return Reach((KALMAN_WINDOW + history - 1) * STEP, LAG * STEP if centred else 0)
 
 

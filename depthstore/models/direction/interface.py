@@ -33,7 +33,7 @@ class TrainingData(NamedTuple):
 
     @property
     def threads(self) -> int:
-        """Months are fitted side by side, and the threads of a small fit would only wait for each other."""
+        """One thread unless the fit is large: months are already fitted in parallel."""
         return (os.cpu_count() or 1) if self.inputs.size > _PARALLEL_VALUES else 1
 
 
@@ -47,5 +47,5 @@ def flat(inputs: np.ndarray) -> np.ndarray:
 
 
 def by_class(chances: np.ndarray) -> np.ndarray:
-    """Boosters give one number a row for two classes."""
+    """Expand a binary booster's one probability a row into a column for each class."""
     return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances

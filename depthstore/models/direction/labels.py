@@ -13,7 +13,7 @@ NAMES = {DOWN: "down", FLAT: "flat", UP: "up"}
 
 
 class Outcome(NamedTuple):
-    """What followed each prediction time, over one horizon."""
+    """The price move, markout and spread after each prediction time, over one horizon."""
 
     move: np.ndarray
     """The change of the mid, in price."""
@@ -39,7 +39,7 @@ class Touch:
         return Outcome(self._change(start, end), self._change(entry, leave) * scale, spread * scale)
 
     def _change(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-        """Rounded to twelve figures of the price: equal mids of other quotes can differ in their last bit."""
+        """The mid's change, rounded to 12 digits of the price: equal mids can differ in their last bit."""
         scale = 10.0 ** (11 - np.floor(np.log10(self._mid[start])))
         return np.asarray(np.rint((self._mid[end] - self._mid[start]) * scale) / scale)
 
@@ -47,7 +47,7 @@ class Touch:
 def fit_epsilon(moves: np.ndarray) -> float:
     """The half-width of the flat band, in price, that brings the three classes nearest to even.
 
-    In basis points it could fall among moves of one tick, and the class would then tell the price level.
+    A band in basis points could split the one-tick moves, and the label would then reveal the price level.
     """
     ordered, candidates = np.sort(moves), np.unique(np.append(np.abs(moves), 0.0))
     down = np.searchsorted(ordered, -candidates, "left")

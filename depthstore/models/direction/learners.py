@@ -1,6 +1,6 @@
-"""The models: how each is fitted, kept as plain arrays, and made into a predictor again.
+"""Fit each model, store it as plain arrays, and restore a predictor from them.
 
-A predictor is always made from the kept arrays, so the model that is scored is the one that is served.
+A predictor is always restored from the stored arrays, so the model that is scored is the one that is served.
 """
 
 import importlib
@@ -28,7 +28,7 @@ def _fit_logistic(data: TrainingData) -> Weights:
     from sklearn.linear_model import LogisticRegression
 
     with warnings.catch_warnings():
-        # Neighbouring levels and snapshots are nearly collinear, and the last iterations change no call.
+        # Neighbouring levels and snapshots are nearly collinear, and the last iterations change no prediction.
         warnings.simplefilter("ignore", ConvergenceWarning)
         model = LogisticRegression(max_iter=200).fit(flat(data.inputs), data.codes, data.weights)
     table = np.column_stack([model.coef_, model.intercept_])

@@ -35,7 +35,7 @@ def read_table(table: SourceTable, options: Options, mapping: Mapping, vendor: V
 
 
 def _holds_best_quotes(rows: MappedRows) -> bool:
-    """Columns such as `bid_price` hold either a list or one number."""
+    """Whether `bid_price` holds one number a row, the best quote, and not a list of levels."""
     if "bids" in rows.roles or rows.roles.get("bid_price") not in rows.table.sample.columns:
         return False
     cells = rows.table.sample[rows.roles["bid_price"]]
@@ -43,6 +43,6 @@ def _holds_best_quotes(rows: MappedRows) -> bool:
 
 
 def users_mapping(table: SourceTable, options: Options, defaults: Mapping) -> Mapping:
-    """A reader's own mapping, changed by the one in the settings that fits the table, if any does."""
+    """The reader's `defaults`, overridden by the user's mapping that matches the table, if any."""
     mapping = fitting(user_mappings(options), table.file.path, table.names)
     return mapping.over(defaults) if mapping else defaults

@@ -10,7 +10,7 @@ from depthstore.ingest.parsing.tabular import SourceTable
 from depthstore.times import DAY, midnight
 
 EARLIEST, LATEST = midnight(date(2001, 1, 1)), midnight(date(2100, 1, 1))
-"""Less than a factor of 1,000 apart, so that the size of a number tells its unit."""
+"""Less than a factor of 1,000 apart, so that a timestamp's magnitude determines its unit."""
 _NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _NUMBER = r"^-?\d+([.,]\d*)?([eE][-+]?\d+)?$"
 _OFFSET = r":\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)$"
@@ -18,7 +18,7 @@ _DAY_OR_MONTH_FIRST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
 
 
 class Clock:
-    """Reads one column of one file. A number's unit is settled by the first frame."""
+    """Reads one column of one file. The unit of numeric times is inferred from the first frame."""
 
     def __init__(
         self, table: SourceTable, name: str, unit: str | None, tz: str | None, date_order: str | None
@@ -51,7 +51,7 @@ class Clock:
         return micros
 
     def _plain(self, cells: pl.Series) -> pl.Series | None:
-        """The usual case at a fraction of the cost: whole counts since 1970, all there and all in range."""
+        """The fast path: integer epoch times with no nulls, all in range. Otherwise None."""
         kind = cells.dtype
         counts = kind == pl.Int64 or (isinstance(kind, pl.Datetime) and (kind.time_zone or self._tz == "UTC"))
         if not counts or cells.has_nulls():

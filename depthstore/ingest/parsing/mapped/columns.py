@@ -1,4 +1,4 @@
-"""Which column plays which part, by a mapping or else by its usual names."""
+"""Assign each column its role (time, price, size and so on), from a mapping or from its name."""
 
 import re
 from collections.abc import Sequence
@@ -68,12 +68,12 @@ class Columns(NamedTuple):
     clocks: tuple[str, ...]
     """`ts` comes from the first that has a value, and `available_at` from the latest."""
     roles: dict[str, str]
-    """A setting of `Mapping` to its column. In a wide table, also `bid_price_1` and so on."""
+    """The column for each setting of `Mapping`. In a wide table, also `bid_price_1` and so on."""
     depth: int = 0
 
 
 def fitting(mappings: Sequence[Mapping], path: Path, names: Sequence[str]) -> Mapping | None:
-    """The first that is for this path, or is for any path and finds all of its columns."""
+    """The first mapping whose `files` match the path, or that has no `files` and finds all its columns."""
     for mapping in mappings:
         has_columns = all(_named(name, names) for name in mapping.columns.values())
         if path.absolute().match(mapping.files) if mapping.files else has_columns:
@@ -83,7 +83,7 @@ def fitting(mappings: Sequence[Mapping], path: Path, names: Sequence[str]) -> Ma
 
 @lru_cache(maxsize=32)
 def resolve(names: tuple[str, ...], mapping: Mapping) -> Columns | str:
-    """The columns of a table, or what keeps it from being one of snapshots or trades."""
+    """Return the columns' roles, or an error message if the table is neither snapshots nor trades."""
     for role, name in mapping.columns.items():
         if not _named(name, names):
             return (
@@ -145,7 +145,7 @@ def _level_name(name: str) -> tuple[str, int | None] | None:
 
 
 def _levels(names: Sequence[str], mapping: Mapping) -> dict[int | None, dict[str, str]]:
-    """For each level number, or None, the columns of its fields. A field with two columns has none."""
+    """For each level number, or None, the columns of its fields. A field that matches two columns is left out."""
     patterns = {field: _pattern(name) for field, name in mapping.columns.items() if "{level}" in name}
     named = mapping.columns
     found: dict[tuple[str, int | None], list[str]] = {}
@@ -173,6 +173,6 @@ def _clocks(names: Sequence[str], roles: dict[str, str]) -> tuple[str, ...]:
     if "ts" in roles:
         return roles["ts"], *received
     exchange = qualified(_ENGINE) + qualified(_PUBLISHED)
-    # Beside an exchange's time, a plain `timestamp` is the recorder's.
+    # If there is an exchange time too, a plain `timestamp` is the receive time.
     plain = first(_TIME_WORDS[:-1]) or ([] if exchange or received else first(["date"]))
     return *exchange, *plain, *received

@@ -50,7 +50,7 @@ def _items(table: SourceTable, frame: pl.DataFrame, name: str) -> pl.Series:
 
 
 def _unzip(table: SourceTable, frame: pl.DataFrame, name: str) -> list[pl.Series]:
-    """Prices and sizes. A third value of a level, such as its count of orders, is left out."""
+    """Split levels into prices and sizes. A third value, such as an order count, is dropped."""
     cells = _as_lists(frame[name])
     inner = cells.dtype.inner if isinstance(cells.dtype, pl.List) else None
     if isinstance(inner, pl.Struct):
@@ -75,7 +75,7 @@ def _as_lists(cells: pl.Series) -> pl.Series:
 
 
 def _text(table: SourceTable, frame: pl.DataFrame, name: str, pattern: str, rule: str) -> pl.Series:
-    """A list as JSON or Python prints it, less its quotes and spacing."""
+    """Strip quotes and spaces from lists in JSON or Python syntax, and check them against `pattern`."""
     cells = frame[name]
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         table.refuse(frame, cells.is_not_null(), name, rule, "Convert the column.")

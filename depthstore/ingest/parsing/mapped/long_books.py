@@ -78,13 +78,15 @@ class _Books:
         seen = pl.concat([self._opening, books]) if len(self._opening) else books
         one_sided = (pl.col("bid_price").list.len() == 0) | (pl.col("ask_price").list.len() == 0)
         split = one_sided & ~pl.struct(_STAMPS).is_first_distinct()
-        for line in seen.filter(split)[LINE][:1]:
-            raise self._table.error(f"this is one side of a book whose time came earlier. {_TOGETHER}", line)
+        if len(lines := seen.filter(split)[LINE]):
+            raise self._table.error(
+                f"this is one side of a book whose time came earlier. {_TOGETHER}", lines[0]
+            )
         self._opening = seen.head(1)
         return Snapshots(self._venue, self._symbol, self._feed, books.drop("book", LINE))
 
     def _by_level(self, levels: pl.DataFrame) -> pl.DataFrame:
-        """In the order of the file's own level numbers, whatever the prices."""
+        """Sort each side by the file's level numbers, ignoring prices."""
         if self._best_level is None:
             self._best_level = 0 if (levels["level"] == 0).any() else 1
         key = ["book", "is_ask", "level"]
@@ -106,7 +108,7 @@ class _Books:
         return levels.select((pl.col("level") != expected).arg_true().first()).item()
 
     def _by_price(self, levels: pl.DataFrame) -> pl.DataFrame:
-        """With no level numbers the rows have no order of their own, and nothing else marks a list of changes."""
+        """Sort each side by price. Refuse zero sizes and repeated prices, which indicate updates or trades."""
         levels = levels.sort("book", "is_ask", pl.when("is_ask").then("price").otherwise(-pl.col("price")))
         remedy = (
             "These look like trades or changes to a book, not whole books: ingest a vendor's update file."

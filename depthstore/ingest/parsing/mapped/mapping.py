@@ -1,4 +1,4 @@
-"""One `[[ingest.mappings]]` table of the settings. What it leaves out is found by the usual names."""
+"""One `[[ingest.mappings]]` table of the settings. Columns that it omits are found by their usual names."""
 
 from typing import Literal, Self
 
@@ -26,7 +26,7 @@ class Mapping(Section):
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
     tz: str | None = None
     bucket: str | None = None
-    """The stamps are starts of buckets of this length."""
+    """Each timestamp is the start of a bucket of this length."""
 
     venue: str | None = None
     symbol: str | None = None

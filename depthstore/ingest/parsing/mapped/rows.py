@@ -1,4 +1,4 @@
-"""A table's rows with their times and instrument worked out, whatever else they hold."""
+"""Resolve the times and the instrument of each row, for tables of any shape."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -22,15 +22,15 @@ _NAMING = ("venue_column", "symbol_column", "market")
 
 
 class Vendor(NamedTuple):
-    """What is known of a file beyond its cells."""
+    """What the reader knows about a file from its format and name."""
 
     name: str
     venue: str | None = None
     symbol: str | None = None
     is_derivative: Callable[[str, str], bool] | None = None
-    """Given its venue and symbol, for a vendor whose name for an exchange covers several markets."""
+    """Takes a venue and a symbol. For vendors that use one exchange name for spot and derivatives."""
     counts_trades: bool = False
-    """Its trade ids are whole numbers."""
+    """Whether its trade ids are integers."""
 
 
 class InstrumentRows(NamedTuple):
@@ -93,7 +93,7 @@ class MappedRows:
     def choose(
         self, frame: pl.DataFrame, role: str, words: dict[str, Any], kind: Any, remedy: str = ""
     ) -> pl.Series:
-        """What each cell's word stands for, in any letter case. An empty cell is the word ''."""
+        """Map each cell through `words`, ignoring case. An empty cell is looked up as ''."""
         name = self.roles[role]
         cells = frame[name].fill_null("") if frame[name].has_nulls() else frame[name]
         # Comparing with each of a few spellings is several times as fast as hashing every cell.
@@ -114,7 +114,7 @@ class MappedRows:
     def _instrument(
         self, venue: str | None, symbol: str | None, market: str | None = None
     ) -> tuple[str, str]:
-        """The lake's names for what a row says, helped by folders such as `symbol=BTC-USDT`."""
+        """Normalise a row's venue and symbol. Folders such as `symbol=BTC-USDT` supply missing ones."""
         folders = dict(
             unquote(part).partition("=")[::2] for part in self.table.file.path.absolute().parts[:-1]
         )

@@ -1,4 +1,4 @@
-"""Rows of time, side, price and size may be levels of a book or trades. This tells which, or asks."""
+"""Decide whether rows of time, side, price and size are book levels or trades. Raise if it is unclear."""
 
 import polars as pl
 

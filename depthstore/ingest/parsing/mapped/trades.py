@@ -23,7 +23,7 @@ _NAME_THE_SIDES = (
 def read_trades(rows: MappedRows) -> Iterator[Trades]:
     roles, mapping = rows.roles, rows.mapping
     by_maker = "buyer_is_maker" in roles and not mapping.side
-    # Ids stay text, as they may have leading zeros, unless the vendor is known to count.
+    # Ids stay text, as they may have leading zeros, unless the vendor's are known to be integers.
     types: dict[str, Any] = {"price": pl.Float64, "size": pl.Float64}
     types["trade_id"] = pl.Int64 if rows.vendor.counts_trades else pl.String
     types["buyer_is_maker" if by_maker else "side"] = pl.String

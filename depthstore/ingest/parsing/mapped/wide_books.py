@@ -43,7 +43,8 @@ def _refuse_holes(rows: MappedRows, frame: pl.DataFrame, side: list[tuple[str, s
     no_price, no_size = (np.isnan(frame[list(names)].to_numpy()) for names in zip(*side, strict=True))
     wrong = no_price != no_size
     wrong[:, :-1] |= no_price[:, :-1] & ~no_price[:, 1:]
-    for row, level in np.argwhere(wrong)[:1].tolist():
+    if wrong.any():
+        row, level = np.argwhere(wrong)[0].tolist()
         name = side[level][0 if no_price[row, level] else 1]
         rule = "a number, as only the last levels of a side may be empty, and only as a whole"
         rows.table.refuse(frame[row], pl.lit(True), name, rule)

@@ -1,4 +1,4 @@
-"""A table as people save it, CSV or Parquet, as a stream of typed Polars frames that know their lines."""
+"""Read a CSV or Parquet table as a stream of typed Polars frames with line numbers."""
 
 from collections.abc import Callable, Sequence
 
@@ -25,7 +25,7 @@ def find_table(file: SourceFile, is_header: Callable[[Sequence[str]], object]) -
 def find_headless_table(
     file: SourceFile, names_for: Callable[[Sequence[str]], Sequence[str] | None]
 ) -> SourceTable | None:
-    """The table that starts at the first row near the top for whose cells `names_for` knows the columns."""
+    """Find a table with no header. It starts at the first row for which `names_for` returns column names."""
     for row in opening_rows(file.head):
         if names := names_for(row.cells):
             return _starting(file, row, names, row.line)
@@ -33,7 +33,7 @@ def find_headless_table(
 
 
 def _starting(file: SourceFile, top: Row, header: Sequence[str], first_line: int) -> SourceTable:
-    """Titles and export details are skipped, but never a row of data."""
+    """Open the table at `top`. Titles above it are skipped, but a row of data above it is an error."""
     for row in opening_rows(file.head):
         numbers = sum(cell.replace(".", "").isdigit() for cell in row.cells)
         if row.line < top.line and numbers >= 3:

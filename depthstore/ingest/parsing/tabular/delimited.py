@@ -54,13 +54,13 @@ class Delimited(SourceTable):
         return {len(self.names), *range(self._width, self._width + 1 + padded + self.spare_cells)}
 
     def _is_data(self, cells: list[str]) -> bool:
-        """Not an empty row, nor the header again, as in files that were joined."""
+        """False for an empty row, and for a repeated header, as in concatenated files."""
         return any(cells) and not (
             cells[0].lstrip("\ufeff") == self.header[0] and tuple(cells[1:]) == self.header[1:]
         )
 
     def within(self, block: Block) -> Self:
-        """The same table, cut down to one of its `blocks`."""
+        """A copy of the table that reads only this one of its `blocks`."""
         part = copy(self)
         part._only = block
         return part
@@ -81,7 +81,7 @@ class Delimited(SourceTable):
         types = {name: self._parsed_as(name, kind, decimal_comma) for name, kind in wanted.items()}
         texts = dict.fromkeys(wanted, pl.String)
         rest, line = b"", 0
-        # Each Polars call has a fixed cost for every column, which larger blocks spread thin.
+        # Larger blocks amortise the fixed cost per column of each Polars call.
         for block in self.blocks(scale=4):
             data, line = (rest + block.data, line) if rest else (bytes(block.data), block.first_line)
             frame, rest = self._regular(data, line, rest.count(b"\n") + block.lines, [types, texts]), b""
@@ -102,7 +102,7 @@ class Delimited(SourceTable):
         return pl.String
 
     def _regular(self, data: bytes, line: int, lines: int, attempts: Iterable[Wanted]) -> pl.DataFrame | None:
-        """The block's rows, if each is one line of the right width. Polars would pad a short one."""
+        """Parse with Polars, or return None unless every row is one full line: Polars pads short rows."""
         quoted = b'"' in data
         width, uneven = divmod(_separators(data, self.separator, quoted) + lines, lines)
         # Polars would try to inflate bytes that start like a compressed stream.
@@ -140,7 +140,7 @@ class Delimited(SourceTable):
         return enumerate([*self.names, *[""] * width][:width])
 
     def _irregular(self, data: bytes, line: int, names: list[str]) -> tuple[pl.DataFrame, bytes, int]:
-        """The whole rows, and the bytes and line of a last one whose quoted cell is still open."""
+        """Parse with `csv`. Return the complete rows, and the bytes and line of an unfinished quoted row."""
         try:
             lines = io.StringIO(data.decode(), newline="").readlines()
         except UnicodeDecodeError as error:
@@ -172,7 +172,7 @@ class Delimited(SourceTable):
 
 
 def _separators(data: bytes, separator: str, quoted: bool) -> int:
-    """Those outside quotes. Without quotes, in pieces that stay in the processor's cache."""
+    """Count the separators outside quotes. Unquoted data is counted in pieces that fit the CPU cache."""
     codes, separators = np.frombuffer(data, np.uint8), 0
     for piece in np.array_split(codes, 1 if quoted else len(codes) // (1 << 17) + 1):
         found = piece == ord(separator)

@@ -1,4 +1,4 @@
-"""The first lines of a text file, among which a header is looked for."""
+"""The first lines of a text file, which are searched for a header."""
 
 import csv
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ def parse_rows(lines: Iterable[str], separator: str) -> Any:
 
 
 def head_lines(head: bytes) -> list[str]:
-    """The whole lines. Bytes that are not UTF-8 are reported when the rows are read."""
+    """Decode the complete lines of `head`. Bytes that are not UTF-8 are reported when the rows are read."""
     lines = head.removeprefix(b"\xef\xbb\xbf").splitlines(keepends=True)
     return [line.decode(errors="replace") for line in (lines if len(head) < HEAD_BYTES else lines[:-1])]
 

@@ -78,7 +78,7 @@ class Parquet(SourceTable):
 
 @lru_cache(maxsize=1)
 def parquet_table(file: SourceFile) -> Parquet:
-    """Every reader asks whether it knows the columns, and the footer is parsed once."""
+    """Cached, so that the footer is parsed once although every reader inspects the columns."""
     return Parquet(file)
 
 
@@ -91,7 +91,7 @@ def _trimmed(column: pa.Array) -> pa.Array:
 
 
 def _values_a_row(metadata: pq.FileMetaData) -> int:
-    """In the densest row group, as a row of lists can be thousands of times the size of a plain one."""
+    """Values per row in the densest row group. A row of lists can hold thousands of values."""
     groups = (metadata.row_group(i) for i in range(metadata.num_row_groups))
     densities = (
         sum(group.column(i).num_values for i in range(group.num_columns)) // group.num_rows

@@ -96,7 +96,7 @@ class SourceTable(ABC):
             )
 
     def _has_decimal_commas(self, wanted: Wanted) -> bool:
-        """Only a comma that cannot be a thousands separator proves it."""
+        """Whether the sample has a number with a comma that cannot be a thousands separator."""
         schema = self.sample.schema
         texts = [name for name, kind in wanted.items() if kind == pl.Float64 and schema[name] == pl.String]
         if not texts:
@@ -110,7 +110,7 @@ class SourceTable(ABC):
             raise self.error(f"column {name!r} must hold plain values, and holds {cells.dtype}. Convert it.")
         if cells.dtype.is_integer() and kind == pl.Float64:
             return cells.cast(kind)
-        # By way of text, a 32-bit float or a decimal becomes the number that it was written as.
+        # Cast through text, so that a 32-bit float or a decimal keeps the digits that were written.
         text = cells.cast(pl.String)
         if kind == pl.String:
             return text

@@ -21,7 +21,7 @@ _PREFIX = "network."
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """Sums then do not depend on the number of cores. The caller's own setting is put back."""
+    """Run PyTorch on one thread for a while, so that sums do not depend on the number of cores."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -58,7 +58,7 @@ def _train(architecture: Architecture, data: TrainingData) -> Weights:
                 optimizer.zero_grad()
                 loss(network(inputs[rows]), rows).backward()
                 optimizer.step()
-            # After a short epoch its running statistics still describe weights that are gone.
+            # Recompute batch-norm statistics, which after a short epoch still reflect earlier weights.
             update_bn((inputs[rows] for rows in batches[:8]), network)
             losses.append(float(loss(_forward(network.eval(), data.inputs[cut:]), slice(cut, None))))
             waited = epoch - int(np.argmin(losses))
