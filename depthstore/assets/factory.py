@@ -111,6 +111,9 @@ def _selected(
 ) -> Results:
     for each in reports:
         if each.key in context.selected_asset_keys:
-            yield dg.MaterializeResult(asset_key=each.key, metadata=each.metadata, tags=each.tags)
+            version = dg.DataVersion(each.tags["dagster/data_version"])
+            yield dg.MaterializeResult(
+                asset_key=each.key, metadata=each.metadata, data_version=version, tags=each.tags
+            )
     selected = {(key.asset_key, key.name) for key in context.selected_asset_check_keys}
     yield from (each for each in checks if (each.asset_key, each.check_name) in selected)

@@ -52,7 +52,9 @@ def corrected(built_once, tmp_path_factory):
     old = [f"{built_once.address}/../files/{name}{DATES[1]}.parquet" for name in ("A", "books")]
     trades = add(lake, "trades", "A", minute_trades(DATES[1]).with_columns(size=1000.0))
     # Its first book happened before midnight, and was received after it.
-    books = minute_books(DATES[1], depth=20).with_columns(local_timestamp="timestamp", timestamp=pl.col("timestamp") - 500)
+    books = minute_books(DATES[1], depth=20).with_columns(
+        local_timestamp="timestamp", timestamp=pl.col("timestamp") - 500
+    )
     command(lake, "forget", *old)
     command(lake, "ingest", trades, add(lake, "books", "A", books), "--venue", VENUE)
     return lake
@@ -125,7 +127,13 @@ def served(lake):
 
 @pytest.mark.parametrize(
     "setting",
-    ["min_coverage = 0.5", "max_gap_seconds = 1", "max_still_seconds = 9000", "far_trade_bps = 0", "max_crossed_share = 0"],
+    [
+        "min_coverage = 0.5",
+        "max_gap_seconds = 1",
+        "max_still_seconds = 9000",
+        "far_trade_bps = 0",
+        "max_crossed_share = 0",
+    ],
 )
 def test_a_bound_that_could_hold_no_day_back_takes_no_row_out_of_service(built, setting):
     before = served(built)

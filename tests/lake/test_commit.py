@@ -15,7 +15,9 @@ TABLE = Table("sample", "", pa.schema({"x": pa.int64()}))
 
 def put(lake, value, day=1):
     key = Day("venue", "A", date(2025, 1, day))
-    lake.commit(TABLE, [lake.stage(TABLE, key, Provenance("sample@1", {"x": str(value)}), pa.table({"x": [value]}))])
+    lake.commit(
+        TABLE, [lake.stage(TABLE, key, Provenance("sample@1", {"x": str(value)}), pa.table({"x": [value]}))]
+    )
 
 
 def values(lake):

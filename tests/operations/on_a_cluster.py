@@ -1,6 +1,5 @@
 """An `s3://` lake and a Celery cluster. `.ci/cluster` installs what this needs, and runs it."""
 
-from depthstore.ingest.pipeline import register_changes
 import os
 import signal
 import subprocess
@@ -12,6 +11,7 @@ import duckdb
 import pytest
 
 from depthstore import FeatureStore
+from depthstore.ingest.pipeline import register_changes
 from depthstore.lake import Day, Lake, Provenance
 from depthstore.lake.sql import OFFLINE, register_storage
 from depthstore.market.schemas import TRADES

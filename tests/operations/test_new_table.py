@@ -25,11 +25,15 @@ print(dg.AssetKey("daily_volume") in defs.resolve_job_def("build").asset_layer.e
 def test_one_short_file_inherits_build_status_repair_and_an_asset(lake, tmp_path):
     package = shutil.copytree(Path(depthstore.__file__).parent, tmp_path / "code" / "depthstore")
     (package / "volume").mkdir()
-    (package / "volume" / "derivations.py").write_text(re.search(r"```python\n(.*?)```", PAGE.read_text(), re.S)[1])
+    (package / "volume" / "derivations.py").write_text(
+        re.search(r"```python\n(.*?)```", PAGE.read_text(), re.S)[1]
+    )
 
     def python(*arguments):
         environment = os.environ | {"PYTHONPATH": str(package.parent), "DEPTHSTORE_LAKE": "lake"}
-        done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            [sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout
 

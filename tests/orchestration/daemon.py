@@ -29,7 +29,9 @@ ASSETS = """{assetNodes {
             ... on TextMetadataEntry {text}}}}
     }}}
 }}"""
-BY_MONTH = "query($keys: [AssetKeyInput!]) {assetNodes(assetKeys: $keys) {assetKey {path} staleStatusByPartition}}"
+BY_MONTH = (
+    "query($keys: [AssetKeyInput!]) {assetNodes(assetKeys: $keys) {assetKey {path} staleStatusByPartition}}"
+)
 
 
 class Daemon(ExitStack):
@@ -125,7 +127,9 @@ class Daemon(ExitStack):
         execute_run(InMemoryJob(job), self.instance.get_run_by_id(run.run_id), self.instance)
 
     def _evaluate(self, name):
-        with dg.build_sensor_context(self.instance, self.cursors.get(name), definitions=self.defs, instance_ref=self.instance.get_ref()) as context:
+        with dg.build_sensor_context(
+            self.instance, self.cursors.get(name), definitions=self.defs, instance_ref=self.instance.get_ref()
+        ) as context:
             result = self.defs.resolve_sensor_def(name).evaluate_tick(context)
         self.cursors[name] = result.cursor
         return result.run_requests

@@ -94,9 +94,9 @@ def test_they_agree_after_every_step(daemon, drop, seed, tmp_path):
     for step in [lambda: None, *rng.sample(steps, len(steps)), lambda: run(daemon, "build")]:
         step()
         assert_agreement(daemon)
-    assert {state for node in daemon.assets().values() for state in node.get("staleStatusByPartition", ())} == {
-        "FRESH"
-    }
+    assert {
+        state for node in daemon.assets().values() for state in node.get("staleStatusByPartition", ())
+    } == {"FRESH"}
 
 
 def test_a_backfill_runs_the_chosen_months_and_builds_the_days_around_them(daemon, drop):
