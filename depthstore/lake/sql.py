@@ -116,7 +116,8 @@ def _trap(table: Table, stale: list[Stale], nulls: dict[str, str]) -> str:
     )
     place = f"concat_ws(' ', {', '.join(names)})"
     before, after = f"{table.name} for ", " is stale, as its inputs have changed. Run `depthstore build`."
-    columns = nulls | dict(zip(table.partition_by, names, strict=True))
+    columns = {name: null.replace("null", "error(problem)", 1) for name, null in nulls.items()}
+    columns |= zip(table.partition_by, names, strict=True)
     for bounds in zip(*(each.bounds for each in stale), strict=True):
         first, last = min(each[1] for each in bounds), max(each[2] for each in bounds)
         columns[bounds[0][0]] = f"if(error(problem), {_time(first)}, {_time(last)})"
