@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,12 @@ from depthstore.book.messages import Rule, spans
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Day, Lake, Stored
 from depthstore.market.companions import companion
-from depthstore.market.schemas import DEEP_LEVELS, LEVEL_FIELDS, level_columns
+from depthstore.market.feeds import Feeds
+from depthstore.market.lookup import Lookup, RowSource
+from depthstore.market.schemas import DEEP_LEVELS, LEVEL_FIELDS, books_table, level_columns
 from depthstore.market.soundness import disordered, malformed, uncrossed
 from depthstore.market.stored_stream import StoredStream
-from depthstore.market.timeline import Lookup
+from depthstore.market.timeline import SHORTEST_MAX_AGE
 from depthstore.market.verdicts import Verdicts
 from depthstore.times import DAY, day_of, duration, instant, to_micros
 
@@ -104,9 +107,8 @@ def _find(
         known = ", ".join(" ".join(each) for each in sorted(instruments)[:20]) or "none"
         raise DepthstoreError(f"The lake has no books of {venue} {symbol}. It has: {known}.")
     shallow = depth is not None and depth <= lake.settings.depth
-    found = Lookup(lake).books(
-        venue, symbol, times, [*_ABOUT, *level_columns(depth or 0 if shallow else 0)], max_age
-    )
+    columns = [*_ABOUT, *level_columns(depth or 0 if shallow else 0)]
+    found = Lookup(lake).find(_source(lake, venue, symbol, max_age), times, columns)
     rows = pl.DataFrame(found.rows)
     days, sequences = rows["available_at"].cast(pl.Int64).to_numpy() // DAY, rows["sequence"].to_numpy()
     each_day = [
@@ -133,6 +135,18 @@ def _find(
             for places, levels in deep(lake, day, sequences[chosen], width):
                 top[:, chosen[places]] = levels
     return rows.select(_ABOUT), np.where(sound[found.index], found.index, -1), top
+
+
+def _source(lake: Lake, venue: str, symbol: str, max_age: int | None) -> RowSource:
+    feeds, files = Feeds.of(lake), lake.files("books")
+    return RowSource(
+        [day for day in files if day[:2] == (venue, symbol)],
+        files.get,
+        books_table(lake.settings.depth).schema,
+        SHORTEST_MAX_AGE if max_age is None else max_age,
+        partial(feeds.max_ages, "books") if max_age is None else None,
+        lambda day, later: feeds.faults("books", later),
+    )
 
 
 def _is_sound(verdicts: Verdicts, day: Day, sequences: np.ndarray) -> np.ndarray:

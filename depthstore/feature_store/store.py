@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
-import time
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -15,8 +14,8 @@ from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.features import FeatureReader
 from depthstore.feature_store.read.requests import as_frame, batches_of
 from depthstore.feature_store.registry.reference import reference
-from depthstore.feature_store.training import saved, training_set
-from depthstore.feature_store.training.training_set import RequestGrid, TrainingSet
+from depthstore.feature_store.training import saved
+from depthstore.feature_store.training.training_set import RequestGrid, TrainingSet, training_set
 from depthstore.features.view import Duration
 from depthstore.lake import Lake
 from depthstore.times import duration, instant, to_micros
@@ -107,23 +106,19 @@ class FeatureStore:
             raise DepthstoreError(
                 'Give either requests, or a grid such as every="1m" with its start, end and instruments.'
             )
-        now = datetime.now(UTC)
-        # Commits are stamped in milliseconds, and none that comes after this read may share its stamp.
-        time.sleep(0.002)
-        as_of = min(self.as_of or now, now)
-        return training_set.training_set(
-            self.address, as_of, features, labels, asked, _limit(max_age), keep_unlabelled
+        return training_set(
+            FeatureReader(self._open()), features, labels, asked, _limit(max_age), keep_unlabelled
         )
 
     def load_training_set(self, name: str) -> TrainingSet:
         """The rows that were saved under a name, whatever has been restated since."""
-        return training_set.load(self._open(), name)
+        return saved.load(self._open(), name)
 
     def saved_training_sets(self) -> list[str]:
         return saved.names(self._open())
 
     def delete_training_set(self, name: str) -> None:
-        """Forget a saved set, so that `depthstore gc` may delete the old files that only it needed."""
+        """Delete a saved set's rows and manifest."""
         saved.delete(self._open(), name)
 
     def reference(self) -> str:

@@ -1,17 +1,16 @@
 """Between frames and NumPy, for the views that are quicker as array arithmetic."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
-from depthstore.features.view import Span
-from depthstore.market.timeline import in_gap
+from depthstore.features.view import STAMPS
+from depthstore.market.timeline import NEVER, Timeline
 from depthstore.times import MINUTE
 
 TIME = pl.Datetime("us", "UTC")
-NEVER = np.iinfo(np.int64).max
 
 
 def micros(frame: pl.DataFrame, column: str = "available_at") -> np.ndarray:
@@ -27,6 +26,8 @@ def rows_at(times: np.ndarray, columns: Mapping[str, object], stamp: str = "avai
 
 def minute_windows(bars: pl.DataFrame, values: np.ndarray, count: int) -> np.ndarray:
     """For each one-minute bar, the values of the `count` minutes up to it, with NaN where there is no bar."""
+    if bars.is_empty():
+        return np.empty((0, count))
     minutes = micros(bars) // MINUTE
     places = minutes - minutes[0]
     every_minute = np.full(places[-1] + count, np.nan)
@@ -34,16 +35,13 @@ def minute_windows(bars: pl.DataFrame, values: np.ndarray, count: int) -> np.nda
     return np.asarray(sliding_window_view(every_minute, count)[places])
 
 
-def live_grid(
-    books: pl.DataFrame, gaps: pl.DataFrame, span: Span, every: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The grid times at which a read gives a book, and that book's row."""
-    available = micros(books)
-    if not len(available):
-        return available, available
-    start, end = max(span.start, available[0]), min(span.end, available[-1] + span.max_age + 1)
-    times = span._replace(start=start, end=end).grid(every)
-    row = np.searchsorted(available, times, "right") - 1
-    known = np.column_stack([micros(gaps, "detected_at"), micros(gaps, "end_at")])
-    live = (times - available[row] <= span.max_age) & ~in_gap(known, times, available[row])
-    return times[live], row[live]
+def timeline_of(coverage: pl.DataFrame) -> Timeline:
+    """From the input `book_coverage` or `trade_coverage`."""
+    return Timeline(np.column_stack([micros(coverage, "start_at"), micros(coverage, "end_at")]))
+
+
+def null_unless(rows: pl.DataFrame, whole: np.ndarray, keep: Collection[str] = STAMPS) -> pl.DataFrame:
+    """The rows, with null values in those that are not whole."""
+    if whole.all():
+        return rows
+    return rows.with_columns(pl.when(pl.Series(whole)).then(pl.exclude(keep)).name.keep())

@@ -1,15 +1,11 @@
-"""Arrays from the columns of `trades`, and the spans that trade data covers."""
-
-from collections.abc import Callable
+"""Arrays from the columns of `trades`."""
 
 import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import micros
-from depthstore.times import DAY, MINUTE, SECOND
 
 COLUMNS = ["side", "price", "size", "size_unit"]
-_SHORTEST_HOLE = 10 * MINUTE
 
 
 def signs(trades: pl.DataFrame) -> np.ndarray:
@@ -46,26 +42,3 @@ def flow_before(trades: pl.DataFrame, ends: np.ndarray, width: int) -> dict[str,
             "last_price": closing,
             "trade_return": np.log(closing / padded[first]),
         }
-
-
-def coverage(times: np.ndarray, sources: Callable[[], pl.Series]) -> np.ndarray:
-    """The half-open spans that one day's trades cover, as rows of start and end.
-
-    Trade files do not say when they were recording. A silence is taken as a hole if it is far longer than the
-    day's pace explains, or is long and lies between two files. The data reaches midnight if the silence there is
-    within twice the longest quiet spell.
-    """
-    steps = np.diff(times)
-    pace = np.minimum(steps, _SHORTEST_HOLE).mean() if len(steps) else 0
-    hole = steps > max(_SHORTEST_HOLE, 200 * pace)
-    doubtful = np.flatnonzero(steps > max(5 * SECOND, 20 * pace))
-    if len(doubtful):
-        source = sources()
-        hole[doubtful] |= (source.gather(doubtful) != source.gather(doubtful + 1)).to_numpy()
-    spans = np.column_stack([times[np.append(True, hole)], times[np.append(hole, True)] + 1])
-    quiet, midnight = max(5 * SECOND, 2 * steps[~hole].max(initial=0)), times[0] // DAY * DAY
-    if spans[0, 0] - midnight <= quiet:
-        spans[0, 0] = midnight
-    if midnight + DAY - spans[-1, 1] <= quiet:
-        spans[-1, 1] = midnight + DAY
-    return spans

@@ -16,10 +16,15 @@ import numpy as np
 from depthstore.errors import DepthstoreError
 from depthstore.times import DAY, MINUTE, duration
 
-MARKET_INPUTS = {"books": "books", "gaps": "books", "trades": "trades", "trade_coverage": "trades"}
+COVERAGE_INPUTS = {"book_coverage": "books", "trade_coverage": "trades"}
+MARKET_INPUTS = {"books": "books", "gaps": "books", "trades": "trades", **COVERAGE_INPUTS}
 """Each input that is kept by instrument-day, with the table whose partitions it comes from."""
 CALENDAR_INPUTS = ("calendar", "calendar_coverage")
 STAMPS = ("ts", "available_at", "sequence")
+LABEL_START = "label_start_at"
+"""A label's own start, where that is not its `ts`."""
+REVISION = 1
+"""Raise it when the store gives every view other inputs, or treats their rows differently."""
 LONGEST_REACH = 92 * DAY
 
 Duration = timedelta | str
@@ -27,16 +32,12 @@ Inputs = Sequence[str] | Mapping[str, Sequence[str] | None]
 
 
 class Span(NamedTuple):
-    """The rows wanted of one call: those from `start` to before `end`, in microseconds.
-
-    `max_age` is how long a book of this source stays good.
-    """
+    """The rows wanted of one call: those from `start` to before `end`, in microseconds."""
 
     venue: str
     symbol: str
     start: int
     end: int
-    max_age: int
 
     def grid(self, every: int) -> np.ndarray:
         return np.arange(-(-self.start // every) * every, self.end, every)
@@ -57,6 +58,11 @@ class Definition:
     streams_only: bool = False
     restarts_daily: bool = False
     per_second: Mapping[str, float] = field(default_factory=dict)
+    warm_up: int = 0
+    handles_gaps: bool = False
+    accepts_unproven: bool = False
+    revision: int = 0
+    """Counts corrections that keep the version. A new one restates the stored rows."""
 
     def __str__(self) -> str:
         return f"{self.name}@{self.version}"
@@ -72,6 +78,11 @@ class Definition:
     @property
     def sub_minute(self) -> bool:
         return self.cadence is not None and self.cadence < MINUTE
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether the store makes some of its rows null: those that lost data, or are not warmed up."""
+        return bool(self.warm_up or (not self.handles_gaps and (self.lookback or self.is_label)))
 
     @property
     def upstream(self) -> list[str]:
@@ -120,6 +131,8 @@ def feature_view(
     streams_only: bool = False,
     restarts_daily: bool = False,
     per_second: Mapping[str, float] | None = None,
+    warm_up: Duration = "0s",
+    handles_gaps: bool = False,
 ) -> Callable[[Callable[..., Any]], View]:
     """Declare a function as a view. It takes a Polars frame for each input, and `span` if it has that parameter.
 
@@ -133,8 +146,15 @@ def feature_view(
     streams_only: build it only from books that were replayed from an update stream.
     restarts_daily: it is recursive and starts anew at UTC midnight, so it always gets its inputs from there.
     per_second: features that a read advances by so much for each second of the row's age, as a countdown.
+    warm_up: it is null until it has this much unbroken history, and again after each loss. It extends `lookback`.
+    handles_gaps: by default a row is null if data was lost within its lookback. True leaves that to the function.
     """
-    options = {"streams_only": streams_only, "restarts_daily": restarts_daily, "per_second": per_second or {}}
+    options: dict[str, Any] = {
+        "streams_only": streams_only,
+        "restarts_daily": restarts_daily,
+        "per_second": per_second or {},
+    }
+    options |= {"warm_up": duration(warm_up, "warm_up"), "handles_gaps": handles_gaps}
     return _declare(name, version, inputs, lookback, cadence, max_age, options)
 
 
@@ -147,13 +167,21 @@ def label_view(
     lookback: Duration = "1m",
     cadence: Duration | None = None,
     max_age: Duration | None = None,
+    handles_gaps: bool = False,
 ) -> Callable[[Callable[..., Any]], View]:
     """Declare a function as labels, which look up to `horizon` past their `ts` and are never served as features.
 
     It returns `ts` and its labels. Its inputs reach `lookback` before the first row and past the last horizon.
+    A label is null if data was lost within its horizon, unless `handles_gaps` leaves that to the function.
     """
     return _declare(
-        name, version, inputs, lookback, cadence, max_age, {"horizon": duration(horizon, "horizon")}
+        name,
+        version,
+        inputs,
+        lookback,
+        cadence,
+        max_age,
+        {"horizon": duration(horizon, "horizon"), "handles_gaps": handles_gaps},
     )
 
 
@@ -178,9 +206,10 @@ def _declare(
             version,
             inspect.getdoc(function) or "",
             {each: None if columns is None else list(columns) for each, columns in wanted.items()},
-            duration(lookback, "lookback"),
+            max(duration(lookback, "lookback"), options.get("warm_up") or -DAY),
             None if cadence is None else duration(cadence, "cadence"),
             None if max_age is None else duration(max_age, "max_age"),
+            revision=REVISION,
             **options,
         )
         _validate(definition)
@@ -202,6 +231,7 @@ def _validate(view: Definition) -> None:
         and view.version >= 1,
         "inputs must name at least one table or view": bool(view.inputs),
         "lookback must be from 0s to 92d": 0 <= view.lookback <= LONGEST_REACH,
+        "warm_up must not be negative": view.warm_up >= 0,
         "horizon must be above 0s and at most 92d": view.horizon is None or 0 < view.horizon <= LONGEST_REACH,
         "cadence must be above 0s": view.cadence is None or view.cadence > 0,
         "max_age must not be negative": view.max_age is None or view.max_age >= 0,

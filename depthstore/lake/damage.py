@@ -74,5 +74,7 @@ def _reading_problem(lake: Lake, name: str, stored: Stored) -> str | None:
             footer = (rows, file.metadata.num_rows, made.fingerprint, file.schema_arrow)
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
         return f"cannot be read ({str(error).strip().partition(chr(10))[0]})"
-    sound = footer == (stored.rows, stored.rows, stored.fingerprint, log.table.schema)
+    # A file from before its table gained columns has the first ones only.
+    schema = pa.schema(list(log.table.schema)[: len(footer[3])])
+    sound = footer == (stored.rows, stored.rows, stored.fingerprint, schema)
     return None if sound else "has a footer that disagrees with the table's log"

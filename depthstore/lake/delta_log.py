@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
-from deltalake import DeltaTable
+from deltalake import DeltaTable, Schema
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from depthstore.errors import DepthstoreError
@@ -63,8 +63,8 @@ class TableLog:
         return cls(storage, name, delta)
 
     @classmethod
-    def ensure(cls, storage: Storage, table: Table) -> "TableLog":
-        """The newest version of a table, which is created if need be."""
+    def ensure(cls, storage: Storage, table: Table, extend: bool = False) -> "TableLog":
+        """The newest version of a table, which is created if need be. With `extend`, it gains new last columns."""
         log = cls.open(storage, table.name)
         if log is None:
             try:
@@ -85,6 +85,10 @@ class TableLog:
                 # Another writer may have created it at the same moment.
                 if cls.open(storage, table.name) is None:
                     raise
+            log = cls(storage, table.name, _delta(storage, table.name))
+        known = log.table.schema.names
+        if extend and table.schema.names[: len(known)] == known != table.schema.names:
+            log.delta.alter.add_columns(Schema.from_arrow(table.schema).fields[len(known) :])
             log = cls(storage, table.name, _delta(storage, table.name))
         if log.table.schema.names != table.schema.names:
             raise DepthstoreError(

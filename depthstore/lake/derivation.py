@@ -93,7 +93,7 @@ class Derivation(ABC):
         return ()
 
     def problem(self, lake: Lake) -> str | None:
-        """Why the tables are not served at all."""
+        """Why the tables cannot be built at all."""
         return None
 
     def findings(self, lake: Lake, month: Month | None) -> Mapping[str, Finding]:

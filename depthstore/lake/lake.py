@@ -91,6 +91,10 @@ class Lake:
     def table_names(self) -> list[str]:
         return [name for name in self.versions if self.as_of is None or self.log(name)]
 
+    def versions_read(self) -> dict[str, int]:
+        """The Delta version of each table that has been read through this snapshot."""
+        return {name: log.version for name, log in sorted(self._logs.items()) if log}
+
     def log(self, name: str) -> TableLog | None:
         if name not in self._logs:
             version = self.versions.get(name)
@@ -117,7 +121,7 @@ class Lake:
         history = (log.files.get(key) for log in TableLog.history(self.storage, name))
         return next((each for each in history if each and each.fingerprint == other.fingerprint), None)
 
-    def parquet(self, stored: Stored) -> pq.ParquetFile:
+    def parquet(self, stored: Stored | Staged) -> pq.ParquetFile:
         try:
             return pq.ParquetFile(
                 self.storage.open(stored.path),
@@ -204,7 +208,7 @@ class Lake:
         self.versions: Mapping[str, Version] = newest_versions(self.storage, known)
         self.damaged: frozenset[str] = frozenset(json.loads(self.storage.get(DAMAGED) or b"[]"))
 
-    def _missing(self, stored: Stored) -> DepthstoreError:
+    def _missing(self, stored: Stored | Staged) -> DepthstoreError:
         uri = self.storage.uri(stored.path)
         if self.as_of is not None:
             return DepthstoreError(

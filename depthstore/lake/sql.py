@@ -114,17 +114,16 @@ def _trap(table: Table, stale: list[Stale], nulls: dict[str, str]) -> str:
         "(" + ", ".join(f"{literal(str(value))}::{_key_type(name)}" for name, value in pairs) + ")"
         for pairs in (zip(table.partition_by, each.key, strict=True) for each in stale)
     )
-    place = f"concat_ws(' ', {', '.join(names)})"
-    before, after = f"{table.name} for ", " is stale, as its inputs have changed. Run `depthstore build`."
-    columns = {name: null.replace("null", "error(problem)", 1) for name, null in nulls.items()}
+    problem = f"{table.name} for %s is stale, as its inputs have changed. Run `depthstore build`."
+    error = f"error(printf({literal(problem)}, concat_ws(' ', {', '.join(names)})))"
+    columns = {name: null.replace("null", error, 1) for name, null in nulls.items()}
     columns |= zip(table.partition_by, names, strict=True)
     for bounds in zip(*(each.bounds for each in stale), strict=True):
         first, last = min(each[1] for each in bounds), max(each[2] for each in bounds)
-        columns[bounds[0][0]] = f"if(error(problem), {_time(first)}, {_time(last)})"
+        columns[bounds[0][0]] = f"if({error}, {_time(first)}, {_time(last)})"
     return (
-        f"select {_named(columns)} from (select {', '.join(names)}, "
-        f"any_value({literal(before)} || {place} || {literal(after)}) as problem "
-        f"from (values {keys}) as stale({', '.join(names)}) group by {', '.join(names)} having error(problem))"
+        f"select {_named(columns)} from (values {keys}) as stale({', '.join(names)}) "
+        f"group by {', '.join(names)}, {error}"
     )
 
 

@@ -1,5 +1,6 @@
 """What makes a row of `books` no book. Replay never gives such a row, but a vendor's snapshots can."""
 
+import re
 from functools import cache
 from itertools import pairwise
 
@@ -36,4 +37,23 @@ def malformed(depth: int) -> pl.Expr:
     return pl.any_horizontal(
         (positive(price) & positive(size)).ne_missing(True) & (price.is_not_null() | size.is_not_null())
         for price, size in levels
+    )
+
+
+PROOF_COLUMNS = ("proven_levels", "bid_levels", "ask_levels")
+
+
+def without_unproven(books: pl.DataFrame) -> pl.DataFrame:
+    """NaN in place of each level that the feed does not prove. Needs `PROOF_COLUMNS`.
+
+    Not null, which means that the level does not exist and adds nothing to a sum. NaN spreads to the result.
+    """
+    proven = pl.col("proven_levels")
+    partly = proven < pl.min_horizontal("bid_levels", "ask_levels")
+    least = books.select(proven.filter(partly).min()).item()
+    levels = (re.fullmatch(r"(?:bid|ask)_(?:price|size)_(\d+)", name) for name in books.columns)
+    return books.with_columns(
+        pl.when(partly & (proven < int(level[1]))).then(float("nan")).otherwise(level[0]).alias(level[0])
+        for level in levels
+        if level and least is not None and least < int(level[1])
     )

@@ -1,236 +1,138 @@
-"""The point-in-time row finder: for each time, an instrument's last row that was available and still good."""
+"""What is known of a feed at a time: its last good row, whether a span is unbroken, and its next publication.
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from datetime import date
-from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
+Every rule here goes by the past alone. Later evidence may show that data was lost, and so shorten a span.
+"""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from depthstore.errors import DepthstoreError
-from depthstore.lake.delta_log import Stored
-from depthstore.lake.lake import Lake
-from depthstore.lake.tables import Day
-from depthstore.market.companions import companion
-from depthstore.times import DAY, MINUTE, SECOND, midnight
+from depthstore.times import DAY, MINUTE, SECOND
 
 SHORTEST_MAX_AGE = 5 * SECOND
-_CADENCE_ROWS = 1_024
-_THREADED_ROWS = 8_192
-_NO_GAPS = np.empty((0, 2), np.int64)
+NEVER = np.iinfo(np.int64).max
+NO_SPANS = np.empty((0, 2), np.int64)
+LONGEST_QUIET = 10 * MINUTE
+"""How far back `next_publication` looks."""
+_PACE_STEPS = 15
 
 
 def default_max_age(cadence: int) -> int:
     return max(2 * cadence, SHORTEST_MAX_AGE)
 
 
-def micros(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(column.to_numpy()).view(np.int64)
+def max_ages(feed: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """How long a row of each time stays good: twice the median of the feed's last 15 steps, and at least 5 s."""
+    rows, back = np.unique(np.searchsorted(feed := _distinct(feed), times, "right") - 1, return_inverse=True)
+    steps, known = _trailing_steps(feed, rows, np.zeros_like(rows))
+    median = np.where(known > 0, steps[np.arange(len(rows)), (known - 1) // 2], 0)
+    # A few rows that are hours apart are what is left of a day, and not an hourly source.
+    return np.asarray(
+        (2 * np.where(known < 5, median.clip(max=MINUTE), median)).clip(SHORTEST_MAX_AGE, DAY)[back]
+    )
 
 
 def in_gap(gaps: np.ndarray, times: np.ndarray, available_at: np.ndarray) -> np.ndarray:
-    """Whether a gap that was known at each time outlasts its row. `gaps` has `detected_at` and `end_at`."""
+    """Whether data was lost between each row and the time at which it is read. `gaps` has starts and ends."""
     gaps = gaps[np.argsort(gaps[:, 0])]
-    latest_end = np.append(np.iinfo(np.int64).min, np.maximum.accumulate(gaps[:, 1]))
-    return np.asarray(latest_end[np.searchsorted(gaps[:, 0], times, "right")] > available_at)
+    latest_end = np.append(-NEVER, np.maximum.accumulate(gaps[:, 1]))
+    return np.asarray(latest_end[np.searchsorted(gaps[:, 0], times)] > available_at)
 
 
-@dataclass(frozen=True)
-class Found:
-    """`rows[index[i]]` answers the i-th time, and `index[i]` is -1 where nothing does."""
-
-    rows: pa.Table
-    index: np.ndarray
-
-    def aligned(self) -> pa.Table:
-        """One row for each time, all null where there is no answer."""
-        return self.rows.take(pa.array(self.index, mask=self.index < 0))
+def merged(spans: np.ndarray) -> np.ndarray:
+    """Rows of start and end, in order, with those that touch or overlap made one."""
+    if not len(spans):
+        return spans
+    spans = spans[np.argsort(spans[:, 0])]
+    ends = np.maximum.accumulate(spans[:, 1])
+    apart = spans[1:, 0] > ends[:-1]
+    return np.column_stack([spans[np.append(True, apart), 0], ends[np.append(apart, True)]])
 
 
-class Timeline(NamedTuple):
-    """One instrument's partitions of one table, and the rules for reading them.
-
-    `days` are in order. `partition` is called only for the days that a read needs, and may raise.
-    """
-
-    days: Sequence[Day]
-    partition: Callable[[Day], Stored | None]
-    max_age: int | None
-    """None for the default, which follows from `cadence`."""
-    cadence: Callable[[Day], int]
-    schema: pa.Schema
-    void_in_gaps: Callable[[Day], bool]
-
-    def allowed(self, day: Day, age: int) -> int:
-        """Cap `age` at the day's maximum row age. The cadence costs a file read, so it is found only if needed."""
-        if self.max_age is not None:
-            return min(age, self.max_age)
-        return age if age <= SHORTEST_MAX_AGE else min(age, default_max_age(self.cadence(day)))
+def between(gaps: np.ndarray, start: int, end: int) -> np.ndarray:
+    """The spans from `start` to `end` that no gap touches."""
+    edges = np.concatenate([[start], merged(gaps[gaps[:, 0] < gaps[:, 1]]).ravel(), [end]])
+    spans = edges.clip(start, end).reshape(-1, 2)
+    return np.asarray(spans[spans[:, 0] < spans[:, 1]])
 
 
-class Lookup:
-    """Files never change, so what it learns of one is kept. It keeps decoded rows too, up to `keep_bytes`."""
+class Timeline:
+    """The half-open spans in which a feed is whole. Inside one, a silence is real. Outside, nothing is known."""
 
-    def __init__(self, lake: Lake, keep_bytes: int = 0) -> None:
-        self.lake, self._keep_bytes, self._kept_bytes = lake, keep_bytes, 0
-        self._cadences: dict[str, int] = {}
-        self._gaps: dict[str, np.ndarray] = {}
-        self._starts: dict[str, np.ndarray] = {}
-        self._kept: dict[tuple[str, int], pa.RecordBatch] = {}
-        self._open: tuple[str, pq.ParquetFile] | None = None
+    def __init__(self, spans: np.ndarray) -> None:
+        self.spans = merged(spans)
+        self._starts, self._ends = self.spans[:, 0], np.append(self.spans[:, 1], -NEVER)
 
-    def books(
-        self, venue: str, symbol: str, times: np.ndarray, columns: Sequence[str], max_age: int | None = None
-    ) -> Found:
-        """Rows of `books`, void in a known gap and past `max_age` microseconds."""
-        log = self.lake.log("books")
-        if log is None:
-            raise DepthstoreError(f"The lake at {self.lake.address} has no books. Run `depthstore ingest`.")
+    @property
+    def under_way_at(self) -> int:
+        """The start of the first span that is more than a lone row, whose pace was not known yet."""
+        return int(self._starts[self.spans[:, 1] - self._starts > SHORTEST_MAX_AGE + 1].min(initial=NEVER))
 
-        days = [day for day in self.lake.files("books") if day[:2] == (venue, symbol)]
-        cadence = partial(self.cadence, "books")
-        timeline = Timeline(days, log.files.get, max_age, cadence, log.table.schema, lambda day: True)
-        return self.find(timeline, times, columns)
+    def stretch(self, times: np.ndarray) -> np.ndarray:
+        """The number of the span that holds each time, or -1."""
+        found = np.searchsorted(self._starts, times, "right") - 1
+        return np.where(times < self._ends[found], found, -1)
 
-    def find(self, timeline: Timeline, times: np.ndarray, columns: Sequence[str]) -> Found:
-        """The last row with `available_at <= t`, for microseconds in any order. Rows have `available_at` too."""
-        names = list(dict.fromkeys(["available_at", *columns]))
-        order = np.argsort(times)
-        ordered = np.asarray(times, np.int64)[order]
-        days = list(self._row_groups(timeline, ordered))
-        large = not self._keep_bytes and sum(stored.rows > _THREADED_ROWS for _, stored, _ in days) > 1
+    def unbroken(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Whether each half-open window lost no data."""
+        return np.asarray(ends <= self._ends[np.searchsorted(self._starts, starts, "right") - 1])
 
-        def last_rows(stored: Stored, groups: dict[int, slice]) -> list[pa.RecordBatch]:
-            source, found = Lookup(self.lake) if large else self, []
-            for group, asked in groups.items():
-                rows = source.read(stored, group, names, threads=not large)
-                last = np.searchsorted(micros(rows["available_at"]), ordered[asked], "right") - 1
-                found.append(rows.take(last))
-            return found
+    def covered(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """The microseconds of each window in which the feed was whole."""
+        before = np.append(0, np.cumsum(self.spans[:, 1] - self._starts))
 
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            each_day = (pool.map if large else map)(
-                last_rows, [day[1] for day in days], [day[2] for day in days]
-            )
-            parts = [part for found in each_day for part in found]
-        rows = pa.table(pa.concat_batches(parts)) if parts else timeline.schema.empty_table().select(names)
-        available, index, count = micros(rows["available_at"]), np.full(len(order), -1), 0
-        for day, _, groups in days:
-            asked = slice(groups[min(groups)].start, groups[max(groups)].stop)
-            at = ordered[asked]
-            own = np.arange(count, count := count + len(at))
-            ages = at - available[own]
-            good = ages <= timeline.allowed(day, int(ages.max()))
-            gaps = self._gaps_since(timeline, day, int(at[-1]))
-            if len(gaps) and timeline.void_in_gaps(day):
-                good &= ~in_gap(gaps, at, available[own])
-            index[order[asked]] = np.where(good, own, -1)
-        return Found(rows, index)
+        def until(times: np.ndarray) -> np.ndarray:
+            begun = np.searchsorted(self._starts, times, "right")
+            return np.asarray(before[begun] - (np.maximum(self._ends[begun - 1], times) - times))
 
-    def cadence(self, table: str, day: Day) -> int:
-        """The usual microseconds between a day's rows: the median over its first ones. Zero if unknown."""
-        stored = self.lake.files(table).get(day)
-        if stored is None or stored.rows < 2:
-            return 0
-        if stored.path not in self._cadences:
-            steps = np.diff(micros(self.read(stored, 0, ["available_at"])["available_at"])[:_CADENCE_ROWS])
-            steps = np.sort(steps[steps > 0])
-            median = int(steps[(len(steps) - 1) // 2]) if len(steps) else 0
-            # A few rows that are hours apart are what is left of a day, and not an hourly source.
-            self._cadences[stored.path] = median if len(steps) >= 5 else min(median, MINUTE)
-        return self._cadences[stored.path]
+        return np.asarray(until(ends) - until(starts))
 
-    def gap_file(self, day: Day) -> Stored | None:
-        """The `gaps` partition of a day's books, if it has any row."""
-        books, gaps = self.lake.files("books").get(day), self.lake.files("gaps").get(day)
-        if books is None or gaps is None or gaps.fingerprint != books.fingerprint:
-            gaps = companion(self.lake, "gaps", day)
-        return gaps if gaps is not None and gaps.rows else None
+    def windows(self, ends: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Those of these windows that touch the feed, and whether each is whole.
 
-    def read(
-        self, stored: Stored, group: int, columns: Sequence[str], threads: bool = True
-    ) -> pa.RecordBatch:
-        kept = self._kept.pop((stored.path, group), None)
-        names = [] if kept is None else kept.schema.names
-        if missing := [name for name in columns if name not in names]:
-            try:
-                rows = self.file(stored).read_row_group(
-                    group, missing, use_threads=threads and stored.rows > _THREADED_ROWS
-                )
-            except (pa.ArrowInvalid, OSError) as error:
-                raise DepthstoreError(
-                    f"{self.lake.storage.uri(stored.path)} is damaged ({error}). Run `depthstore check`, then "
-                    "`depthstore build`."
-                ) from None
-            (new,) = rows.combine_chunks().to_batches()
-            names += new.schema.names
-            kept = new if kept is None else pa.record_batch([*kept.columns, *new.columns], names)
-            self._kept_bytes += new.get_total_buffer_size()
-        assert kept is not None
-        self._kept[stored.path, group] = kept
-        while self._kept and self._kept_bytes > self._keep_bytes:
-            oldest = self._kept.pop(next(iter(self._kept)))
-            self._kept_bytes -= oldest.get_total_buffer_size()
-        return kept if names == columns else kept.select(columns)
+        The first window after a span counts too, so that a null row follows the last whole one.
+        """
+        ends = ends[self.covered(ends - width - 1, ends) > 0]
+        return ends, self.unbroken(ends - width, ends)
 
-    def file(self, stored: Stored) -> pq.ParquetFile:
-        if self._open is None or self._open[0] != stored.path:
-            self._open = (stored.path, self.lake.parquet(stored))
-        return self._open[1]
+    def last_good(self, available_at: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """The last row that was available at each time, or -1 if data has been lost since."""
+        rows = np.searchsorted(available_at, times, "right") - 1
+        good = self.unbroken(np.append(available_at, -NEVER)[rows], times + 1)
+        return np.where(good, rows, -1)
 
-    def starts(self, stored: Stored) -> np.ndarray:
-        """The first `available_at` of each row group."""
-        if stored.path not in self._starts:
-            self._starts[stored.path] = self.minima(stored, "available_at")
-        return self._starts[stored.path]
+    def next_publication(
+        self, ts: np.ndarray, available_at: np.ndarray, is_stream: np.ndarray, times: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The feed's first publication at or after each time: its row, its time, and when it was shown to be whole.
 
-    def minima(self, stored: Stored, name: str) -> np.ndarray:
-        """The earliest value of a time column in each row group, from the footer."""
-        footer = self.file(stored).metadata
-        column = next(i for i in range(footer.num_columns) if footer.schema.column(i).name == name)
-        groups = map(footer.row_group, range(footer.num_row_groups))
-        return np.array([each.column(column).statistics.min_raw for each in groups])
+        `ts` never falls. A stream skips a publication when nothing has changed. That one counts, and is the row before.
+        The last is `NEVER` where the feed ends or breaks first.
+        """
+        following = np.searchsorted(ts, times).clip(max=len(ts) - 1)
+        wait, step = ts[following] - times, ts[following] - ts[following - 1]
+        quiet = is_stream[following] & (following > 0) & (wait > 0) & (step - wait <= LONGEST_QUIET)
+        last, since = following[quiet] - 1, times[quiet] - LONGEST_QUIET
+        interval = np.maximum(_interval(ts, last, since), _interval(available_at, last, since))
+        quiet[quiet] = (wait[quiet] >= interval) & (step[quiet] >= 1.5 * interval)
+        rows = np.where(quiet, following - 1, np.searchsorted(ts, ts[following], "right") - 1)
+        shown_at = available_at[np.maximum(rows, following)]
+        whole = (wait >= 0) & self.unbroken(np.minimum(times, available_at[rows]), shown_at)
+        return rows, np.where(quiet, times, ts[following]), np.where(whole, shown_at, NEVER)
 
-    def _row_groups(
-        self, timeline: Timeline, ordered: np.ndarray
-    ) -> Iterator[tuple[Day, Stored, dict[int, slice]]]:
-        """Files, with the times that each row group answers. Those before a day's first row go back a day."""
-        end = len(ordered)
-        midnights = [midnight(day.date) for day in timeline.days]
-        firsts = np.searchsorted(ordered, midnights).tolist()
-        for day, start, first in reversed(list(zip(timeline.days, midnights, firsts, strict=True))):
-            if first >= end:
-                continue
-            least_age = int(ordered[first]) - (start + DAY - 1)
-            if least_age > timeline.allowed(day, least_age):
-                end = first
-                continue
-            stored = timeline.partition(day)
-            if stored is None or not stored.rows:
-                continue
-            edges = [*np.searchsorted(ordered[:end], self.starts(stored)).tolist(), end]
-            if groups := {group: slice(a, b) for group, (a, b) in enumerate(pairwise(edges)) if a < b}:
-                yield day, stored, groups
-            end = edges[0]
 
-    def _gaps_since(self, timeline: Timeline, day: Day, until: int) -> np.ndarray:
-        later = range(timeline.allowed(day, until - midnight(day.date) - DAY) // DAY + 2)
-        days = (day._replace(date=date.fromordinal(day.date.toordinal() + n)) for n in later)
-        return np.concatenate([self._gaps_of(each) for each in days])
+def _interval(times: np.ndarray, rows: np.ndarray, since: np.ndarray) -> np.ndarray:
+    """A stream's interval between publications: the lower quartile of its last steps, as the long ones skipped some."""
+    feed = _distinct(times)
+    steps, known = _trailing_steps(feed, np.searchsorted(feed, times[rows]), np.searchsorted(feed, since))
+    return np.asarray(steps[np.arange(len(rows)), known // 4])
 
-    def _gaps_of(self, day: Day) -> np.ndarray:
-        books = self.lake.files("books").get(day)
-        if books is None or self.lake.log("gaps") is None:
-            return _NO_GAPS
-        if books.path not in self._gaps:
-            stored = self.gap_file(day)
-            rows = self.lake.parquet(stored).read(["detected_at", "end_at"]) if stored else None
-            self._gaps[books.path] = np.column_stack([*map(micros, rows.columns)]) if rows else _NO_GAPS
-        return self._gaps[books.path]
+
+def _trailing_steps(feed: np.ndarray, rows: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The last steps from row `first` up to each row, shortest first and padded with `NEVER`, and their count."""
+    places = rows[:, None] - np.arange(_PACE_STEPS)
+    known = places > first[:, None]
+    steps = np.where(known, np.append(np.diff(feed, prepend=0), 0)[places.clip(0)], NEVER)
+    return np.sort(steps, axis=1), known.sum(axis=1)
+
+
+def _distinct(times: np.ndarray) -> np.ndarray:
+    return np.asarray(times[np.diff(times, prepend=-1) > 0])

@@ -11,3 +11,11 @@ def size_unit(venue: str, symbol: str) -> str:
     """`contracts` where a venue counts in a unit of its own, else `base`."""
     deribit_in_coins = venue == "deribit" and "_" in symbol
     return "contracts" if _IN_CONTRACTS.fullmatch(venue) and not deribit_in_coins else "base"
+
+
+def skipped_ids_allowed(venue: str) -> int | None:
+    """How many trade ids in a row may be missing with no trade lost. None where ids are not known to run on.
+
+    Binance's futures feeds leave out insurance-fund and auto-deleveraging fills, which have ids too.
+    """
+    return {"binance-spot": 0, "binance-usdm": 10, "binance-coinm": 10}.get(venue)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from depthstore.feature_store.registry.declared import FeatureSettings
 from depthstore.features.events.settings import EventSettings
+from depthstore.features.settings import FeatureSettings
 from depthstore.ingest.calendar.derivations import CalendarSettings
 from depthstore.ingest.fetch.archives import FetchSettings
 from depthstore.ingest.sources.options import IngestSettings

@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from depthstore.feature_store.build.derivations import DeclaredView, StoredView
+from depthstore.feature_store.registry.tables import unserved as unserved_views
 from depthstore.feature_store.registry.versions import Versions
 from depthstore.ingest import pipeline
 from depthstore.ingest.days.plan import offered_plans
@@ -174,7 +175,7 @@ class Status:
                     if each.path in damaged and isinstance(day, Day)
                 )
         for derivation, by_month in self._states.items():
-            name, unserved = derivation.name, derivation.problem(lake)
+            name, unserved = derivation.name, derivation.tables[0].name in unserved_views(lake)
             for own in by_month.values() if derivation.monthly else ():
                 yield from ((key, STALE, name) for key in own.stale)
                 yield from ((key, STALE, "source file (changed)") for key in own.changed)

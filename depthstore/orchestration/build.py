@@ -12,6 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.training.saved import migrate
 from depthstore.ingest.pipeline import register_changes
 from depthstore.lake import Derivation, Lake
 from depthstore.lake.catalog import write_catalog
@@ -56,6 +57,8 @@ def build(
     chosen = graph.named(name for each in select for name in each.split(",")) if select else graph.order
     periods, unrepaired = graph.needs(chosen, Period.of(first, last)), repair(graph, lake, progress)
     problems = [f"{error} {_ABOUT_REFUSED}" for error in register_changes(lake, progress).failed]
+    for problem in migrate(lake):
+        progress(f"warning: {problem}")
     partitions, catalog_at = 0, time.monotonic()
     with _Workers(graph, lake, progress) as pool:
         for wave in graph.waves:

@@ -96,7 +96,7 @@ def test_a_query_that_touches_a_stale_day_raises(corrected, query):
         "symbol = 'B'",
         "date = '2025-01-10'",
         "date not in ('2025-01-15', '2025-01-16')",
-        "day(date) = 20 or symbol <> 'A'",
+        "date = '2025-01-20' or symbol <> 'A'",
         "available_at < '2025-01-15 00:00:00+00'",
         "ts between '2025-01-20 01:00:00+00' and '2025-01-20 02:00:00+00' and volume > 0",
         "ts >= '2025-01-17 00:00:00+00' and symbol like 'A%'",

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from depthstore.feature_store.audit.experiments import depends_on_boundaries, sees_the_future
+from depthstore.feature_store.audit.experiments import changes_in_pieces, sees_the_future
 from depthstore.feature_store.audit.probe import probe_output, scenes
 from depthstore.feature_store.build.compute import compute
 from depthstore.feature_store.registry.declared import built_in_views
-from depthstore.features.view import STAMPS
+from depthstore.features.view import LABEL_START, STAMPS
 
 VIEWS = built_in_views()
 each_view = pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
@@ -39,7 +39,7 @@ def test_it_sees_no_future_and_has_no_seams(view):
     random = np.random.default_rng(0)
     for frames, span in scenes(view, VIEWS, 20):
         assert sees_the_future(view, frames, span, random, 8) is None
-        assert depends_on_boundaries(view, frames, span, random, 6) is None
+        assert changes_in_pieces(view, frames, span, random, 6) is None
 
 
 @each_view
@@ -51,19 +51,19 @@ def test_it_copes_with_no_rows_and_with_one(view):
 
 @each_view
 def test_every_column_is_described_and_has_values(view):
-    rows = probe_output(view, VIEWS, 20).drop(STAMPS)
+    rows = probe_output(view, VIEWS, 20).drop(*STAMPS, LABEL_START, strict=False)
     assert set(rows.columns) <= set(re.findall(r"`(\w+)`", view.definition.description))
     assert all(each.count() and each.drop_nulls().is_finite().all() for each in rows)
 
 
 @each_view
 def test_neither_the_probe_nor_a_version_has_changed(view):
-    """Lakes keep each version's output on the probe, and would refuse to build. Add a new version instead."""
+    """Lakes keep each version's output on the probe, and would refuse to build. Add a version, or restate it."""
     assert total(probe_output(view, VIEWS, 20)) == pytest.approx(TOTALS[str(view)], rel=1e-9)
 
 
 def total(rows):
-    values = pl.exclude(STAMPS).cast(pl.Float64)
+    values = pl.exclude(*STAMPS, LABEL_START).cast(pl.Float64)
     return sum(
         rows.select((values * pl.int_range(pl.len())).sum() / values.abs().mean() + values.abs().mean()).row(
             0

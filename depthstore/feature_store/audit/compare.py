@@ -4,8 +4,16 @@ import numpy as np
 import polars as pl
 
 
-def difference(expected: pl.DataFrame | None, found: pl.DataFrame | None, tolerance: float) -> str | None:
-    """The first difference in words, or None. `tolerance` is a share of a column's standard deviation."""
+def difference(
+    expected: pl.DataFrame | None,
+    found: pl.DataFrame | None,
+    tolerance: float,
+    scale: pl.DataFrame | None = None,
+) -> str | None:
+    """The first difference in words, or None. `tolerance` is a share of a column's standard deviation.
+
+    That is taken from `scale` if `expected` is a part of it.
+    """
     heights = [0 if rows is None else rows.height for rows in (expected, found)]
     if heights[0] != heights[1]:
         return f"it has {heights[1]:,} rows instead of {heights[0]:,}"
@@ -18,7 +26,7 @@ def difference(expected: pl.DataFrame | None, found: pl.DataFrame | None, tolera
         new = found[old.name]
         if old.dtype.is_float():
             a, b = old.to_numpy(), new.to_numpy()
-            slack = tolerance * (old.std() or 0.0) + 1e-10 * np.abs(a)
+            slack = tolerance * ((old if scale is None else scale[old.name]).std() or 0.0) + 1e-10 * np.abs(a)
             differs = (np.isnan(a) != np.isnan(b)) | (np.abs(a - b) > slack)
         else:
             differs = old.ne_missing(new).to_numpy()

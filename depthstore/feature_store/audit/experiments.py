@@ -1,15 +1,19 @@
 """The experiments of the leakage audit, on frames in memory. Each gives what it found in words, or None."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
+from depthstore.feature_store.audit.aim import aimed_times, missing_values
 from depthstore.feature_store.audit.compare import difference
+from depthstore.feature_store.audit.labels import label_problem
 from depthstore.feature_store.build.compute import SPAN_INPUTS, Frames, compute
 from depthstore.features.arrays import micros
 from depthstore.features.view import Span, View
-from depthstore.times import from_micros
+from depthstore.times import duration, from_micros
 
 _EXACT = 1e-8
 _ROUNDING = 1e-4
@@ -18,13 +22,19 @@ _ACTUALS = ("actual", "actual_text")
 
 
 def sees_the_future(
-    view: View, frames: Frames, span: Span, random: np.random.Generator, cuts: int
+    view: View, frames: Frames, span: Span, random: np.random.Generator, cuts: int | Sequence[int]
 ) -> str | None:
-    """Every row that is available by a time must be the same with later inputs cut off, and with them changed."""
+    """Every row that is available by a time must be the same with later inputs cut off, and with them changed.
+
+    `cuts` are those times, or how many to draw.
+    """
     whole = compute(view, frames, span)
-    if whole is None or not whole.height or view.definition.is_label:
+    if whole is None or not whole.height:
         return None
-    for cut in _cuts(whole, frames, span, random, cuts):
+    times = _cuts(whole, frames, span, random, cuts) if isinstance(cuts, int) else cuts
+    if view.definition.is_label:
+        return label_problem(view, frames, span, whole, random, len(times))
+    for cut in times:
         experiments = {
             "cut off": {name: _cut_off(name, frame, cut) for name, frame in frames.items()},
             "perturbed": {name: _perturbed(name, frame, cut, random) for name, frame in frames.items()},
@@ -38,43 +48,75 @@ def sees_the_future(
     return None
 
 
-def depends_on_boundaries(
-    view: View, frames: Frames, span: Span, random: np.random.Generator, splits: int
+def changes_in_pieces(
+    view: View,
+    frames: Frames,
+    span: Span,
+    random: np.random.Generator,
+    pieces: int,
+    judge_lookback: bool = True,
 ) -> str | None:
-    """Its rows must be the same when the span is computed in pieces."""
-    whole = compute(view, frames, span)
+    """Its rows must be the same when the span is computed in pieces. Each piece's end is a cut, at little cost."""
+    whole, is_label = compute(view, frames, span), view.definition.is_label
     if whole is None or not whole.height:
         return None
-    times = micros(whole, "ts" if view.definition.is_label else "available_at")
-    edges = [span.start, *np.unique(random.choice(times, splits)).tolist(), span.end]
-    pieces = (compute(view, frames, span._replace(start=a, end=b)) for a, b in pairwise(edges))
-    joined = pl.concat(
-        [whole.clear(), *(each for each in pieces if each is not None and each.height)],
-        how="vertical_relaxed",
+    times = micros(whole, "ts" if is_label else "available_at")
+    aimed = aimed_times(times, whole, span.start, span.end)[: pieces * 3 // 4]
+    lacking = [
+        each for pool in missing_values(_series(frames)) for each in random.permutation(pool)[: pieces // 8]
+    ]
+    cuts = np.array([*aimed, *lacking, *random.choice(times, max(2, pieces - len(aimed)))])
+    edges = np.unique([span.start, span.end, *(cuts + 1).clip(span.start, span.end)]).tolist()
+    seam = None
+    for start, end in pairwise(edges):
+        piece = span._replace(start=start, end=end)
+        if found := _in_piece(view, frames, piece, whole, times):
+            if not is_label and (leak := sees_the_future(view, frames, span, random, [end - 1])):
+                return leak
+            if judge_lookback:
+                seam = found
+                break
+    return seam and (
+        f"its rows depend on where partitions begin. With other boundaries, {seam}. "
+        + _remedy(view, frames, span, whole, times)
     )
-    found = difference(whole, joined, _ROUNDING)
-    reach = "lookback and horizon" if view.definition.is_label else "lookback"
-    return found and (
-        f"its rows depend on where partitions begin. With other boundaries, {found}. Declare the {reach} that it "
-        "really has, and use no statistic of the whole frame"
+
+
+def _in_piece(view: View, frames: Frames, piece: Span, whole: pl.DataFrame, times: np.ndarray) -> str | None:
+    rows, (first, last) = compute(view, frames, piece), np.searchsorted(times, [piece.start, piece.end])
+    if rows is not None and rows.height:
+        rows = pl.concat([whole.clear(), rows], how="vertical_relaxed")
+    return difference(whole[first:last], rows, _ROUNDING, scale=whole)
+
+
+def _remedy(view: View, frames: Frames, span: Span, whole: pl.DataFrame, times: np.ndarray) -> str:
+    """Try longer lookbacks on the span's second half, since a decaying filter only needs enough of one."""
+    definition, half = view.definition, int(times[-1] - times[0]) // 2
+    if definition.is_label:
+        return "Declare the lookback and horizon that it really has, and use no statistic of the whole frame"
+    starts = np.linspace(times[0] + half + 1, times[-1], 4, endpoint=False).astype(np.int64).tolist()
+    for text in ("10s", "1m", "5m", "15m", "30m", "1h", "2h", "4h", "8h"):
+        if definition.lookback < duration(text) < half:
+            longer = replace(view, definition=replace(definition, lookback=duration(text)))
+            if not any(_in_piece(longer, frames, span._replace(start=each), whole, times) for each in starts):
+                return f'Its lookback is too short: lookback="{text}" would do'
+    return (
+        "Declare the lookback that it really has, which for a decaying filter is about 20 half-lives, and use no "
+        "running total or statistic of the whole frame"
     )
+
+
+def _series(frames: Frames) -> list[pl.DataFrame]:
+    return [frame for name, frame in frames.items() if name not in SPAN_INPUTS and name != "calendar"]
 
 
 def _cuts(
     whole: pl.DataFrame, frames: Frames, span: Span, random: np.random.Generator, count: int
 ) -> list[int]:
-    """At its own rows, and in turn at its own rows, at inputs with a missing value and just before inputs."""
-    own = micros(whole)
-    series = [frame for name, frame in frames.items() if name not in SPAN_INPUTS and name != "calendar"]
-    holes = [
-        micros(frame)[
-            frame.select(pl.any_horizontal(pl.col(pl.Float64).is_null(), False)).to_series().to_numpy()
-        ]
-        for frame in series
-        if count > 2 and pl.Float64 in frame.dtypes
-    ]
-    pools = [own, *(micros(frame) - 1 for frame in series), own, *holes]
-    pools = [pool for each in pools if len(pool := each[(each >= own[0]) & (each < span.end)])]
+    """At its own rows, just before inputs, and at inputs with a missing value, in turn."""
+    own, series = micros(whole), _series(frames)
+    pools = [own, *(micros(frame) - 1 for frame in series), own, *missing_values(series if count > 2 else [])]
+    pools = [pool for each in pools if len(pool := each[(each >= own[0]) & (each < span.end)])] or [own]
     return [int(random.choice(pools[i % len(pools)])) for i in range(count)]
 
 

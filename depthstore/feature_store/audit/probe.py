@@ -12,11 +12,11 @@ import polars as pl
 
 from depthstore.feature_store.build.compute import Frames, compute, numbered
 from depthstore.feature_store.build.inputs import columns_of, span_frame
-from depthstore.features.arrays import TIME, rows_at
+from depthstore.features.arrays import TIME, micros, rows_at
 from depthstore.features.view import Span, View
 from depthstore.lake import Table
 from depthstore.market.schemas import CALENDAR, GAPS, TRADES, books_table
-from depthstore.market.timeline import default_max_age
+from depthstore.market.timeline import between
 from depthstore.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 
 _START = 19_724 * DAY
@@ -28,7 +28,7 @@ def scenes(view: View, views: Mapping[str, View], depth: int) -> Iterator[tuple[
     """The view's inputs in each part of the probe that it could be built from."""
     only_dense = view.definition.sub_minute or view.definition.streams_only
     for scene in _SCENES[: 1 if only_dense else None]:
-        span = Span("probe", "SYNTHETIC", _START, _START + DAY, default_max_age(scene[0]))
+        span = Span("probe", "SYNTHETIC", _START, _START + DAY)
         yield _inputs(view, views, _market(*scene, depth), span), span
 
 
@@ -60,11 +60,13 @@ def _market(step: int, first: int, count: int, depth: int) -> Frames:
     books = _books(random, ts, mid, step < SECOND, depth)
     books = books.with_columns(after_gap=pl.int_range(count).is_in([0, lost.stop]))
     stamps = [books["available_at"][row] for row in (lost.start - 1, lost.start, lost.stop)]
+    lost_span = micros(books)[[lost.start - 1, lost.stop]]
     covered = span_frame(np.array([[first, ts[-1] + step]]))
     return {
         "books": _as(books_table(depth), pl.concat([books[: lost.start], books[lost.stop :]])),
         "gaps": pl.DataFrame([[*stamps, "sequence_break"]], GAPS.schema.names, orient="row"),
         "trades": _trades(random, ts, mid, step),
+        "book_coverage": span_frame(between(np.array([lost_span]), first, ts[-1] + step)),
         "trade_coverage": covered,
         "calendar": _calendar(random, first, step * count),
         "calendar_coverage": span_frame(np.array([[_START - 9 * DAY, _START + 9 * DAY]])),

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -10,11 +10,11 @@ import polars as pl
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.registry.declared import describe_failure
 from depthstore.features.arrays import TIME, micros
-from depthstore.features.view import STAMPS, Definition, Span, View
+from depthstore.features.view import COVERAGE_INPUTS, STAMPS, Definition, Span, View
 from depthstore.lake import Day
 
 Frames = Mapping[str, pl.DataFrame]
-SPAN_INPUTS = ("gaps", "trade_coverage", "calendar_coverage")
+SPAN_INPUTS = ("gaps", *COVERAGE_INPUTS, "calendar_coverage")
 """Inputs whose rows are spans of time."""
 _MEASURED = ("gaps", "calendar")
 
@@ -55,7 +55,7 @@ def numbered(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.clone().insert_column(2, pl.Series("sequence", np.arange(rows.height)))
 
 
-@cache
+@lru_cache(256)
 def _parameters(view: View) -> frozenset[str]:
     return frozenset(inspect.signature(view.function).parameters)
 

@@ -11,13 +11,20 @@ from depthstore.feature_store.audit.audit import audit_days, audit_probe
 from depthstore.feature_store.build.inputs import Inputs
 from depthstore.feature_store.build.plan import ViewPlan, plan_for
 from depthstore.feature_store.registry.declared import declared_views
-from depthstore.feature_store.registry.registration import is_registered, register
+from depthstore.feature_store.registry.registration import (
+    is_edited,
+    is_registered,
+    is_restated,
+    register,
+    verify,
+)
 from depthstore.feature_store.registry.tables import unserved
 from depthstore.feature_store.registry.versions import Versions
-from depthstore.features.view import CALENDAR_INPUTS, Definition, View
+from depthstore.features.view import CALENDAR_INPUTS, COVERAGE_INPUTS, Definition, View
 from depthstore.lake import Day, Derivation, Lake, Staged, Table, Upstream
 from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Progress, Wanted
 from depthstore.lake.pending import pending
+from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import HELD_BACK, Verdicts
 from depthstore.times import DAY, Month
 
@@ -65,6 +72,14 @@ class DeclaredView(StoredView):
     def plan(self, lake: Lake) -> ViewPlan:
         return plan_for(lake, self._views)
 
+    def problem(self, lake: Lake) -> str | None:
+        try:
+            if not self._view.built_in and is_edited(lake, self._view):
+                verify(lake, self._view, self._views)
+        except DepthstoreError as error:
+            return str(error)
+        return super().problem(lake)
+
     def prepare(self, lake: Lake, among: Among) -> None:
         """Register a new version, refuse a known one that has changed, and audit again one that failed."""
         view, known = self._view, is_registered(lake, self._view)
@@ -73,7 +88,7 @@ class DeclaredView(StoredView):
         # Built-in views pass the probe in the test suite.
         if not (view.built_in or known) and (problem := audit_probe(lake, view, self._views)):
             raise DepthstoreError(problem)
-        if not (view.built_in and known) or pending(self, lake, among).build:
+        if not (view.built_in and known) or is_restated(lake, view) or pending(self, lake, among).build:
             register(lake.latest(), view, self._views)
         self.admit(lake.latest(), [])
 
@@ -95,7 +110,7 @@ class DeclaredView(StoredView):
         yield make
 
     def admit(self, lake: Lake, staged: Sequence[Staged]) -> None:
-        audited = audit_days(self.plan(lake), self._view, {Day(*file.key): file.rows for file in staged})
+        audited = audit_days(self.plan(lake), self._view, {Day(*file.key): file for file in staged})
         if problem := audited.problem or self.problem(lake.latest()):
             raise DepthstoreError(problem)
 
@@ -110,8 +125,10 @@ def _upstream(view: Definition, views: Mapping[str, View]) -> list[Upstream]:
     # One more day of verdicts: whether a day has a partition can depend on the day before.
     found = [Upstream(HELD_BACK.name, before + 1, after)]
     for name in view.inputs:
-        table = (
-            views[name].definition.table_name if name in views else name.replace("trade_coverage", "trades")
-        )
+        table = views[name].definition.table_name if name in views else COVERAGE_INPUTS.get(name, name)
         found.append(Upstream(table) if name in CALENDAR_INPUTS else Upstream(table, before, after))
+    if "trade_coverage" in view.inputs or view.is_guarded:
+        found.append(Upstream(TRADE_GAPS.name, before, after))
+    if "book_coverage" in view.inputs or view.is_guarded:
+        found.append(Upstream("books", before + 1, after + 1))
     return list(dict.fromkeys(found))

@@ -1,6 +1,7 @@
 """Reading a view's inputs from the lake: only the row groups and columns in its reach, and no held-back day."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -9,15 +10,13 @@ import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.compute import SPAN_INPUTS, Frames, compute, numbered
-from depthstore.feature_store.build.plan import ViewPlan, days_in_reach
-from depthstore.feature_store.build.releases import merged
-from depthstore.features import trades
-from depthstore.features.arrays import TIME, micros
-from depthstore.features.view import Definition, Span, View
+from depthstore.feature_store.build.plan import ViewPlan, days_in_reach, looks_ahead
+from depthstore.features.arrays import TIME, micros, null_unless
+from depthstore.features.view import COVERAGE_INPUTS, LABEL_START, STAMPS, Definition, Span, View
 from depthstore.lake import Day, Stored
-from depthstore.market import timeline
+from depthstore.market import lookup
 from depthstore.market.schemas import GAPS, TRADES, books_table
-from depthstore.market.timeline import default_max_age
+from depthstore.market.soundness import PROOF_COLUMNS, without_unproven
 from depthstore.times import DAY, HOUR, day_of, midnight
 
 _PIECE_ROWS = 200_000
@@ -43,16 +42,14 @@ def span_frame(spans: np.ndarray) -> pl.DataFrame:
 class Inputs:
     def __init__(self, plan: ViewPlan) -> None:
         self.plan, self.lake = plan, plan.lake
-        self._coverage: dict[str, np.ndarray] = {}
 
-    def whole_day(self, view: Definition, day: Day) -> Span:
-        start, max_age = midnight(day.date), default_max_age(self.plan.source_cadence(view, day))
-        return Span(day.venue, day.symbol, start, start + DAY, max_age)
+    def whole_day(self, day: Day) -> Span:
+        return Span(day.venue, day.symbol, midnight(day.date), midnight(day.date) + DAY)
 
     def rows(self, view: View, day: Day) -> pl.DataFrame | None:
         """A view's partition. A large day is computed in pieces, so that its inputs are never all in memory."""
         definition = view.definition
-        span, largest = self.whole_day(definition, day), self.largest(definition, day)
+        span, largest = self.whole_day(day), self.largest(definition, day)
         edges = [span.start, span.end]
         if (
             largest
@@ -65,9 +62,39 @@ class Inputs:
         pieces = (span._replace(start=start, end=end) for start, end in pairwise(edges))
         parts = (compute(view, self.load(definition, piece), piece) for piece in pieces)
         found = [part for part in parts if part is not None and part.height]
-        if len(found) < 2:
-            return numbered(found[0]) if found else None
-        return numbered(pl.concat(found, how="vertical_relaxed"))
+        if not found:
+            return None
+        rows = found[0] if len(found) == 1 else pl.concat(found, how="vertical_relaxed")
+        return numbered(self._guarded(definition, day, self._with_sequence(definition, span, rows)))
+
+    def _guarded(self, view: Definition, day: Day, rows: pl.DataFrame) -> pl.DataFrame:
+        """Null the rows whose window lost data, or that lack their warm-up."""
+        times, whole = micros(rows), np.ones(rows.height, np.bool_)
+        for table in self.plan.roots(view) if view.is_guarded else ():
+            timeline = self.plan.feeds.timeline(table, days_in_reach(view, day), looks_ahead(view))
+            if view.is_label:
+                whole &= timeline.unbroken(micros(rows, "ts"), times)
+            elif not view.handles_gaps:
+                # The time before a feed is under way is no loss. A view that needs it declares a warm-up.
+                first = min(timeline.under_way_at, int(times[-1]))
+                whole &= timeline.unbroken(np.maximum(times - view.lookback, first), times) | (times <= first)
+            if view.warm_up:
+                whole &= timeline.unbroken(times - view.warm_up, times)
+        return null_unless(rows, whole, keep=(*STAMPS, LABEL_START))
+
+    def _with_sequence(self, view: Definition, span: Span, rows: pl.DataFrame) -> pl.DataFrame:
+        """A view with a row for some or all rows of an input keeps their `sequence`, so that it can be joined on."""
+        if "sequence" in rows.columns or view.cadence or view.is_label:
+            return rows
+        times = micros(rows)
+        # Rows that share a time take the last of the input's rows at that time.
+        from_end = np.searchsorted(times, times, "right") - np.arange(len(times))
+        for name in (each for each in view.inputs if each not in (*SPAN_INPUTS, "calendar")):
+            stamps = self.load(replace(view, inputs={name: ["sequence"]}, lookback=0, revision=0), span)[name]
+            places = np.searchsorted(micros(stamps), times, "right") - from_end
+            if places[0] >= 0 and np.array_equal(micros(stamps)[places], times):
+                return rows.clone().insert_column(2, stamps["sequence"].gather(places))
+        return rows
 
     def largest(self, view: Definition, day: Day) -> Stored | None:
         """The day's file with the most rows, of the market tables behind a view."""
@@ -88,13 +115,10 @@ class Inputs:
         if name == "calendar_coverage":
             return span_frame(np.array(self.plan.releases.coverage(start, end), np.int64).reshape(-1, 2))
         if name == "gaps":
-            parts = [self.lake.parquet(each).read() for each in map(self.plan.lookup.gap_file, days) if each]
+            parts = [self.lake.parquet(each).read() for each in map(self.plan.feeds.gap_file, days) if each]
             return pl.DataFrame(pa.concat_tables([GAPS.schema.empty_table(), *parts]))
-        if name == "trade_coverage":
-            spans = [
-                self._covered(each) for each in map(self.lake.files("trades").get, days) if each and each.rows
-            ]
-            return span_frame(merged(np.concatenate([np.empty((0, 2), np.int64), *spans])))
+        if name in COVERAGE_INPUTS:
+            return span_frame(self.plan.feeds.timeline(COVERAGE_INPUTS[name], days, looks_ahead(view)).spans)
         if name in ("books", "trades"):
             schema = (TRADES if name == "trades" else books_table(self.lake.settings.depth)).schema
             files = [self.lake.files(name).get(day) for day in days]
@@ -105,26 +129,18 @@ class Inputs:
             schema = log.table.schema
             files = [self.plan.served(upstream, day) for day in days if self.plan.expects(upstream, day)]
         columns = columns_of(view, name, schema.names)
+        masked = name == "books" and view.revision and not view.accepts_unproven
+        read = list(dict.fromkeys([*columns, *PROOF_COLUMNS])) if masked else columns
         parts = [
-            part for each in files if each and each.rows for part in self._groups(each, columns, start, end)
+            part for each in files if each and each.rows for part in self._groups(each, read, start, end)
         ]
-        rows = pa.Table.from_batches(parts) if parts else schema.empty_table().select(columns)
+        rows = pa.Table.from_batches(parts) if parts else schema.empty_table().select(read)
         # Polars takes a stream of one batch several times as quickly as a table.
-        return pl.DataFrame(rows.combine_chunks().to_reader())
+        frame = pl.DataFrame(rows.combine_chunks().to_reader())
+        return without_unproven(frame).select(columns) if masked else frame
 
     def _groups(self, stored: Stored, columns: list[str], start: int, end: int) -> list[pa.RecordBatch]:
         first, last = np.searchsorted(self.plan.lookup.starts(stored), [start, end]).tolist()
         groups = [self.plan.lookup.read(stored, group, columns) for group in range(max(first - 1, 0), last)]
-        bounds = (np.searchsorted(timeline.micros(each["available_at"]), [start, end]) for each in groups)
+        bounds = (np.searchsorted(lookup.micros(each["available_at"]), [start, end]) for each in groups)
         return [each[first:last] for each, (first, last) in zip(groups, bounds, strict=True)]
-
-    def _covered(self, stored: Stored) -> np.ndarray:
-        if stored.path not in self._coverage:
-            file = self.plan.lookup.file(stored)
-
-            def column(name: str) -> pl.DataFrame:
-                return pl.DataFrame(file.read([name], use_threads=False))
-
-            times = micros(column("available_at"))
-            self._coverage[stored.path] = trades.coverage(times, lambda: column("source_id").to_series())
-        return self._coverage[stored.path]

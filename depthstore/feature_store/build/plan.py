@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.sparse import SparseDays
-from depthstore.feature_store.registry.declared import feature_settings
-from depthstore.features.view import CALENDAR_INPUTS, MARKET_INPUTS, Definition, View
+from depthstore.features.settings import feature_settings
+from depthstore.features.view import CALENDAR_INPUTS, COVERAGE_INPUTS, MARKET_INPUTS, Definition, View
 from depthstore.lake import Day, Lake, Provenance, Stored
 from depthstore.lake.derivation import Among
-from depthstore.market.timeline import Lookup
+from depthstore.market.feeds import Feeds
+from depthstore.market.lookup import Lookup
 from depthstore.market.verdicts import Verdicts
 from depthstore.times import DAY, midnight
 
@@ -26,6 +28,11 @@ _KEPT_BYTES = 128 << 20
 def days_in_reach(view: Definition, day: Day) -> list[Day]:
     first, end = view.reach(0, DAY)
     return [day.shifted(offset) if offset else day for offset in range(first // DAY, (end - 1) // DAY + 1)]
+
+
+def looks_ahead(view: Definition) -> bool:
+    """Whether the next day's books are evidence for it. A view with a row for each book needs only earlier ones."""
+    return view.cadence is not None or view.is_label
 
 
 class _Kind(NamedTuple):
@@ -47,6 +54,7 @@ class ViewPlan:
     ) -> None:
         self.lake, self.definition = lake, definition
         self.lookup, self.verdicts = lookup or Lookup(lake), Verdicts.of(lake)
+        self.feeds = Feeds.of(lake)
         self._asked = feature_settings(lake).from_minute_snapshots
         self._provenances: dict[tuple[str, int, Day], Provenance] = {}
         self._market_inputs: dict[tuple[str, Day], dict[str, str]] = {}
@@ -73,6 +81,11 @@ class ViewPlan:
                 *(self.roots(self.definition(each)) for each in view.upstream)
             )
         return self._roots[view.table_name]
+
+    def timelines(self, view: Definition) -> frozenset[str]:
+        """The market tables whose timelines its rows depend on."""
+        asked = frozenset(COVERAGE_INPUTS[name] for name in view.inputs if name in COVERAGE_INPUTS)
+        return asked | self.roots(view) if view.is_guarded else asked
 
     def candidates(self, view: Definition) -> list[Day]:
         """Every day that could have a partition, in order."""
@@ -110,6 +123,11 @@ class ViewPlan:
                 inputs |= {
                     f"{upstream} {each.date}": self.provenance(upstream, each).fingerprint for each in made
                 }
+            if view.revision:
+                inputs["revision"] = f"{view.revision}{' with unproven levels' * view.accepts_unproven}"
+                for table, each in product(self.timelines(view), reach):
+                    mark = self.feeds.fingerprint(table, each, looks_ahead(view))
+                    inputs[f"timeline of {table} {each.date}"] = f"{mark} {self.verdicts.is_held_back(each)}"
             if any(name in CALENDAR_INPUTS for name in view.inputs):
                 start = midnight(day.date)
                 inputs["calendar"] = self.releases.fingerprint(*view.reach(start, start + DAY))
@@ -160,13 +178,10 @@ class ViewPlan:
             )
         return None
 
-    def source_cadence(self, view: Definition, day: Day) -> int:
-        """That of its books or, for a view with a row for each trade, of its trades."""
+    def paced_by(self, view: Definition) -> str | None:
+        """The table whose pace can keep its rows good for longer: books, or trades if it has a row for each."""
         roots = self.roots(view)
-        table = "books" if "books" in roots else "trades" if roots and view.cadence is None else None
-        if table is None:
-            return 0
-        return self.lookup.cadence(table, day if day in self.lake.files(table) else day.shifted(-1))
+        return "books" if "books" in roots else "trades" if roots and view.cadence is None else None
 
     def _kind(self, view: Definition) -> _Kind:
         if (view.name, view.version) not in self._kinds:
@@ -190,7 +205,7 @@ class ViewPlan:
 
 def plan_for(lake: Lake, views: Mapping[str, View]) -> ViewPlan:
     """A plan for building declared views. The rows that it reads are kept for the next one."""
-    return ViewPlan(lake, lambda key: views[key].definition, lake.cached(_lookup, "books", "trades", "gaps"))
+    return ViewPlan(lake, lambda key: views[key].definition, lake.cached(_lookup, "books", "trades"))
 
 
 def _lookup(lake: Lake) -> Lookup:

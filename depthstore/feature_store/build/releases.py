@@ -9,16 +9,7 @@ import xxhash
 from depthstore.features.arrays import micros
 from depthstore.lake import Lake, Table
 from depthstore.market.schemas import CALENDAR, CALENDAR_COVERAGE
-
-
-def merged(spans: np.ndarray) -> np.ndarray:
-    """Rows of start and end, in order, with those that touch or overlap made one."""
-    if not len(spans):
-        return spans
-    spans = spans[np.argsort(spans[:, 0])]
-    ends = np.maximum.accumulate(spans[:, 1])
-    apart = spans[1:, 0] > ends[:-1]
-    return np.column_stack([spans[np.append(True, apart), 0], ends[np.append(apart, True)]])
+from depthstore.market.timeline import merged
 
 
 class CalendarReach:

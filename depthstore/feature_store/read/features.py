@@ -3,7 +3,8 @@
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,12 @@ import pyarrow as pa
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.plan import ViewPlan
 from depthstore.feature_store.read.requests import instruments_of, times_of
+from depthstore.feature_store.registry.declared import built_in_views
 from depthstore.feature_store.registry.versions import Versions
-from depthstore.features.view import STAMPS, Definition
+from depthstore.features.view import LABEL_START, STAMPS, Definition, View
 from depthstore.lake import Day, Lake
-from depthstore.market.timeline import Found, Lookup, Timeline, default_max_age
+from depthstore.market.lookup import Found, Lookup, RowSource
+from depthstore.market.timeline import NO_SPANS, default_max_age
 from depthstore.times import DAY, SECOND, midnight
 
 
@@ -104,11 +107,22 @@ class FeatureReader:
     def known(self) -> list[tuple[str, str]]:
         return sorted({day[:2] for name in ("books", "trades") for day in self.lake.files(name)})
 
-    def max_age(self, view: Definition, day: Day) -> int:
-        return default_max_age(self._cadence(view, day)) if view.max_age is None else view.max_age
+    def source_ages(self, view: Definition, day: Day, times: np.ndarray) -> np.ndarray:
+        """How long the pace of its source keeps rows of these times good."""
+        table = self.plan.paced_by(view)
+        return self.plan.feeds.max_ages(table, day, times) if table else np.zeros_like(times)
 
-    def _cadence(self, view: Definition, day: Day) -> int:
-        return max(view.cadence or 0, self.plan.source_cadence(view, day))
+    def gaps(self, view: Definition, day: Day, later: Day) -> np.ndarray:
+        return np.concatenate(
+            [NO_SPANS, *(self.plan.feeds.faults(table, later) for table in self.plan.roots(view))]
+        )
+
+    def built_in_label(self, view: Definition) -> View | None:
+        """Today's code for it, even where the lake's rows have not been restated yet."""
+        found = built_in_views().get(str(view))
+        return found and replace(
+            found, definition=replace(found.definition, accepts_unproven=view.accepts_unproven)
+        )
 
     def _columns(self, reference: str, labels: bool) -> tuple[Definition, list[str]]:
         name, _, column = str(reference).partition(":")
@@ -120,7 +134,9 @@ class FeatureReader:
                 if view.is_label
                 else f"{reference} is a feature, not a label. Declare labels with @label_view."
             )
-        names = [each for each in self.versions.table(view).schema.names if each not in STAMPS]
+        names = [
+            each for each in self.versions.table(view).schema.names if each not in (*STAMPS, LABEL_START)
+        ]
         if column and column not in names:
             raise DepthstoreError(f"{view} has no column {column!r}. It has: {', '.join(names)}.")
         return view, [column] if column else names
@@ -133,20 +149,20 @@ class FeatureReader:
         instruments: list[tuple[str, str, np.ndarray]],
         max_age: int | None,
     ) -> pl.DataFrame:
-        schema = self.versions.table(view).schema
+        schema, max_age = self.versions.table(view).schema, view.max_age if max_age is None else max_age
         index, parts, count = np.full(len(times), -1), [], 0
         for venue, symbol, rows in instruments:
-            timeline = Timeline(
+            source = RowSource(
                 [day for day in self.plan.candidates(view) if day.symbol == symbol and day.venue == venue],
-                lambda day: self.plan.served(view, day),
-                view.max_age if max_age is None else max_age,
-                lambda day: self._cadence(view, day),
+                partial(self.plan.served, view),
                 schema,
-                lambda day: self._shares_book_gaps(view, day),
+                default_max_age(view.cadence or 0) if max_age is None else max_age,
+                partial(self.source_ages, view) if max_age is None else None,
+                partial(self.gaps, view),
             )
             held_back = [midnight(day.date) // DAY for day in self.held_back if day[:2] == (venue, symbol)]
             rows = rows[~np.isin(times[rows] // DAY, held_back)] if held_back else rows
-            found = self.plan.lookup.find(timeline, times[rows], names)
+            found = self.plan.lookup.find(source, times[rows], names)
             index[rows] = np.where(found.index < 0, -1, found.index + count)
             parts.append(found.rows)
             count += found.rows.num_rows
@@ -158,13 +174,3 @@ class FeatureReader:
         verdicts = self.plan.verdicts
         held = [day for day in self.lake.files("held_back") if verdicts.is_held_back(day)]
         return sorted({*held} - {*verdicts.unjudged(held)})
-
-    def _shares_book_gaps(self, view: Definition, day: Day) -> bool:
-        """Trades are lost in a gap too if they were recorded on the same stream as the books."""
-        roots = self.plan.roots(view)
-        if roots != {"trades"}:
-            return bool(roots)
-        files = [self.lake.files(name).get(day) for name in ("books", "trades")]
-        columns = (self.lake.parquet(each).read(["source_id"])["source_id"] for each in files if each)
-        sources = [{*column.unique().to_pylist()} for column in columns]
-        return len(sources) == 2 and bool(sources[0] & sources[1])

@@ -12,12 +12,21 @@ from depthstore.lake.pending import pending
 from depthstore.lake.period import month_of
 from depthstore.lake.sql import Relation, Stale
 from depthstore.market.schemas import market_tables
+from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import JUDGED_TABLES, VERDICT_TABLES
 from depthstore.times import DAY, HOUR, midnight
 
 _DECIDE_WHAT_IS_SERVED = (
     *VERDICT_TABLES,
-    *("book_messages", "calendar", "calendar_coverage", "event_windows", "event_matching"),
+    *(
+        "book_messages",
+        "calendar",
+        "calendar_coverage",
+        "event_windows",
+        "event_matching",
+        "gaps",
+        "trade_gaps",
+    ),
     *(LEAKY_VIEWS.name, VIEW_DEFINITIONS.name),
 )
 """Tables that decide which feature and label rows are served."""
@@ -26,7 +35,7 @@ _DECIDE_WHAT_IS_SERVED = (
 class Relations:
     def __init__(self, lake: Lake) -> None:
         self.lake, self._versions = lake, Versions(lake)
-        self._always = {table.name: table for table in market_tables(lake.settings.depth)}
+        self._always = {table.name: table for table in (*market_tables(lake.settings.depth), TRADE_GAPS)}
         self._found: dict[str, Relation] = {}
         self._first_stamps: dict[Day, int] = {}
         stored = lake.table_names()

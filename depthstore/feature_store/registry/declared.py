@@ -16,21 +16,10 @@ from types import ModuleType
 
 from depthstore.errors import DepthstoreError
 from depthstore.features import library
+from depthstore.features.settings import feature_settings
 from depthstore.features.view import CALENDAR_INPUTS, MARKET_INPUTS, View, collecting
 from depthstore.lake import Lake
-from depthstore.lake.settings import Section
 from depthstore.market.schemas import market_tables
-
-
-class FeatureSettings(Section):
-    modules: tuple[str, ...] = ()
-    """Modules that declare views: importable names, or `.py` files relative to the lake."""
-    from_minute_snapshots: tuple[str, ...] = ()
-    """Sub-minute views to build even from books that are a minute or more apart."""
-
-
-def feature_settings(lake: Lake) -> FeatureSettings:
-    return lake.settings.section("features", FeatureSettings)
 
 
 @cache
@@ -64,7 +53,11 @@ def declared_views(lake: Lake) -> dict[str, View]:
         raise DepthstoreError(
             f"{lake.settings.place}: from_minute_snapshots names {min(unknown)!r}, which is no view."
         )
-    return _ordered(views)
+    accepts = settings.accept_unproven_levels
+    return {
+        key: replace(view, definition=replace(view.definition, accepts_unproven=accepts))
+        for key, view in _ordered(views).items()
+    }
 
 
 def _find(lake: Lake, module: str) -> Path:

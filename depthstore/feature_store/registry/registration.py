@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
@@ -16,7 +17,7 @@ from depthstore.feature_store.audit.probe import probe_output
 from depthstore.feature_store.build.inputs import Inputs
 from depthstore.feature_store.build.plan import plan_for
 from depthstore.feature_store.registry.tables import VIEW_DEFINITIONS
-from depthstore.features.view import View
+from depthstore.features.view import Definition, View
 from depthstore.lake import Lake, Provenance, Table, fingerprint
 from depthstore.lake.delta_log import TableLog
 
@@ -28,13 +29,19 @@ def is_registered(lake: Lake, view: View) -> bool:
     return stored is not None and stored.path not in lake.damaged
 
 
+def is_restated(lake: Lake, view: View) -> bool:
+    """Whether a correction or a setting has changed a registered view's rows, which are then all built again."""
+    then, now = _recorded(lake, view)[0], view.definition
+    return (then.revision, then.accepts_unproven) != (now.revision, now.accepts_unproven)
+
+
 def register(lake: Lake, view: View, views: Mapping[str, View]) -> None:
     """Record a new version, or a known one's new wording. It raises if a known one computes something else."""
     key = (view.definition.table_name,)
     provenance = Provenance(
         str(view), {"declared": fingerprint(asdict(view.definition)), "source": _source_hash(view)}
     )
-    if is_registered(lake, view):
+    if is_registered(lake, view) and not is_restated(lake, view):
         verify(lake, view, views)
         if lake.is_current(VIEW_DEFINITIONS.name, key, provenance) and lake.log(key[0]):
             return
@@ -43,7 +50,7 @@ def register(lake: Lake, view: View, views: Mapping[str, View]) -> None:
         output = probe_output(view, views, lake.settings.depth)
     if absent := view.definition.per_second.keys() - {*output.columns}:
         raise DepthstoreError(f"{view} has {min(absent)!r} in per_second, but does not return it.")
-    TableLog.ensure(lake.storage, _table(view, output))
+    TableLog.ensure(lake.storage, _table(view, output), extend=True)
     packed = io.BytesIO()
     output.write_parquet(packed)
     row = [json.dumps(asdict(view.definition))], [_source_hash(view)], [packed.getvalue()]
@@ -55,8 +62,10 @@ def register(lake: Lake, view: View, views: Mapping[str, View]) -> None:
 
 def verify(lake: Lake, view: View, views: Mapping[str, View]) -> None:
     """Raise unless a registered view is declared as it was and gives the rows that it gave."""
-    then, source_hash, output = _recorded(lake, view)
-    now = asdict(view.definition)
+    if is_restated(lake, view):
+        return
+    recorded, source_hash, output = _recorded(lake, view)
+    then, now = asdict(recorded), asdict(view.definition)
     for each in (then, now):
         each.update(description="", inputs=sorted(each["inputs"]))
     change = next((f"its {name} is not what it was" for name in now if now[name] != then[name]), None)
@@ -74,24 +83,41 @@ def verify(lake: Lake, view: View, views: Mapping[str, View]) -> None:
 
 
 def _difference_from_stored(lake: Lake, view: View, views: Mapping[str, View]) -> str | None:
-    """The probe cannot meet every threshold or fill every window, so edited code must also remake a real day."""
+    """The probe cannot meet every instrument, threshold or window, so edited code must also remake real days."""
     plan, definition = plan_for(lake, views), view.definition
-    for day, stored in reversed(list(lake.files(definition.table_name).items())):
-        if stored.rows > 1 and plan.can_remake(definition, day):
-            kept = pl.DataFrame(lake.parquet(stored).read())
-            found = difference(kept, Inputs(plan).rows(view, day), _TOLERANCE)
-            return found and f"on {day}, {found}"
+    files = lake.files(definition.table_name)
+    for _, own in groupby((day for day in files if files[day].rows > 1), lambda day: day[:2]):
+        days = [day for day in own if plan.can_remake(definition, day)]
+        for day in sorted({*days[:1], *days[-1:]}, reverse=True):
+            kept = pl.DataFrame(lake.parquet(files[day]).read())
+            if found := difference(kept, Inputs(plan).rows(view, day), _TOLERANCE):
+                return f"on {day}, {found}"
     return None
 
 
-def _recorded(lake: Lake, view: View) -> tuple[dict, str, pl.DataFrame]:
+def _recorded(lake: Lake, view: View) -> tuple[Definition, str, pl.DataFrame]:
     row = lake.parquet(lake.files(VIEW_DEFINITIONS.name)[(view.definition.table_name,)]).read().to_pylist()[0]
-    return json.loads(row["definition"]), row["source_hash"], pl.read_parquet(row["probe_output"])
+    return (
+        Definition(**json.loads(row["definition"])),
+        row["source_hash"],
+        pl.read_parquet(row["probe_output"]),
+    )
+
+
+def is_edited(lake: Lake, view: View) -> bool:
+    """Whether the text of a registered view has changed, which may or may not change what it computes."""
+    return is_registered(lake, view) and _recorded(lake, view)[1] != _source_hash(view)
 
 
 def _source_hash(view: View) -> str:
+    """Of its module, and of the user's other modules in that folder from which it imports."""
     file = Path(inspect.getfile(view.function))
-    return fingerprint(file.read_bytes()) if file.is_file() and not view.built_in else ""
+    if view.built_in or not file.is_file():
+        return ""
+    modules = map(inspect.getmodule, getattr(view.function, "__globals__", {}).values())
+    files = {Path(name) for each in modules if (name := getattr(each, "__file__", None))} - {file}
+    own = sorted(each for each in files if each.parent == file.parent and each.is_file())
+    return fingerprint(*(each.read_bytes() for each in (file, *own)))
 
 
 def _table(view: View, output: pl.DataFrame) -> Table:

@@ -1,48 +1,32 @@
-"""Saved training sets. A manifest holds no features: it says how to read them again, and what must come out."""
+"""Saved training sets: their rows as Parquet, and a manifest. Nothing that later happens to the lake changes them."""
 
 import io
 import re
-from datetime import datetime
-from typing import Any
+from contextlib import suppress
+from datetime import date
 
 import polars as pl
 import pydantic
 import xxhash
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.training import format_1
+from depthstore.feature_store.training.training_set import HELD_BACK_SCHEMA, Origin, TrainingSet
 from depthstore.lake import Lake
 
 FOLDER = "training_sets"
 
 
 class Manifest(pydantic.BaseModel):
-    """Durations and the grid's times are microseconds. `files` are those of the lake that reading it opens."""
+    model_config = pydantic.ConfigDict(defer_build=True)
 
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-    as_of: datetime
-    features: list[str]
-    labels: list[str]
-    grid: dict[str, Any] | None
-    max_age: int | None
-    keep_unlabelled: bool
-    rows: int
-    digest: str
-    held_back: list[str]
-    synthetic: bool
-    files: list[str]
-
-
-def digest(frame: pl.DataFrame) -> str:
-    """Of the values alone, so that it outlasts the libraries' own formats."""
-    hashed = xxhash.xxh3_128()
-    for column in frame:
-        values = column.drop_nulls().to_physical()
-        hashed.update(column.is_null().to_numpy().tobytes())
-        hashed.update(
-            "\0".join(values).encode() if values.dtype == pl.String else values.to_numpy().tobytes()
-        )
-    return hashed.hexdigest()
+    origin: Origin
+    feature_names: list[str]
+    label_names: list[str]
+    held_back: list[tuple[str, str, date, str]]
+    unlabelled: int
+    checksum: str
+    """Of the file of rows, and a part of its name, so that two sets saved at once never mix."""
 
 
 def names(lake: Lake) -> list[str]:
@@ -50,62 +34,85 @@ def names(lake: Lake) -> list[str]:
     return sorted(name.removesuffix(".json") for name in files if name.endswith(".json"))
 
 
-def save(lake: Lake, name: str, manifest: Manifest, requests: pl.DataFrame | None) -> str:
-    path = _path(name)
-    if lake.storage.exists(path):
-        earlier, their_requests = read(lake, name)
-        same = ("features", "labels", "grid", "digest")
-        alike = requests is None or (their_requests is not None and requests.equals(their_requests))
-        if not alike or any(getattr(earlier, each) != getattr(manifest, each) for each in same):
-            raise DepthstoreError(
-                f"Another training set is saved as {name!r}. Choose a new name, or delete that one."
-            )
-        return lake.storage.uri(path)
-    for file in manifest.files:
-        if not lake.storage.exists(file):
-            raise DepthstoreError(
-                f"{lake.storage.uri(file)} has been deleted since. Make the training set again."
-            )
-    if requests is not None:
-        packed = io.BytesIO()
-        requests.write_parquet(packed)
-        lake.storage.put(_path(name, "requests"), packed.getvalue())
-    lake.storage.put(path, manifest.model_dump_json(indent=1).encode())
-    return lake.storage.uri(path)
-
-
-def read(lake: Lake, name: str) -> tuple[Manifest, pl.DataFrame | None]:
-    """The manifest and, unless they were a grid, the requests."""
-    manifest = _manifest(lake, name)
-    if manifest.grid is not None:
-        return manifest, None
-    path = _path(name, "requests")
-    try:
-        return manifest, pl.read_parquet(lake.storage.get(path) or b"")
-    except pl.exceptions.PolarsError:
+def save(lake: Lake, name: str, data: TrainingSet) -> str:
+    if not lake.storage.exists(_path(name)):
+        _write(lake, name, data)
+    elif not load(lake, name).frame.equals(data.frame):
         raise DepthstoreError(
-            f"{lake.storage.uri(path)} is missing or damaged. Restore it from a backup."
-        ) from None
+            f"Another training set is saved as {name!r}. Choose a new name, or delete that one."
+        )
+    return lake.storage.uri(_path(name))
+
+
+def load(lake: Lake, name: str) -> TrainingSet:
+    manifest = _manifest(lake, name)
+    if isinstance(manifest, format_1.Recipe):
+        requests = None if manifest.grid else _rows(lake, _path(name, "requests"))
+        try:
+            return format_1.read_again(lake, manifest, requests)
+        except DepthstoreError as error:
+            raise DepthstoreError(f"The training set {name!r} cannot be read: {error}") from None
+    frame = _rows(lake, _path(name, f"{manifest.checksum}.parquet"), manifest.checksum)
+    held_back = pl.DataFrame(manifest.held_back, HELD_BACK_SCHEMA, orient="row")
+    columns = manifest.feature_names, manifest.label_names
+    return TrainingSet(frame, *columns, held_back, manifest.unlabelled, manifest.origin, lake.address)
 
 
 def delete(lake: Lake, name: str) -> None:
     if name not in names(lake):
         raise _unknown(lake, name)
-    for kind in ("json", "requests"):
-        lake.storage.delete(_path(name, kind))
+    lake.storage.delete(_path(name))
+    for each in lake.storage.list(FOLDER):
+        if re.fullmatch(rf"{re.escape(name)}\.(requests|[0-9a-f]{{16}}\.parquet)", each.base_name):
+            lake.storage.delete(f"{FOLDER}/{each.base_name}")
+
+
+def migrate(lake: Lake) -> list[str]:
+    """Store the rows of each set that has only a recipe. Gives the problem of each that cannot be read."""
+    problems = []
+    for name in names(lake):
+        try:
+            if isinstance(_manifest(lake, name), format_1.Recipe):
+                _write(lake, name, load(lake, name))
+        except DepthstoreError as error:
+            problems.append(str(error))
+    return problems
 
 
 def needed_files(lake: Lake) -> set[str]:
-    """The files, relative to the lake, that saved training sets are read from."""
-    return {file for name in names(lake) for file in _manifest(lake, name).files}
+    """The files, relative to the lake, that sets with only a recipe are read from."""
+    manifests = (_manifest(lake, name) for name in names(lake))
+    return {file for each in manifests if isinstance(each, format_1.Recipe) for file in each.files}
 
 
-def _manifest(lake: Lake, name: str) -> Manifest:
+def _write(lake: Lake, name: str, data: TrainingSet) -> None:
+    data.frame.write_parquet(packed := io.BytesIO())
+    manifest = Manifest(
+        origin=data.origin,
+        feature_names=data.feature_names,
+        label_names=data.label_names,
+        held_back=data.held_back.rows(),
+        unlabelled=data.unlabelled,
+        checksum=xxhash.xxh3_64_hexdigest(packed.getbuffer()),
+    )
+    lake.storage.put(_path(name, f"{manifest.checksum}.parquet"), packed.getvalue())
+    lake.storage.put(_path(name), manifest.model_dump_json(indent=1).encode())
+
+
+def _rows(lake: Lake, path: str, checksum: str | None = None) -> pl.DataFrame:
+    content = lake.storage.get(path) or b""
+    with suppress(pl.exceptions.PolarsError):
+        if checksum in (None, xxhash.xxh3_64_hexdigest(content)):
+            return pl.read_parquet(content)
+    raise DepthstoreError(f"{lake.storage.uri(path)} is missing or damaged. Restore it from a backup.")
+
+
+def _manifest(lake: Lake, name: str) -> Manifest | format_1.Recipe:
     content = lake.storage.get(_path(name))
     if content is None:
         raise _unknown(lake, name)
     try:
-        return Manifest.model_validate_json(content)
+        return pydantic.TypeAdapter(Manifest | format_1.Recipe).validate_json(content)
     except pydantic.ValidationError as error:
         raise DepthstoreError(
             f"{lake.storage.uri(_path(name))} is not a manifest: {error.errors()[0]['msg']}. Restore or delete it."

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import pyarrow.parquet as pq
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.features import FeatureReader
 from depthstore.feature_store.read.requests import KEYS, times_of
-from depthstore.feature_store.training import saved
 from depthstore.feature_store.training.labels import AVAILABLE_AT, label_columns
 from depthstore.feature_store.training.splits import TimeSplits
-from depthstore.features.arrays import NEVER, micros, rows_at
-from depthstore.features.view import Duration
-from depthstore.lake import Day, Lake, Stored
+from depthstore.features.arrays import micros, rows_at
+from depthstore.features.view import LABEL_START, Duration
+from depthstore.lake import Day, Lake
 from depthstore.market.schemas import is_synthetic
+from depthstore.market.timeline import NEVER
 from depthstore.times import DAY, Month, day_of, duration, midnight
 
+HELD_BACK_SCHEMA = {"venue": pl.String, "symbol": pl.String, "date": pl.Date, "check_name": pl.String}
 _MOST_GRID_ROWS = 200_000_000
 
 
@@ -35,9 +34,19 @@ class RequestGrid(NamedTuple):
     instruments: Sequence[Sequence[str]] | None
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What a training set was read from: columns as `view@version:name`, and the Delta version of each table."""
+
+    features: list[str]
+    labels: list[str]
+    table_versions: dict[str, int]
+    synthetic: bool
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class TrainingSet:
-    """`frame` has the requests' columns, the features, the labels and `label_available_at`.
+    """`frame` has the requests' columns, the features, the labels, `label_start_at` and `label_available_at`.
 
     `held_back` has the instrument-days in its time span that failed a quality check, and so have no rows.
     `unlabelled` counts the requests that were left out for want of a label.
@@ -48,13 +57,12 @@ class TrainingSet:
     label_names: list[str]
     held_back: pl.DataFrame
     unlabelled: int
-    manifest: saved.Manifest
+    origin: Origin
     _lake: str = field(repr=False)
-    _requests: pl.DataFrame | None = field(repr=False)
 
     def __repr__(self) -> str:
         return (
-            f"TrainingSet({self.frame.height:,} {'synthetic ' * self.manifest.synthetic}rows, "
+            f"TrainingSet({self.frame.height:,} {'synthetic ' * self.origin.synthetic}rows, "
             f"{len(self.feature_names)} features, labels {self.label_names}, {self.unlabelled:,} requests without a "
             f"label left out, {self.held_back.n_unique(Day._fields)} days held back)"
         )
@@ -110,12 +118,10 @@ class TrainingSet:
         return self._splits(periods, purge, embargo)
 
     def save(self, name: str) -> str:
-        """Keep its manifest in the lake, so that `load_training_set(name)` gives these rows. It returns where."""
-        if self.frame.height != self.manifest.rows:
-            raise DepthstoreError(
-                "A filtered training set cannot be saved. Save it whole, and filter after loading."
-            )
-        return saved.save(Lake(self._lake), name, self.manifest, self._requests)
+        """Keep its rows in the lake, so that `load_training_set(name)` gives them. Returns the manifest's address."""
+        from depthstore.feature_store.training import saved
+
+        return saved.save(Lake(self._lake), name, self)
 
     def _splits(self, periods: list[tuple[int, int]], purge: Duration, embargo: Duration) -> TimeSplits:
         times, waits = times_of(self.frame), (duration(purge, "purge"), duration(embargo, "embargo"))
@@ -125,32 +131,17 @@ class TrainingSet:
         return TimeSplits(times, np.minimum(settled, NEVER - waits[1]) + waits[1], periods)
 
 
-class WatchedLake(Lake):
-    """Notes the files that are opened through it."""
-
-    def __init__(self, address: str, as_of: datetime) -> None:
-        super().__init__(address, as_of)
-        self.opened: set[str] = set()
-
-    def parquet(self, stored: Stored) -> pq.ParquetFile:
-        self.opened.add(stored.path)
-        return super().parquet(stored)
-
-
 def training_set(
-    address: str,
-    as_of: datetime,
+    reader: FeatureReader,
     features: Sequence[str],
     labels: Sequence[str],
     requests: pl.DataFrame | RequestGrid,
     max_age: int | None,
     keep_unlabelled: bool,
 ) -> TrainingSet:
-    lake = WatchedLake(address, as_of)
-    reader = FeatureReader(lake)
     asked = _grid_requests(reader, requests) if isinstance(requests, RequestGrid) else requests
-    if AVAILABLE_AT in asked.columns:
-        raise DepthstoreError(f"requests already have a column {AVAILABLE_AT}. Rename it.")
+    if taken := {AVAILABLE_AT, LABEL_START}.intersection(asked.columns):
+        raise DepthstoreError(f"requests already have a column {min(taken)}. Rename it.")
     inputs = reader.resolve(features, asked.columns)
     targets = reader.resolve(labels, [*asked.columns, *(column.alias for column in inputs)], labels=True)
     outcomes = label_columns(reader, asked, targets)
@@ -158,42 +149,14 @@ def training_set(
     kept = asked.filter(labelled)
     frame = kept.hstack(reader.features(kept, inputs, max_age)).hstack(outcomes.filter(labelled))
     held_back = _held_back(reader, asked)
-    manifest = saved.Manifest(
-        as_of=as_of,
+    origin = Origin(
         features=[column.reference for column in inputs],
         labels=[column.reference for column in targets],
-        grid=requests._asdict() if isinstance(requests, RequestGrid) else None,
-        max_age=max_age,
-        keep_unlabelled=keep_unlabelled,
-        rows=frame.height,
-        digest=saved.digest(frame.select("ts", *frame.columns[asked.width :])),
-        held_back=sorted({str(Day(*row[:3])) for row in held_back.rows()}),
-        synthetic=is_synthetic(lake),
-        files=sorted(lake.opened),
+        table_versions=reader.lake.versions_read(),
+        synthetic=is_synthetic(reader.lake),
     )
     names = [column.alias for column in inputs], [column.alias for column in targets]
-    given = None if isinstance(requests, RequestGrid) else requests
-    return TrainingSet(frame, *names, held_back, asked.height - frame.height, manifest, address, given)
-
-
-def load(lake: Lake, name: str) -> TrainingSet:
-    manifest, requests = saved.read(lake, name)
-    asked = RequestGrid(**manifest.grid or {}) if requests is None else requests
-    again = training_set(
-        lake.address,
-        manifest.as_of,
-        manifest.features,
-        manifest.labels,
-        asked,
-        manifest.max_age,
-        manifest.keep_unlabelled,
-    )
-    if again.manifest.digest != manifest.digest:
-        raise DepthstoreError(
-            f"The training set {name!r} no longer gives the rows that were saved ({again.frame.height:,} now, "
-            f"{manifest.rows:,} then). The lake's history or the manifest was altered: restore them from a backup."
-        )
-    return again
+    return TrainingSet(frame, *names, held_back, asked.height - frame.height, origin, reader.lake.address)
 
 
 def _grid_requests(reader: FeatureReader, grid: RequestGrid) -> pl.DataFrame:
@@ -229,5 +192,4 @@ def _held_back(reader: FeatureReader, requests: pl.DataFrame) -> pl.DataFrame:
     found = [
         (*day, check) for day, checks in reader.plan.verdicts.held_back(days).items() for check in checks
     ]
-    schema = {"venue": pl.String, "symbol": pl.String, "date": pl.Date, "check_name": pl.String}
-    return pl.DataFrame(found, schema, orient="row")
+    return pl.DataFrame(found, HELD_BACK_SCHEMA, orient="row")

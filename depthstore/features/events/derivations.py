@@ -62,7 +62,7 @@ class Measures(Derivation):
     tables = measures.TABLES
     upstream = (
         *(Upstream(table.name) for table in (windows.EVENT_WINDOWS, windows.EVENT_MATCHING)),
-        *(Upstream(name, 1, 1) for name in ("books", "trades", "held_back")),
+        *(Upstream(name, 1, 1) for name in ("books", "trades", "trade_gaps", "held_back")),
     )
 
     def wanted(self, lake: Lake, among: Among) -> Wanted:

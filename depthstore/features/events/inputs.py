@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from depthstore.features.events.settings import EventSettings
 from depthstore.features.events.windows import window_fingerprints
+from depthstore.features.settings import feature_settings
 from depthstore.lake import Day, Lake, Provenance, fingerprint
+from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import VERDICT_TABLES, Verdicts
 from depthstore.times import Month
 
@@ -24,11 +26,14 @@ class InstrumentMonth(NamedTuple):
 class WindowInputs:
     def __init__(self, lake: Lake) -> None:
         self.lake, self.settings, self.verdicts = lake, EventSettings.of(lake), Verdicts.of(lake)
+        self.accepts_unproven = feature_settings(lake).accept_unproven_levels
+        # Measures from before the lake had `trade_gaps` stay in service until the build that restates them.
+        self._restated = lake.log(TRADE_GAPS.name) is not None
 
     @classmethod
     def of(cls, lake: Lake) -> "WindowInputs":
         events = ("calendar", "calendar_coverage", "event_windows", "event_controls", "event_matching")
-        return lake.cached(cls, *VERDICT_TABLES, *events)
+        return lake.cached(cls, *VERDICT_TABLES, *events, "gaps", TRADE_GAPS.name)
 
     @cached_property
     def windows(self) -> dict[str, str]:
@@ -77,7 +82,11 @@ class WindowInputs:
 
     def _day(self, day: Day) -> list[object]:
         found = (self.lake.files(name).get(day) for name in _TABLES)
-        return [*(stored and stored.fingerprint for stored in found), self.verdicts.is_held_back(day)]
+        marks: list[object] = [
+            *(stored and stored.fingerprint for stored in found),
+            self.verdicts.is_held_back(day),
+        ]
+        return [*marks, self.accepts_unproven] if self._restated else marks
 
 
 def _month_of(day: Day) -> InstrumentMonth:

@@ -9,12 +9,15 @@ import polars as pl
 import pyarrow as pa
 
 from depthstore.features import trades
-from depthstore.features.arrays import TIME, micros
+from depthstore.features.arrays import TIME, null_unless
 from depthstore.features.events import summaries
 from depthstore.features.events.inputs import WindowInputs
 from depthstore.features.events.settings import PRE_MINUTES
 from depthstore.lake import Day, Table
+from depthstore.market.feeds import Feeds
 from depthstore.market.schemas import TRADES, books_table
+from depthstore.market.soundness import PROOF_COLUMNS, without_unproven
+from depthstore.market.timeline import NO_SPANS, in_gap
 from depthstore.times import DAY, MINUTE, day_of
 
 _LATE = MINUTE
@@ -28,6 +31,7 @@ class WindowMarket:
         self, inputs: WindowInputs, venue: str, symbol: str, times: np.ndarray, minutes_after: int
     ) -> None:
         self._inputs, self._lake, self._instrument, self._times = inputs, inputs.lake, (venue, symbol), times
+        self._feeds = Feeds.of(inputs.lake)
         # The minute in which a pre-window starts is read whole, to find its first book.
         self._reach = (
             times - (PRE_MINUTES + 1) * MINUTE,
@@ -54,27 +58,23 @@ class WindowMarket:
 
     @cached_property
     def _books(self) -> pl.DataFrame:
-        parts = self._read(books_table(self._lake.settings.depth), summaries.BOOK_COLUMNS, *self._reach)
+        parts = self._read(
+            books_table(self._lake.settings.depth), [*summaries.BOOK_COLUMNS, *PROOF_COLUMNS], *self._reach
+        )
         # A minute can go on in the next row group or the next day's file, so the samples are sampled again.
         sampled = summaries.once_a_minute(pa.concat_tables(map(summaries.once_a_minute, parts)))
-        return summaries.describe(pl.DataFrame(sampled).rechunk())
+        books = pl.DataFrame(sampled).rechunk()
+        return summaries.describe(books if self._inputs.accepts_unproven else without_unproven(books))
 
     def _flow(self) -> Iterator[pl.DataFrame]:
         """A day's times at once, so that memory is that of a day's trades."""
-        silence = round(self._inputs.settings.max_silence_minutes * MINUTE)
         for times in np.split(self._times, np.flatnonzero(np.diff(self._times // DAY)) + 1):
             starts = times - PRE_MINUTES * MINUTE
-            parts = self._read(TRADES, ["available_at", *trades.COLUMNS], times - silence, times)
-            rows = pl.DataFrame(pa.concat_tables(parts))
-            # Trade files do not say when they were recording, and only the past may tell.
-            recorded = np.searchsorted(micros(rows), times - silence) < np.searchsorted(micros(rows), starts)
-            recorded &= ~self._touches(starts, times, lambda day: day not in self._lake.files(TRADES.name))
-            flow = summaries.taker_flow(rows, times)
-            yield (
-                flow
-                if recorded.all()
-                else flow.select(pl.when(pl.Series(recorded)).then(pl.all()).name.keep())
+            rows = pl.DataFrame(
+                pa.concat_tables(self._read(TRADES, ["available_at", *trades.COLUMNS], starts, times))
             )
+            whole = self._feeds.timeline(TRADES.name, self._days(starts, times)).unbroken(starts, times)
+            yield null_unless(summaries.taker_flow(rows, times), whole)
 
     def _read(
         self, table: Table, columns: list[str], starts: np.ndarray, ends: np.ndarray
@@ -90,12 +90,17 @@ class WindowMarket:
 
     def _reason(self, starts: np.ndarray, minutes: int, too_few: str) -> pl.Expr:
         held = self._touches(starts, starts + minutes * MINUTE, self._inputs.verdicts.is_held_back)
+        days = self._days(starts, starts + minutes * MINUTE)
+        faults = [self._feeds.faults("books", day.shifted(by)) for day in days for by in (0, 1)]
+        lost = in_gap(np.concatenate([NO_SPANS, *faults]), starts + minutes * MINUTE, starts)
         least = math.ceil(round(minutes * self._inputs.settings.min_coverage, 9))
         return (
             pl.when(pl.Series(held))
             .then(pl.lit("held_back"))
             .when(pl.col("books").fill_null(0) < least)
             .then(pl.lit(too_few))
+            .when(pl.Series(lost))
+            .then(pl.lit("gap"))
         )
 
     def _touches(self, starts: np.ndarray, ends: np.ndarray, test: Callable[[Day], bool]) -> np.ndarray:

@@ -26,7 +26,7 @@ OUTCOMES = Table(
 )
 EXCLUSIONS = Table(
     "event_exclusions",
-    "A window that is left out at one horizon, and why: held_back, few_books_before or few_books_after.",
+    "A window that is left out at one horizon, and why: held_back, few_books_before, few_books_after or gap.",
     pa.schema([(name, pa.string()) for name in ("window_id", "kind", "horizon", "reason")]),
     InstrumentMonth._fields,
 )

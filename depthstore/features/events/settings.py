@@ -21,7 +21,7 @@ class EventSettings(Section):
     min_coverage: float = Field(0.8, ge=0.3, le=1)
     """The share of a window's minutes that must have a book."""
     max_silence_minutes: float = Field(15, gt=PRE_MINUTES, le=1380)
-    """Flow is null, not zero, unless something traded before the pre-window and within this long of its end."""
+    """Accepted, so that a lake which sets it still opens. `trade_gaps` decides where flow is null."""
 
     @property
     def matching(self) -> dict[str, float]:

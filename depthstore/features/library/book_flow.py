@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from depthstore.features.arrays import live_grid, micros, rows_at
+from depthstore.features.arrays import micros, null_unless, rows_at, timeline_of
 from depthstore.features.expressions import follows
 from depthstore.features.view import Span, feature_view
 from depthstore.market.schemas import level_columns
@@ -15,17 +15,18 @@ _LEVELS = range(1, 6)
 
 @feature_view(
     version=1,
-    inputs={"books": ["after_gap", "replayed", *level_columns(len(_LEVELS))], "gaps": None},
+    inputs={"books": ["after_gap", "replayed", *level_columns(len(_LEVELS))], "book_coverage": None},
     lookback="11m",
     cadence="1s",
     streams_only=True,
+    handles_gaps=True,
 )
-def book_flow(books: pl.DataFrame, gaps: pl.DataFrame, span: Span) -> pl.DataFrame:
+def book_flow(books: pl.DataFrame, book_coverage: pl.DataFrame, span: Span) -> pl.DataFrame:
     """Order-flow imbalance over the second before each row, from update streams only.
 
     At each level, one message adds the new bid size if the bid price did not fall, takes away the old one if it
     did not rise, and does the opposite for the ask. A level that does not exist has no size and the worst price.
-    A second that holds the first book after a gap is null.
+    A second that lost data is null, and so is a level that is not proven. A quiet second is zero.
 
     - `ofi_1`, `ofi_2`, `ofi_3`, `ofi_4`, `ofi_5`: the sum at that level, in the venue's unit of size. `ofi_1` is
       the touch.
@@ -36,7 +37,7 @@ def book_flow(books: pl.DataFrame, gaps: pl.DataFrame, span: Span) -> pl.DataFra
     flow = books.select(
         pl.when(known).then(_added("bid", k) - _added("ask", k)).alias(f"ofi_{k}") for k in _LEVELS
     )
-    times, _ = live_grid(books, gaps, span, SECOND)
+    times, whole = timeline_of(book_coverage).windows(span.grid(SECOND), SECOND)
     ends = (micros(books) // SECOND + 1) * SECOND
     place = np.searchsorted(times, ends)
     place[np.append(times, 0)[place] != ends] = len(times)
@@ -44,8 +45,7 @@ def book_flow(books: pl.DataFrame, gaps: pl.DataFrame, span: Span) -> pl.DataFra
         each.name: np.bincount(place, each.to_numpy(), len(times) + 1)[:-1].astype(float) for each in flow
     }
     rows = rows_at(times, sums | {"messages": np.bincount(place, minlength=len(times) + 1)[:-1]})
-    # A book that arrives exactly on the second makes it live, though nothing is known of the second before.
-    return rows.filter(~np.isin(times, micros(books)[books["after_gap"].to_numpy()]))
+    return null_unless(rows, whole)
 
 
 def _added(side: str, level: int) -> pl.Expr:

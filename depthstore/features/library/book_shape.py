@@ -21,7 +21,7 @@ def book_shape(books: pl.DataFrame, span: Span) -> pl.DataFrame:
     """Depth, slope and the cost of sweeping, from the first 20 levels, one row for each row of `books`.
 
     Sizes are in the venue's unit. Distances are basis points of the mid. A crossed or locked book has null
-    features.
+    features, and a feature is null unless the levels that it reads are proven.
 
     - `spread`: best ask - best bid, in the quote currency.
     - `weighted_mid`: (best bid x ask size + best ask x bid size) / (bid size + ask size) at the touch.
@@ -50,6 +50,9 @@ def _shape(books: pl.DataFrame, in_coins: bool) -> dict[str, np.ndarray]:
         for field in ("bid_price", "ask_price", "bid_size", "ask_size")
     )
     mid, carried = (bid[0] + ask[0]) / 2, books["source_depth"].fill_null(_DEPTH).to_numpy()
+    # Unproven levels are NaN, which the arithmetic below takes as absent.
+    partly = books[f"bid_price_{_DEPTH}"].is_nan().fill_null(False).to_numpy()
+    carried = np.where(partly, np.minimum(carried, books["proven_levels"].to_numpy()), carried)
     shape = {
         "spread": ask[0] - bid[0],
         "weighted_mid": (bid[0] * ask_size[0] + ask[0] * bid_size[0]) / (bid_size[0] + ask_size[0]),
@@ -62,7 +65,7 @@ def _shape(books: pl.DataFrame, in_coins: bool) -> dict[str, np.ndarray]:
         for k in (1, 5, 10, 20):
             shape[f"{side}_depth_{k}"] = np.where(carried >= k, total[k], np.nan)
         slope = np.einsum("kn,kn->n", distance, total[1:]) / np.einsum("kn,kn->n", distance, distance)
-        shape[f"{side}_slope"] = slope
+        shape[f"{side}_slope"] = np.where(partly, np.nan, slope)
         farthest = distance.max(axis=0)
         for band in _BANDS:
             # A level that lies exactly on the band's edge is inside it, however the division rounds.

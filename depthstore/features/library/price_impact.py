@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from depthstore.features.arrays import micros, minute_windows, rows_at
+from depthstore.features.arrays import micros, minute_windows, null_unless, rows_at, timeline_of
 from depthstore.features.trades import COLUMNS, signs, turnover
 from depthstore.features.view import Span, feature_view
 from depthstore.times import DAY, MINUTE
@@ -14,14 +14,15 @@ _BUCKETS, _BUCKET_SIZES = 50, {"100k": 1e5, "1m": 1e6, "10m": 1e7}
 
 @feature_view(
     version=1,
-    inputs={"trade_flow@1": ["last_price", "signed_volume", "turnover"]},
+    inputs={"trade_flow@1": ["last_price", "signed_volume", "turnover"], "trade_coverage": None},
     lookback="32m",
     cadence="1m",
+    handles_gaps=True,
 )
-def price_impact(trade_flow: pl.DataFrame) -> pl.DataFrame:
+def price_impact(trade_flow: pl.DataFrame, trade_coverage: pl.DataFrame) -> pl.DataFrame:
     """Estimates from the last 30 one-minute returns, r = ln(`last_price` / that of the minute before).
 
-    Each is null with fewer than 5 observations.
+    Each is null with fewer than 5 observations, or if those 31 minutes lost trades.
 
     - `roll_spread`: 2 x sqrt(-cov(r, the previous r)), as a share of the price; 0 if the covariance is positive.
     - `amihud`: the mean of |r| / `turnover`.
@@ -41,7 +42,10 @@ def price_impact(trade_flow: pl.DataFrame) -> pl.DataFrame:
             "amihud": ratios.sum(axis=1, where=known) / _count(known),
             "kyle_lambda": joint / spread,
         }
-    return rows_at(micros(trade_flow), columns)
+    ends = micros(trade_flow)
+    return null_unless(
+        rows_at(ends, columns), timeline_of(trade_coverage).unbroken(ends - (_MINUTES + 1) * MINUTE, ends)
+    )
 
 
 def _count(known: np.ndarray) -> np.ndarray:
@@ -64,7 +68,7 @@ def vpin(trades: pl.DataFrame, trade_coverage: pl.DataFrame, span: Span) -> pl.D
     """Volume-synchronised probability of informed trading, from the takers' own sides.
 
     Trades fill buckets of equal `turnover`, and one that overflows a bucket is split. The buckets start anew at
-    UTC midnight and after a hole in the trade data.
+    UTC midnight and after a gap in the trades.
 
     - `vpin_100k`, `vpin_1m`, `vpin_10m`: the mean of |bought - sold| / bucket size over the last 50 full buckets
       of 100,000, 1,000,000 or 10,000,000. Null until 50 are full, or if one holds a trade of unknown side.
@@ -86,4 +90,4 @@ def vpin(trades: pl.DataFrame, trade_coverage: pl.DataFrame, span: Span) -> pl.D
             sided = np.diff(np.interp(edges[:, [0, -1]], total, unsigned))[:, 0] == 0
             columns[f"vpin_{name}"] = np.where((full >= _BUCKETS) & sided, value, np.nan)[which]
         parts.append(rows_at(times, columns))
-    return pl.concat(parts)
+    return pl.concat(parts or [rows_at(grid[:0], {f"vpin_{name}": np.empty(0) for name in _BUCKET_SIZES})])

@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
-from depthstore.features.arrays import NEVER, micros, rows_at
+from depthstore.features.arrays import micros, rows_at
 from depthstore.features.view import Span, feature_view
+from depthstore.market.timeline import NEVER
 from depthstore.times import DAY, MINUTE, SECOND
 
 _KINDS = ("release", "high_release")

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from depthstore.features.arrays import live_grid, rows_at
+from depthstore.features.arrays import micros, rows_at, timeline_of
 from depthstore.features.expressions import TOUCH, mid
 from depthstore.features.smoothers import kalman, savgol_edge, savgol_lagged
 from depthstore.features.view import Span, feature_view
@@ -14,13 +14,14 @@ _STEP = 100 * MILLISECOND
 
 @feature_view(
     version=1,
-    inputs={"books": ["after_gap", *TOUCH], "gaps": None},
+    inputs={"books": TOUCH, "book_coverage": None},
     lookback="5m",
     cadence="100ms",
     restarts_daily=True,
+    handles_gaps=True,
 )
-def smoothed_mid(books: pl.DataFrame, gaps: pl.DataFrame, span: Span) -> pl.DataFrame:
-    """The mid that a read gives every 100 ms, through three causal smoothers, in the quote currency.
+def smoothed_mid(books: pl.DataFrame, book_coverage: pl.DataFrame, span: Span) -> pl.DataFrame:
+    """The last mid every 100 ms, through three causal smoothers, in the quote currency.
 
     All start anew at UTC midnight and after a gap. The centred Savitzky-Golay smoother is `mid_savgol_lagged`
     dated one second too early, so the store does not serve it.
@@ -29,9 +30,10 @@ def smoothed_mid(books: pl.DataFrame, gaps: pl.DataFrame, span: Span) -> pl.Data
     - `mid_savgol_lagged`: a cubic fitted to the last 21 mids, at their centre, one second ago.
     - `mid_savgol_edge`: the same cubic, at the newest mid.
     """
-    times, row = live_grid(books, gaps, span._replace(start=span.start // DAY * DAY), _STEP)
-    mids = books.select(mid()).to_series().to_numpy()[row]
-    stretch = np.cumsum(books["after_gap"].to_numpy())[row]
+    timeline, grid = timeline_of(book_coverage), span._replace(start=span.start // DAY * DAY).grid(_STEP)
+    rows = timeline.last_good(micros(books), grid)
+    times, mids = grid[rows >= 0], books.select(mid()).to_series().to_numpy()[rows[rows >= 0]]
+    stretch = timeline.stretch(times)
     restart = (np.diff(times, prepend=0) != _STEP) | (np.diff(stretch, prepend=0) != 0)
     columns = {
         "mid_kalman": kalman(mids, 0.25, 1.0, restart),

@@ -1,17 +1,16 @@
 """What takers did in each second or minute."""
 
-import numpy as np
 import polars as pl
 
-from depthstore.features.arrays import micros, rows_at
+from depthstore.features.arrays import null_unless, rows_at, timeline_of
 from depthstore.features.trades import COLUMNS, flow_before
 from depthstore.features.view import Span, View, feature_view
 from depthstore.times import duration
 
 _DESCRIPTION = """Taker flow over the {window} before each row.
 
-A {window} with no trades has zero volume. One for which the lake has no trade data has no row. Sizes are in the
-trades' `size_unit`. Signed features are null if a trade's side is unknown.
+A {window} with no trades has zero volume. One that lost trades is null, or has no row if it lost them all.
+Sizes are in the trades' `size_unit`. Signed features are null if a trade's side is unknown.
 
 - `trade_count`: rows of `trades`, so taker orders rather than fills where the source is aggregated.
 - `volume`: the quantity traded.
@@ -22,7 +21,7 @@ trades' `size_unit`. Signed features are null if a trade's side is unknown.
 - `vwap`: the mean price, weighted by coins or contracts.
 - `last_price`: the price of its last trade.
 - `trade_return`: ln(its last price / its first).
-- `covered`: the share of the {window} that the trade data covers. It is under 1 where a recording starts or ends.
+- `covered`: the share of the {window} that the trade data covers. Under 1, the other features are null.
 """
 
 
@@ -30,20 +29,16 @@ def _trade_flow(name: str, cadence: str, window: str) -> View:
     width = duration(cadence)
 
     def flow(trades: pl.DataFrame, trade_coverage: pl.DataFrame, span: Span) -> pl.DataFrame:
-        ends, covered = _covered(span.grid(width), width, trade_coverage)
-        return rows_at(ends, flow_before(trades, ends, width) | {"covered": covered})
+        timeline = timeline_of(trade_coverage)
+        ends, whole = timeline.windows(span.grid(width), width)
+        rows = null_unless(rows_at(ends, flow_before(trades, ends, width)), whole)
+        return rows.with_columns(covered=timeline.covered(ends - width, ends) / width)
 
     flow.__doc__ = _DESCRIPTION.format(window=window)
     inputs = {"trades": COLUMNS, "trade_coverage": None}
-    return feature_view(name, version=1, inputs=inputs, lookback=cadence, cadence=cadence)(flow)
-
-
-def _covered(ends: np.ndarray, width: int, coverage: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The windows that the data covers at all, and what share of each."""
-    overlap = np.zeros(len(ends), np.int64)
-    for start, end in zip(micros(coverage, "start_at"), micros(coverage, "end_at"), strict=True):
-        overlap += (np.minimum(ends, end) - np.maximum(ends - width, start)).clip(0)
-    return ends[overlap > 0], overlap[overlap > 0] / width
+    return feature_view(name, version=1, inputs=inputs, lookback=cadence, cadence=cadence, handles_gaps=True)(
+        flow
+    )
 
 
 trade_flow = _trade_flow("trade_flow", "1m", "minute")

@@ -8,6 +8,7 @@ import polars as pl
 
 from depthstore.book.query import books_at
 from depthstore.lake import Day, Lake
+from depthstore.market.feeds import Feeds
 from depthstore.models.direction.inputs import Grid, input_reach
 from depthstore.models.direction.labels import Outcome, Touch
 from depthstore.models.direction.plan import dates
@@ -103,6 +104,9 @@ def _usable_days(lake: Lake, days: Sequence[Day], reach: Reach, notes: list[str]
 
 def _read_books(lake: Lake, day: Day) -> Books:
     stamps = pl.col("ts", "available_at").cast(pl.Int64)
-    columns = lake.scan("books", [day]).select(stamps, "after_gap", "bid_price_1", "ask_price_1").collect()
-    ts, *others = (column.to_numpy() for column in columns)
-    return Books(ordered_stamps(ts), *others)
+    columns = lake.scan("books", [day]).select(stamps, "bid_price_1", "ask_price_1").collect()
+    ts, times, bid, ask = (column.to_numpy() for column in columns)
+    unbroken = (
+        Feeds.of(lake).timeline("books", [day], ahead=False).unbroken(np.append(times[:1], times[:-1]), times)
+    )
+    return Books(ordered_stamps(ts), times, ~unbroken, bid, ask)

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from depthstore.times import MILLISECOND, SECOND
+from depthstore.times import MILLISECOND
 
 STEP = 100 * MILLISECOND
-LONGEST_SILENCE = 5 * SECOND
 SLOWEST_FEED = 250 * MILLISECOND
 TRAIN_SHARE = 0.8
 PARTS = TRAIN, TEST, LAST_DAY = ("train", "test", "last_day")
@@ -35,6 +34,7 @@ class Books(NamedTuple):
     """Never decreasing, as `ordered_stamps` gives them."""
     available_at: np.ndarray
     after_gap: np.ndarray
+    """Whether the timeline is broken between the book before and this one."""
     bid: np.ndarray
     ask: np.ndarray
 
@@ -57,8 +57,7 @@ def usable_spans(books: Books, reach: Reach) -> np.ndarray:
     A run must go on past the reach, since only the next message shows that none was lost.
     """
     quoted = (books.bid > 0) & (books.ask > books.bid)
-    silent = np.diff(books.available_at) > LONGEST_SILENCE
-    breaks = np.flatnonzero(books.after_gap[1:] | silent | ~quoted[1:] | ~quoted[:-1]) + 1
+    breaks = np.flatnonzero(books.after_gap[1:] | ~quoted[1:] | ~quoted[:-1]) + 1
     first, last = np.append(0, breaks), np.append(breaks, len(quoted)) - 1
     start = -(-(books.available_at[first] + reach.back) // STEP)
     stop = -(-(books.ts[last] - reach.ahead) // STEP)

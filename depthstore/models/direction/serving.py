@@ -12,6 +12,7 @@ import polars as pl
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Day, Lake
 from depthstore.lake.pending import require_built
+from depthstore.market.feeds import Feeds
 from depthstore.market.verdicts import Verdicts
 from depthstore.models.direction.dataset import read_grid
 from depthstore.models.direction.derivations import Fits
@@ -23,7 +24,7 @@ from depthstore.models.direction.sampling import STEP, covering_times
 from depthstore.models.direction.settings import FEATURE_DEPTH, LEAKY, Design
 from depthstore.models.direction.smoothing import Variances
 from depthstore.models.direction.tables import ARM, FEATURE_VERSIONS, MODELS, Study
-from depthstore.times import DAY, Month, day_of, from_micros, instant, midnight, to_micros
+from depthstore.times import DAY, Month, day_of, from_micros, instant, to_micros
 
 _TIME = pl.Datetime("us", "UTC")
 _TIMES_A_READ = 5_000
@@ -81,16 +82,13 @@ class DirectionModel:
         return stamps.hstack(pl.DataFrame(columns, nan_to_null=True))
 
     def _unbroken(self, clock: np.ndarray) -> np.ndarray:
-        """Whether no held-back day lies behind each step, and no gap, though it closed between two steps."""
+        """Whether each step's history lost no data, even between two steps, and has no held-back day."""
         lake, starts, verdicts = self._lake, clock - self._reach.back, Verdicts.of(self._lake)
         days = [
             Day(*self._instrument, day_of(each * DAY)) for each in np.union1d(starts // DAY, clock // DAY)
         ]
         verdicts.require_judged(days)
-        held = [midnight(day.date) // DAY for day in days if verdicts.is_held_back(day)]
-        resumed = lake.scan("books", days).filter("after_gap").select(pl.col("available_at").cast(pl.Int64))
-        before, after = np.searchsorted(resumed.collect().to_series().to_numpy(), [starts, clock], "right")
-        return np.asarray((before == after) & ~np.isin([starts // DAY, clock // DAY], held).any(axis=0))
+        return Feeds.of(lake).timeline("books", days).unbroken(starts, clock + 1)
 
 
 def load_model(

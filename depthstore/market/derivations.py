@@ -1,0 +1,28 @@
+"""The table of the gaps in trades."""
+
+from depthstore.lake import Day, Derivation, Lake, Upstream
+from depthstore.lake.delta_log import TableLog
+from depthstore.lake.derivation import Among, Made, Wanted
+from depthstore.market.trade_gaps import TRADE_GAPS, find_gaps, provenance
+
+
+class TradeGaps(Derivation):
+    name, group = TRADE_GAPS.name, "market"
+    tables, upstream = (TRADE_GAPS,), (Upstream("trades", 1, 1), Upstream("gaps", 1, 1))
+
+    def prepare(self, lake: Lake, among: Among) -> None:
+        # Also in a lake with no trades: event measures are restated once the table is there.
+        if lake.files("books") and not lake.log(self.name):
+            TableLog.ensure(lake.storage, TRADE_GAPS)
+
+    def wanted(self, lake: Lake, among: Among) -> Wanted:
+        """A day's last trades also speak for the first seconds of the next."""
+        days = {near for day in lake.files("trades") for near in (day, day.shifted(1))}
+        return {day: provenance(lake, day) for day in days if among(day)}
+
+    def make(self, lake: Lake, key: Day) -> Made:
+        yield TRADE_GAPS, find_gaps(lake, key)
+
+
+def derivations(lake: Lake) -> list[Derivation]:
+    return [TradeGaps()]
