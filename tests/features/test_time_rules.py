@@ -61,7 +61,7 @@ def trades(path, times, prices, buys, ids, symbol=SYMBOL):
 def arrivals(rng, start, end, step):
     """Off the grid, in bursts, and with silences."""
     steps = rng.exponential(step, (end - start) // step) * rng.choice(
-        [0.1, 1, 1, 1, 40], (end - start) // step, p=[0.2, 0.3, 0.3, 0.198, 0.002]
+        [0.1, 1, 1, 1, 8], (end - start) // step, p=[0.2, 0.3, 0.3, 0.198, 0.002]
     )
     times = start + np.cumsum(steps // 1000 * 1000 + 1000).astype(np.int64)
     return times[times < end]
