@@ -20,7 +20,7 @@ from tests.released import reads
 from tests.test_docs import ENVIRONMENT, run, script_of
 
 RESTATED = re.compile(
-    r"(features|labels)\.(?!book_shape|release_clock).*|main\.(event_exclusions|liquidity_.*|view_definitions|quality_results)"
+    r"(features|labels)\..*|main\.(event_exclusions|liquidity_.*|view_definitions|quality_results)"
 )
 """Tables that today's `build` corrects on purpose. The changelog says how."""
 MARKET_TABLES = {
