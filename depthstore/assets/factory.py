@@ -8,7 +8,7 @@ from pydantic import Field
 
 from depthstore.assets.mirror import set_months
 from depthstore.assets.mount import AssetStep, Mount
-from depthstore.assets.reports import SOURCE_CHECKS, Report, Reports, column_schema
+from depthstore.assets.reports import SOURCE_CHECKS, Reports, column_schema
 from depthstore.assets.run import RunLake
 from depthstore.ingest.pipeline import register_changes
 from depthstore.ingest.sources.registry import SOURCES
@@ -107,13 +107,15 @@ def _check_specs(mount: Mount, checks: Sequence[CheckSpec], monthly: bool) -> li
 
 
 def _selected(
-    context: dg.AssetExecutionContext, reports: Sequence[Report], checks: Sequence[dg.AssetCheckResult]
+    context: dg.AssetExecutionContext,
+    events: list[dg.AssetMaterialization],
+    checks: list[dg.AssetCheckResult],
 ) -> Results:
-    for each in reports:
-        if each.key in context.selected_asset_keys:
-            version = dg.DataVersion(each.tags["dagster/data_version"])
+    for each in events:
+        if each.asset_key in context.selected_asset_keys:
+            version = dg.DataVersion((each.tags or {})["dagster/data_version"])
             yield dg.MaterializeResult(
-                asset_key=each.key, metadata=each.metadata, data_version=version, tags=each.tags
+                asset_key=each.asset_key, metadata=each.metadata, data_version=version, tags=each.tags
             )
     selected = {(key.asset_key, key.name) for key in context.selected_asset_check_keys}
     yield from (each for each in checks if (each.asset_key, each.check_name) in selected)

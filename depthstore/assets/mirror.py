@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 import dagster as dg
 
 from depthstore.assets.mount import AssetStep, Mount
-from depthstore.assets.reports import DIGEST, SOURCE_CHECKS, Report, Reports, month_of_run
+from depthstore.assets.reports import DIGEST, SOURCE_CHECKS, Reports, month_of_run
 from depthstore.lake import Lake
 from depthstore.lake.derivation import CheckSpec
 from depthstore.operations.states import State, month_states, months_in
@@ -33,8 +33,8 @@ def mirror(
     set_months(mount, instance, months_in(reports.states))
     sources = reports.of_sources()
     reported = {key: _reported(instance, key, monthly) for key, monthly in mount.keys.items()}
-    if reported[sources.key].get(None) != sources.tags[DIGEST]:
-        _report(instance, [sources], None)
+    if reported[sources.asset_key].get(None) != (sources.tags or {})[DIGEST]:
+        instance.report_runless_asset_event(sources)
     for month in (None, *reversed(months_in(reports.states))):
         if time.monotonic() > deadline:
             return False
@@ -46,7 +46,8 @@ def mirror(
             if digests == {_NEVER} and reports.state(step, month) == State.UNBUILT:
                 unbuilt.append(step)
             elif digests != {reports.digest(step, month)}:
-                _report(instance, reports.of_step(step, month), partition)
+                for event in reports.of_step(step, month):
+                    instance.report_runless_asset_event(event)
         _run_checks(mount, instance, _checks_due(instance, reports, steps, unbuilt, month), partition)
     return True
 
@@ -76,12 +77,6 @@ def _reported(instance: dg.DagsterInstance, key: dg.AssetKey, monthly: bool) -> 
             found[record.partition_key if monthly else None] = (record.event_log_entry.tags or {}).get(DIGEST)
         left = left - found.keys()
     return found
-
-
-def _report(instance: dg.DagsterInstance, reports: Sequence[Report], partition: str | None) -> None:
-    for each in reports:
-        event = dg.AssetMaterialization(each.key, metadata=each.metadata, partition=partition, tags=each.tags)
-        instance.report_runless_asset_event(event)
 
 
 def _checks_due(

@@ -1,8 +1,6 @@
 """What Dagster should show of an asset in a month. A run and the mirror both report exactly this."""
 
-from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import dagster as dg
 
@@ -28,19 +26,13 @@ _CONSTANT = "INITIAL"
 """The data version that Dagster takes to be equal to that of an asset with no materialization."""
 
 
-class Report(NamedTuple):
-    """Of one asset in one month."""
-
-    key: dg.AssetKey
-    metadata: Mapping[str, Any]
-    tags: Mapping[str, str]
-
-
 class Reports:
     def __init__(self, mount: Mount, lake: Lake, states: States, instance: dg.DagsterInstance) -> None:
         self.mount, self.lake, self.states = mount, lake, states
         self._failed_runs = mount.runs(instance, dg.DagsterRunStatus.FAILURE)
-        self._steps = {name: step for step in mount.steps for name in step.main.assets}
+        self._monthly_steps = {
+            name: step for step in mount.steps if step.main.monthly for name in step.main.assets
+        }
         self._parents = {name for step in mount.steps for name in step.parents}
 
     def state(self, step: AssetStep, month: Month | None) -> State:
@@ -62,9 +54,9 @@ class Reports:
         failure = self._last_failure({*map(self.mount.key, step.main.assets)}, month)
         return fingerprint(files, self._lineage(step, month), problems, failure)
 
-    def of_step(self, step: AssetStep, month: Month | None) -> list[Report]:
+    def of_step(self, step: AssetStep, month: Month | None) -> list[dg.AssetMaterialization]:
         tags = {DIGEST: self.digest(step, month), **self._lineage(step, month)}
-        figures, reports = step.main.figures(self.lake, month), []
+        partition, figures, reports = str(month) if month else None, step.main.figures(self.lake, month), []
         for table in step.main.tables:
             files, log = self.lake.files(table.name), self.lake.log(table.name)
             own = [files[key] for key in self.states[step.main][month].stored if key in files]
@@ -78,20 +70,21 @@ class Reports:
             # A new version of an unpartitioned parent would mark every month downstream Unsynced.
             constant = month is None and asset_name(table.name) in self._parents
             version = _CONSTANT if constant else fingerprint([stored.fingerprint for stored in own])
-            reports.append(Report(self.mount.key(table.name), metadata, tags | _versions(version)))
+            key, own_tags = self.mount.key(table.name), tags | _versions(version)
+            reports.append(
+                dg.AssetMaterialization(key, metadata=metadata, partition=partition, tags=own_tags)
+            )
         return reports
 
     def checks_of_step(self, step: AssetStep, month: Month | None) -> list[dg.AssetCheckResult]:
         found = [each.findings(self.lake, month) for each in step.derivations]
         return [self._check(spec, [each[spec.name] for each in found]) for spec in step.main.checks]
 
-    def of_sources(self) -> Report:
-        failure = self._last_failure({self.mount.key(SOURCES.name)}, None)
-        digest = fingerprint(
-            list(self.lake.files(SOURCES.name)), list(self._source_findings.values()), failure
-        )
+    def of_sources(self) -> dg.AssetMaterialization:
+        key, findings = self.mount.key(SOURCES.name), list(self._source_findings.values())
+        digest = fingerprint(list(self.lake.files(SOURCES.name)), findings, self._last_failure({key}, None))
         metadata = {"dagster/row_count": len(registered(self.lake))}
-        return Report(self.mount.key(SOURCES.name), metadata, {DIGEST: digest, **_versions(_CONSTANT)})
+        return dg.AssetMaterialization(key, metadata=metadata, tags={DIGEST: digest, **_versions(_CONSTANT)})
 
     def checks_of_sources(self) -> list[dg.AssetCheckResult]:
         return [self._check(spec, [finding]) for spec, finding in self._source_findings.items()]
@@ -112,7 +105,8 @@ class Reports:
 
     def _check(self, spec: CheckSpec, findings: list[Finding]) -> dg.AssetCheckResult:
         problems = [problem for each in findings for problem in each.problems]
-        more = [f"And {len(problems) - _MOST_LISTED:,} more."] * (len(problems) > _MOST_LISTED)
+        if len(problems) > _MOST_LISTED:
+            problems[_MOST_LISTED:] = [f"And {len(problems) - _MOST_LISTED:,} more."]
         return dg.AssetCheckResult(
             asset_key=self.mount.key(spec.table),
             check_name=spec.name,
@@ -120,10 +114,7 @@ class Reports:
             severity=dg.AssetCheckSeverity("ERROR" if any(each.is_error for each in findings) else "WARN"),
             # Text, not Markdown, since it quotes the names and contents of files.
             metadata={
-                **{
-                    f"problem {n}": dg.MetadataValue.text(text)
-                    for n, text in enumerate([*problems[:_MOST_LISTED], *more], 1)
-                },
+                **{f"problem {n}": dg.MetadataValue.text(text) for n, text in enumerate(problems, 1)},
                 **{name: value for each in findings for name, value in each.figures.items()},
             },
         )
@@ -142,14 +133,8 @@ class Reports:
         """
         current, tags = self.state(step, month) == State.CURRENT, {}
         for name in step.parents:
-            parent = self._steps.get(name)
-            if (
-                not current
-                and parent
-                and month
-                and parent.main.monthly
-                and self.state(parent, month) == State.UNBUILT
-            ):
+            parent = self._monthly_steps.get(name) if month else None
+            if not current and parent and self.state(parent, month) == State.UNBUILT:
                 continue
             path = self.mount.key(name).to_user_string()
             tags[f"dagster/input_data_version/{path}"] = _CONSTANT if current else "changed"

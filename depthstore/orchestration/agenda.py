@@ -1,6 +1,7 @@
 """What the sensor `source_files` builds, and what it leaves to a backfill. It is kept in the sensor's cursor."""
 
 from collections import defaultdict
+from itertools import product
 
 import pydantic
 
@@ -57,24 +58,18 @@ class Agenda(pydantic.BaseModel):
                 self.tried |= {name: goals[name] for name in chosen}
                 self.touched |= {_NO_MONTH, *(str(month) for _, month in chosen.values())}
                 # A view with no days in the lake still gets its table, as it does from `build`.
-                months = {month for _, month in chosen.values() if month}
+                months = {month for _, month in chosen.values() if month and str(month) in self.due}
                 new = [
                     each
                     for each in wave
                     if each.checks and each.monthly and not lake.log(each.tables[0].name)
                 ]
-                return [
-                    *chosen.values(),
-                    *((each, month) for each in new for month in months & self._due_months()),
-                ]
+                return [*chosen.values(), *product(new, months)]
         self.due, self.touched = set(), set()
         return []
 
     def _calls_for(self, month: str, own: MonthState) -> bool:
         return month in self.due or bool(own.stale) or (month in self.touched and bool(own.stored))
-
-    def _due_months(self) -> set[Month]:
-        return {Month.parse(month) for month in self.due - {_NO_MONTH}}
 
     def _follow_sources(self, lake: Lake) -> None:
         """Note the months whose sources have changed, be it by this sensor, `ingest`, `fetch` or `forget`."""

@@ -62,14 +62,7 @@ def source_sensor(mount: Mount, job: Any) -> dg.SensorDefinition:
         ):
             return dg.SensorResult(skip_reason="Waiting for the runs that are under way.")
         lake, agenda = Lake(mount.address), Agenda.model_validate_json(context.cursor or "{}")
-        cancelled = [
-            *[
-                run.run_id
-                for run in mount.runs(instance, dg.DagsterRunStatus.CANCELED)
-                if _builds(mount, run)
-            ][:1],
-            *[each.backfill_id for each in backfills if each.status.name == "CANCELED"][:1],
-        ]
+        cancelled = _last_cancelled(mount, instance, backfills)
         # Work is finished first, or files that keep arriving would hold it at its first wave for ever.
         requests = _next_wave(mount, lake, instance, agenda, cancelled)
         if not requests and (files := _quiet_files(lake, agenda)):
@@ -82,8 +75,11 @@ def source_sensor(mount: Mount, job: Any) -> dg.SensorDefinition:
     return sensor
 
 
-def _builds(mount: Mount, run: dg.DagsterRun) -> bool:
-    return mount.keys_of(run) != {mount.key(SOURCES.name)}
+def _last_cancelled(mount: Mount, instance: dg.DagsterInstance, backfills: list[Any]) -> list[str]:
+    """The ids of the last cancelled run and backfill. A run that only reads source files does not count."""
+    runs = mount.runs(instance, dg.DagsterRunStatus.CANCELED)
+    run_ids = [run.run_id for run in runs if mount.keys_of(run) != {mount.key(SOURCES.name)}]
+    return run_ids[:1] + [each.backfill_id for each in backfills if each.status.name == "CANCELED"][:1]
 
 
 def _next_wave(

@@ -67,13 +67,9 @@ class _Servers(ExitStack):
         self.callback(self._stop)
 
     def start(self, program: str, *arguments: object) -> None:
+        path = shutil.which(program, path=sysconfig.get_path("scripts")) or program
         server = subprocess.Popen(
-            [
-                shutil.which(program, path=sysconfig.get_path("scripts")) or program,
-                *map(str, arguments),
-                "--log-level",
-                "warning",
-            ],
+            [path, *map(str, arguments), "--log-level", "warning"],
             env=self._environment,
             stdin=subprocess.DEVNULL,
             stdout=self._log,
