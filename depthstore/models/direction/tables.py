@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from depthstore.lake import TIME, Table
+from depthstore.models.columns import COUNT, FLAG, NUMBER, TEXT, Columns, schema_of
 
 FEATURE_VERSIONS = {"direction_inputs": 1}
 """Raise when the same books give other input rows. A model is served only on the version that it learnt."""
@@ -21,112 +22,87 @@ class Study(NamedTuple):
         return " ".join(self)
 
 
-def _of(kind: pa.DataType, names: str) -> list[tuple[str, pa.DataType]]:
-    return [(name, kind) for name in names.split()]
+def _by_study(name: str, description: str, columns: Columns) -> Table:
+    return Table(name, description, schema_of(columns), Study._fields)
 
 
-_ARM = [
-    *_of(pa.string(), "model inputs smoother"),
-    ("leaky", pa.bool_()),
-    ("task", pa.string()),
-    *_of(pa.int32(), "horizon_ms depth history"),
-]
-ARM = [name for name, _ in _ARM]
-_FIT = [
-    *_of(pa.float64(), "epsilon epsilon_bps"),
-    *_of(pa.int64(), "train_down train_flat train_up"),
-    *_of(pa.float64(), "kalman_q kalman_r kalman_size_q kalman_size_r train_seconds forward_latency_us"),
-]
-FIT = [name for name, _ in _FIT]
-_MARKOUTS = _of(
-    pa.float64(),
-    "markout_gross_bps markout_gross_bps_low markout_gross_bps_high markout_net_spread_bps markout_net_bps "
-    "fee_bps entry_latency_ms",
-)
+_ARM = {"model inputs smoother": TEXT, "leaky": FLAG, "task": TEXT, "horizon_ms depth history": pa.int32()}
+ARM = schema_of(_ARM).names
+_FIT = {
+    "epsilon epsilon_bps": NUMBER,
+    "train_down train_flat train_up": COUNT,
+    "kalman_q kalman_r kalman_size_q kalman_size_r train_seconds forward_latency_us": NUMBER,
+}
+FIT = schema_of(_FIT).names
+_MARKOUTS = {
+    "markout_gross_bps markout_gross_bps_low markout_gross_bps_high": NUMBER,
+    "markout_net_spread_bps markout_net_bps fee_bps entry_latency_ms": NUMBER,
+}
 
-SAMPLES = Table(
+SAMPLES = _by_study(
     "direction_samples",
     "One part of an instrument-month's rows: train, test or last_day.",
-    pa.schema(
-        [
-            ("part", pa.string()),
-            *_of(pa.int64(), "n days"),
-            *_of(TIME, "first_at last_at"),
-            ("embargo_ms", pa.float64()),
-            ("notes", pa.list_(pa.string())),
-        ]
-    ),
-    Study._fields,
+    {"part": TEXT, "n days": COUNT, "first_at last_at": TIME, "embargo_ms": NUMBER, "notes": pa.list_(TEXT)},
 )
 
-MODELS = Table(
+MODELS = _by_study(
     "direction_models",
     "One fitted model of the direction study. A leaky one has no weights.",
-    pa.schema(
-        [
-            *_ARM,
-            *_FIT,
-            ("entry_latency_ms", pa.float64()),
-            ("decile_cuts", pa.list_(pa.float64())),
-            ("trained_until", TIME),
-            ("feature_versions", pa.string()),
-            ("weights", pa.binary()),
-        ]
-    ),
-    Study._fields,
+    {
+        **_ARM,
+        **_FIT,
+        "entry_latency_ms": NUMBER,
+        "decile_cuts": pa.list_(NUMBER),
+        "trained_until": TIME,
+        "feature_versions": TEXT,
+        "weights": pa.binary(),
+    },
 )
 
-PREDICTIONS = Table(
+PREDICTIONS = _by_study(
     "direction_predictions",
     "One held-out prediction. The label is -1, 0 or 1, and null for an unchanged mid in the binary task.",
-    pa.schema(
-        [
-            ("fold", pa.string()),
-            *_ARM,
-            ("test_set", pa.string()),
-            ("ts", TIME),
-            ("complete", pa.bool_()),
-            *_of(pa.int8(), "label decile"),
-            *_of(pa.float32(), "p_down p_flat p_up markout_bps spread_bps"),
-        ]
-    ),
-    Study._fields,
+    {
+        "fold": TEXT,
+        **_ARM,
+        "test_set": TEXT,
+        "ts": TIME,
+        "complete": FLAG,
+        "label decile": pa.int8(),
+        "p_down p_flat p_up markout_bps spread_bps": pa.float32(),
+    },
 )
 
-SCORES = Table(
+SCORES = _by_study(
     "direction_scores",
     "One cell of the direction study: an arm on one sample of one test set.",
-    pa.schema(
-        [
-            *_ARM,
-            *_of(pa.string(), "sample test_set"),
-            ("n", pa.int64()),
-            *_of(pa.float64(), "accuracy majority_rate ci_low ci_high standard_error"),
-            *_of(pa.float64(), "balanced_accuracy balanced_ci_low balanced_ci_high"),
-            *_of(pa.float64(), "f1_down f1_flat f1_up log_loss unchanged_share"),
-            *_of(pa.int64(), "n_down n_flat n_up blocks"),
-            *_of(pa.float64(), "accuracy_gain accuracy_gain_low accuracy_gain_high"),
-            *_of(pa.float64(), "log_loss_gain log_loss_gain_low log_loss_gain_high"),
-            ("markout_n", pa.int64()),
-            *_MARKOUTS,
-            *_FIT,
-            ("note", pa.string()),
-        ]
-    ),
-    Study._fields,
+    {
+        **_ARM,
+        "sample test_set": TEXT,
+        "n": COUNT,
+        "accuracy majority_rate ci_low ci_high standard_error": NUMBER,
+        "balanced_accuracy balanced_ci_low balanced_ci_high": NUMBER,
+        "f1_down f1_flat f1_up log_loss unchanged_share": NUMBER,
+        "n_down n_flat n_up blocks": COUNT,
+        "accuracy_gain accuracy_gain_low accuracy_gain_high": NUMBER,
+        "log_loss_gain log_loss_gain_low log_loss_gain_high": NUMBER,
+        "markout_n": COUNT,
+        **_MARKOUTS,
+        **_FIT,
+        "note": TEXT,
+    },
 )
 
-MARKOUTS = Table(
+MARKOUTS = _by_study(
     "direction_markouts",
     "The mean markout of an arm's signal in one confidence decile of one test set.",
-    pa.schema([*_ARM, ("test_set", pa.string()), ("decile", pa.int32()), ("n", pa.int64()), *_MARKOUTS]),
-    Study._fields,
+    {**_ARM, "test_set": TEXT, "decile": pa.int32(), "n": COUNT, **_MARKOUTS},
 )
 
 NOTES = Table(
     "direction_notes",
     "A plain statement of what the direction study left out or could not do.",
-    pa.schema(_of(pa.string(), "venue symbol month statement")),
+    schema_of({"venue symbol month statement": TEXT}),
     partition_by=(),
 )
 
