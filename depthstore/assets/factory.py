@@ -12,7 +12,9 @@ from depthstore.assets.reports import SOURCE_CHECKS, Reports, column_schema
 from depthstore.assets.run import RunLake
 from depthstore.ingest.pipeline import register_changes
 from depthstore.ingest.sources.registry import SOURCES
+from depthstore.lake import Derivation, Lake
 from depthstore.lake.derivation import CheckSpec
+from depthstore.lake.period import Period
 from depthstore.operations.states import month_states, months_in, period_of
 from depthstore.times import Month
 
@@ -78,12 +80,13 @@ def derived_asset(mount: Mount, step: AssetStep) -> dg.AssetsDefinition:
     def asset(context: dg.AssetExecutionContext) -> Results:
         run: RunLake = getattr(context.resources, mount.name("lake"))
         month = Month.parse(context.partition_key) if step.main.monthly else None
-        needs = mount.graph.needs(step.derivations, period_of(run.latest(), month))
-        # Scores are of the months that are built, and build none.
-        needs = {each: period for each, period in needs.items() if month or not each.monthly}
+        needs = _needs(mount, step.derivations, run.latest(), month)
         problems = run.build(needs, context.log) if context.selected_asset_keys else {}
         failed = [problem for each in step.derivations for problem in problems.get(each, ())]
-        states = month_states(mount.graph, lake := run.latest(), needs, month)
+        # A report describes each parent asset whole, with the versions of it that this step does not read.
+        parents = [each for each in mount.graph.order if set(each.assets) & set(step.parents)]
+        described = _needs(mount, [*step.derivations, *parents], lake := run.latest(), month)
+        states = month_states(mount.graph, lake, described, month)
         reports = Reports(mount, lake, states, context.instance)
         materialized = [] if failed else reports.of_step(step, month)
         yield from _selected(context, materialized, reports.checks_of_step(step, month))
@@ -91,6 +94,14 @@ def derived_asset(mount: Mount, step: AssetStep) -> dg.AssetsDefinition:
             raise dg.Failure("\n".join(failed), allow_retries=False)
 
     return asset
+
+
+def _needs(
+    mount: Mount, chosen: Sequence[Derivation], lake: Lake, month: Month | None
+) -> dict[Derivation, Period]:
+    """An asset without months, such as the scores, reads the months that are built and builds none."""
+    needs = mount.graph.needs(chosen, period_of(lake, month))
+    return {each: period for each, period in needs.items() if month or not each.monthly}
 
 
 def _check_specs(mount: Mount, checks: Sequence[CheckSpec], monthly: bool) -> list[dg.AssetCheckSpec]:

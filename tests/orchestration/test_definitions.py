@@ -6,7 +6,7 @@ import pytest
 from depthstore import FeatureStore
 from depthstore.lake import Lake
 from depthstore.orchestration import build_definitions
-from tests.feature_store.lakes import declare, minute_lake, one_line_view
+from tests.feature_store.lakes import DATES, declare, minute_file, minute_lake, one_line_view
 
 GROUPS = {
     "sources": "sources",
@@ -94,3 +94,18 @@ def test_a_users_view_is_an_asset_whose_check_fails_on_a_leak(tmp_path, instance
         result = materialize(defs, instance, "mine", month)
         assert result.success and [check.passed for check in result.get_asset_check_evaluations()] == [True]
     assert len(Lake(lake.address).files("features.mine_v1")) == 4
+
+
+def reader_of(view, name, version=1):
+    return (
+        f"@feature_view(version={version}, inputs=[{view!r}], lookback='1h')\n"
+        f"def {name}(rows):\n    return rows.select('ts', 'available_at', 'x')\n"
+    ).replace("rows", view.partition("@")[0])
+
+
+def test_a_view_that_reads_one_of_two_versions_runs_while_a_source_file_has_changed(tmp_path, instance):
+    views = one_line_view("MID") + one_line_view("2 * MID", version=2) + reader_of("mine@1", "child")
+    lake = declare(minute_lake(tmp_path), views)
+    materialize(defs := build_definitions(lake.address), instance, "sources")
+    minute_file(lake, DATES[0], shift=1.0)
+    assert materialize(defs, instance, "child", "2025-01").success
