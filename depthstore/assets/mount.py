@@ -1,6 +1,7 @@
 """One lake's assets as they are named in a Dagster project."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -55,15 +56,20 @@ class Mount:
 
 
 def _steps(graph: Graph) -> list[AssetStep]:
-    groups: dict[tuple[str, ...], list[Derivation]] = {}
+    versions: dict[tuple[str, ...], list[Derivation]] = defaultdict(list)
+    parents: dict[str, set[str]] = {SOURCES.name: set()}
+
+    def with_ancestors(name: str) -> set[str]:
+        return {name}.union(*map(with_ancestors, parents[name]))
+
     for derivation in graph.order:
-        groups[derivation.assets] = [*groups.pop(derivation.assets, []), derivation]
-    steps, earlier = [], {SOURCES.name}
-    for assets, derivations in groups.items():
-        # Only earlier assets: versions of two views can read each other, and Dagster allows no circle.
-        parents = {asset_name(upstream.table) for each in derivations for upstream in each.upstream} & earlier
-        steps.append(
-            AssetStep(sorted(derivations, key=lambda each: (len(each.name), each.name)), sorted(parents))
-        )
-        earlier.update(assets)
-    return steps
+        versions[derivation.assets].append(derivation)
+        read = {asset_name(upstream.table) for upstream in derivation.upstream} & parents.keys()
+        # Versions of two views can read each other, and Dagster allows no cycle, so the later edge is left out.
+        acyclic = {name for name in read if with_ancestors(name).isdisjoint(derivation.assets)}
+        for name in derivation.assets:
+            parents.setdefault(name, set()).update(acyclic)
+    return [
+        AssetStep(sorted(group, key=lambda each: (len(each.name), each.name)), sorted(parents[assets[0]]))
+        for assets, group in versions.items()
+    ]

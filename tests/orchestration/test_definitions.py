@@ -109,3 +109,15 @@ def test_a_view_that_reads_one_of_two_versions_runs_while_a_source_file_has_chan
     materialize(defs := build_definitions(lake.address), instance, "sources")
     minute_file(lake, DATES[0], shift=1.0)
     assert materialize(defs, instance, "child", "2025-01").success
+
+
+def test_an_asset_depends_on_every_view_that_it_reads_unless_that_closes_a_cycle(lake):
+    views = one_line_view("MID") + reader_of("mine@1", "child") + one_line_view("MID", name="a")
+    views += reader_of("a@1", "b") + reader_of("b@1", "mine", version=2) + reader_of("b@1", "a", version=2)
+    graph = build_definitions(declare(lake, views).address).resolve_asset_graph()
+    parents = {
+        key.path[-1]: {each.path[-1] for each in graph.get(key).parent_keys}
+        for key in graph.get_all_asset_keys()
+    }
+    assert "mine" in parents["child"] and "b" in parents["mine"]
+    assert "a" in parents["b"] and "b" not in parents["a"]
