@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 BLUE, ORANGE, GREEN, RED, GREY = "#1f6fb2", "#d9822b", "#2e8b6b", "#c0392b", "#8a929b"
-WIDTH = 10.0
+_WIDTH = 10.0
 """Inches of a chart as wide as the page."""
 _STYLE: Any = {
     "font.size": 9,
@@ -67,9 +67,9 @@ class Chart:
     source: str = ""
 
     @contextmanager
-    def drawing(self, height: float, width: float = WIDTH) -> Iterator[Figure]:
+    def drawing(self, height: float) -> Iterator[Figure]:
         with matplotlib.rc_context(_STYLE):
-            figure = Figure((width, height), layout="constrained")
+            figure = Figure((_WIDTH, height), layout="constrained")
             yield figure
             svg = io.BytesIO()
             figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
@@ -77,12 +77,6 @@ class Chart:
 
 
 Block = Heading | Text | Notice | Rows | Chart
-
-
-@dataclass(frozen=True)
-class ReportSection:
-    title: str
-    blocks: Sequence[Block]
 
 
 def _cell(value: object, specification: str | None) -> str:

@@ -1,5 +1,7 @@
 """The charts of the liquidity study. Each takes the rows of one venue."""
 
+from math import ceil
+
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
@@ -28,19 +30,12 @@ def ladder(scores: pl.DataFrame, level: str) -> Chart:
         for axes, horizon in zip(figure.subplots(1, 2, sharex=True, sharey=True), HORIZONS, strict=True):
             for cell in cells.filter(horizon=horizon).iter_rows(named=True):
                 colour = _PANELS[cell["panel"]][0]
-                row = steps.index((cell["model"], cell["baseline"])) + (
-                    0.18 if cell["panel"] == ALL else -0.18
-                )
+                offset = 0.18 if cell["panel"] == ALL else -0.18
+                row = steps.index((cell["model"], cell["baseline"])) + offset
                 axes.plot([cell["ci_low"], cell["ci_high"]], [row, row], color=colour)
                 axes.plot(cell["null_p95"], row, "|", color=RED, markersize=7)
-                axes.plot(
-                    cell["joint_gain"],
-                    row,
-                    "o",
-                    color=colour,
-                    ms=5,
-                    mfc=colour if cell["admitted"] else "white",
-                )
+                face = colour if cell["admitted"] else "white"
+                axes.plot(cell["joint_gain"], row, "o", color=colour, ms=5, mfc=face)
             for row in range(0, len(steps), 2):
                 axes.axhspan(row - 0.5, row + 0.5, color="#f2f4f6", zorder=0)
             axes.locator_params(axis="x", nbins=6)
@@ -61,16 +56,14 @@ def transitions(counts: pl.DataFrame) -> Chart:
         "Held-out transitions on the full panel: the share of each earlier state that became each later one."
     )
     symbols = counts["symbol"].unique().sort()
-    with chart.drawing(2.3 * -(-len(symbols) // 2)) as figure:
+    with chart.drawing(2.3 * ceil(len(symbols) / 2)) as figure:
         for axes, (symbol, horizon) in _panels(figure, symbols):
-            rows = (
-                counts.filter(symbol=symbol, horizon=horizon)
-                .group_by("pre_state", "post_state")
-                .agg(pl.sum("test_count"))
+            rows = counts.filter(symbol=symbol, horizon=horizon).select(
+                "pre_state", "post_state", "test_count"
             )
             matrix = np.zeros((3, 3))
             for before, after, count in rows.iter_rows():
-                matrix[STATES.index(before), STATES.index(after)] = count
+                matrix[STATES.index(before), STATES.index(after)] += count
             totals = matrix.sum(axis=1)
             shares = matrix / np.maximum(totals, 1)[:, None]
             axes.pcolormesh(range(3), range(3), shares, cmap="Blues", vmin=0, vmax=0.9, edgecolors="white")
@@ -92,7 +85,7 @@ def flow(scores: pl.DataFrame, level: str) -> Chart:
     chart = Chart(
         f"The gain of tree_flow over tree by earlier state, on the full panel, with its {level} interval."
     )
-    with chart.drawing(0.4 + 2.2 * -(-len(symbols) // 2)) as figure:
+    with chart.drawing(0.4 + 2.2 * ceil(len(symbols) / 2)) as figure:
         for axes, (symbol, horizon) in _panels(figure, symbols):
             for cell in cells.filter(symbol=symbol, horizon=horizon).iter_rows(named=True):
                 x = STATES.index(cell["regime"])
@@ -160,14 +153,13 @@ def flag_shares(cuts: pl.DataFrame) -> Chart:
         "tracks the price level, and ties at a cut can flag almost every window."
     )
     symbols, folds = cuts["symbol"].unique().sort(), cuts["fold"].unique().sort().to_list()
-    rows = -(-len(symbols) // 2)
+    rows = ceil(len(symbols) / 2)
     with chart.drawing(0.3 + 2.1 * rows) as figure:
         for place, symbol in enumerate(symbols, 1):
             axes = figure.add_subplot(rows, min(2, len(symbols)), place, title=symbol, ylim=(-0.02, 1.02))
             for name in DESCRIPTORS:
-                _by_fold(
-                    axes, folds, cuts.filter(symbol=symbol, horizon="5m", descriptor=name), "test_share", name
-                )
+                own = cuts.filter(symbol=symbol, horizon="5m", descriptor=name)
+                _by_fold(axes, folds, own, "test_share", name)
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         _legend(figure)
     return chart
@@ -176,7 +168,7 @@ def flag_shares(cuts: pl.DataFrame) -> Chart:
 def _panels(figure: Figure, symbols: pl.Series) -> list[tuple[Axes, tuple[str, str]]]:
     """A titled panel for each symbol and horizon, four to a row."""
     keys = [(symbol, horizon) for symbol in symbols for horizon in HORIZONS]
-    grid = figure.subplots(-(-len(keys) // 4), 4, sharey=True, squeeze=False).ravel()
+    grid = figure.subplots(ceil(len(keys) / 4), 4, sharey=True, squeeze=False).ravel()
     for spare in grid[len(keys) :]:
         spare.set_visible(False)
     for axes, key in zip(grid, keys, strict=False):
@@ -189,7 +181,7 @@ def _by_fold(axes: Axes, folds: list[str], rows: pl.DataFrame, column: str, labe
     axes.plot(
         [folds.index(fold) for fold in rows["fold"]], rows[column].to_numpy(), "o-", ms=3, lw=1, label=label
     )
-    step = -(-len(folds) // 7)
+    step = ceil(len(folds) / 7)
     axes.set_xticks(range(0, len(folds), step), folds[::step])
 
 

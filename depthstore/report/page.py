@@ -1,14 +1,17 @@
 """The frame of the report."""
 
-from importlib import import_module
-
 import jinja2
 
 from depthstore.lake import Lake
 from depthstore.market.schemas import is_synthetic
-from depthstore.report import sections
+from depthstore.report.sections import coverage, direction, liquidity
 
 FILE_NAME = "report.html"
+_SECTIONS = (
+    ("coverage", "Coverage", coverage.blocks),
+    ("liquidity", "Liquidity states", liquidity.blocks),
+    ("direction", "Short-horizon direction", direction.blocks),
+)
 
 
 def render(lake: Lake) -> str:
@@ -21,7 +24,7 @@ def render(lake: Lake) -> str:
         lstrip_blocks=True,
     )
     environment.filters["kind"] = lambda block: type(block).__name__
-    parts = {name: import_module(f"{sections.__name__}.{name}").section(lake) for name in sections.NAMES}
+    parts = [(anchor, title, list(blocks(lake))) for anchor, title, blocks in _SECTIONS]
     return environment.get_template("page.html").render(sections=parts, synthetic=is_synthetic(lake))
 
 

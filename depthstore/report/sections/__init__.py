@@ -1,3 +1,1 @@
-"""The parts of the report. Each module has `section(lake) -> ReportSection`."""
-
-NAMES = ("coverage", "liquidity", "direction")
+"""The parts of the report. Each module has `blocks(lake)`, which yields its content."""

@@ -1,5 +1,7 @@
 """Which days the lake holds, which it holds back, and how complete their books are."""
 
+from collections.abc import Iterator
+
 import polars as pl
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.patches import Patch
@@ -9,7 +11,7 @@ from depthstore.market.schemas import GAPS
 from depthstore.market.verdicts import Verdicts
 from depthstore.quality.results import LEVEL_COMPLETENESS, QUALITY_RESULTS
 from depthstore.quality.suites import LEVELS
-from depthstore.report.blocks import BLUE, GREEN, GREY, ORANGE, RED, Block, Chart, Notice, ReportSection, Rows
+from depthstore.report.blocks import BLUE, GREEN, GREY, ORANGE, RED, Block, Chart, Notice, Rows
 
 _INSTRUMENT = ("venue", "symbol")
 _COLOURS = {
@@ -21,19 +23,15 @@ _COLOURS = {
 }
 
 
-def section(lake: Lake) -> ReportSection:
+def blocks(lake: Lake) -> Iterator[Block]:
     verdicts = Verdicts.of(lake)
     days = _days(lake, verdicts)
     if days.is_empty():
-        return ReportSection(
-            "Coverage", [Notice("The lake has no books or trades. Add some with `depthstore ingest`.")]
-        )
-    blocks: list[Block] = [_calendar(days), _totals(lake, days), *_completeness(lake), *_failures(lake)]
+        yield Notice("The lake has no books or trades. Add some with `depthstore ingest`.")
+        return
     if unjudged := len(verdicts.unjudged()):
-        blocks.insert(
-            0, Notice(f"{unjudged:,} instrument-days have not been checked. Run `depthstore build`.")
-        )
-    return ReportSection("Coverage", blocks)
+        yield Notice(f"{unjudged:,} instrument-days have not been checked. Run `depthstore build`.")
+    yield from (_calendar(days), _totals(lake, days), *_completeness(lake), *_failures(lake))
 
 
 def _days(lake: Lake, verdicts: Verdicts) -> pl.DataFrame:

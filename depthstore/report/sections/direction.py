@@ -11,9 +11,8 @@ from depthstore.models.direction.sampling import LAST_DAY, TEST
 from depthstore.models.direction.settings import BASELINE
 from depthstore.models.direction.tables import ARM, MARKOUTS, NOTES, SAMPLES, SCORES, Study
 from depthstore.report import direction_charts as charts
-from depthstore.report.blocks import Block, Heading, Notice, ReportSection, Rows, Text
+from depthstore.report.blocks import Block, Heading, Notice, Rows, Text
 
-TITLE = "Short-horizon direction"
 _ARTICLE = pl.DataFrame(
     {
         "smoother": ["raw", "kalman", "savgol_centered (leaks)"],
@@ -24,39 +23,34 @@ _ARTICLE = pl.DataFrame(
 )
 
 
-def section(lake: Lake) -> ReportSection:
+def blocks(lake: Lake) -> Iterator[Block]:
     notes = lake.scan(NOTES).collect()
     scored = [Study(*key) for key, stored in lake.files(SCORES.name).items() if stored.rows]
     latest = {study[:2]: study for study in scored}
-    blocks: list[Block] = [
-        Text(
-            "Does the book tell which way the mid will move within a second? Labels come from the raw mid, splits "
-            "are in time order, and bars are 95% block-bootstrap intervals. The centred smoother reads one second "
-            "of the future. It is here only to measure that leak, and is marked wherever it appears."
-        )
-    ]
+    yield Text(
+        "Does the book tell which way the mid will move within a second? Labels come from the raw mid, splits "
+        "are in time order, and bars are 95% block-bootstrap intervals. The centred smoother reads one second "
+        "of the future. It is here only to measure that leak, and is marked wherever it appears."
+    )
     if any(pending(each, lake).keys for each in derivations(lake)):
-        blocks.append(Notice("This study is not up to date with the lake. Run depthstore build."))
+        yield Notice("This study is not up to date with the lake. Run depthstore build.")
     if not scored:
-        blocks.append(
-            Notice("No scores. The study needs a few unbroken minutes of books from a 100 ms feed.")
-        )
+        yield Notice("No scores. The study needs a few unbroken minutes of books from a 100 ms feed.")
     for study in latest.values():
-        blocks += _study(lake, study)
+        yield from _study(lake, study)
     if len(scored) > len(latest):
-        blocks.append(Text("Each instrument's latest month is shown. direction_scores has them all."))
+        yield Text("Each instrument's latest month is shown. direction_scores has them all.")
     if scored:
         caption = (
             "Wang's binary accuracies at 500 ms and 40 levels. Different data: Bybit BTCUSDT, 2025-01-30"
         )
-        blocks.append(Rows(_ARTICLE, caption))
+        yield Rows(_ARTICLE, caption)
     if notes.height:
         months = pl.col("month")
         grouped = notes.group_by("venue", "symbol", "statement", maintain_order=True).agg(
             months=months.n_unique(), first=months.min(), last=months.max()
         )
-        blocks.append(Rows(grouped, "What was left out, and why", folded=bool(scored)))
-    return ReportSection(TITLE, blocks)
+        yield Rows(grouped, "What was left out, and why", folded=bool(scored))
 
 
 def _study(lake: Lake, study: Study) -> Iterator[Block]:

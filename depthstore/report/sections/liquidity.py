@@ -14,42 +14,36 @@ from depthstore.models.liquidity.derivations import Scores
 from depthstore.models.liquidity.plan import FoldPlan
 from depthstore.models.liquidity.scores import ALL, FLOW_CELL
 from depthstore.report import liquidity_charts as charts
-from depthstore.report.blocks import Block, Heading, Notice, ReportSection, Rows, Text
+from depthstore.report.blocks import Block, Heading, Notice, Rows, Text
 from depthstore.report.liquidity_article import comparison
 
-TITLE = "Liquidity states"
 _LOPSIDED = 0.9
 _GATE = ["n", "joint_gain", "ci_low", "ci_high", "null_p95", "p_value", "admitted"]
 
 
-def section(lake: Lake) -> ReportSection:
+def blocks(lake: Lake) -> Iterator[Block]:
     plan = FoldPlan(lake)
     if not lake.files(tables.SCORES.name):
-        return ReportSection(
-            TITLE,
-            [
-                Notice(
-                    "The study has not been built. Ingest books and a calendar, then run `depthstore build`."
-                )
-            ],
+        yield Notice(
+            "The study has not been built. Ingest books and a calendar, then run `depthstore build`."
         )
-    if pending(Scores(), lake).keys:
-        return ReportSection(
-            TITLE,
-            [Notice("Data or settings have changed since the study was built. Run `depthstore build`.")],
-        )
-    scores = lake.scan(tables.SCORES).collect()
-    blocks: list[Block] = []
-    for (venue,), cells in scores.partition_by("venue", as_dict=True).items():
-        blocks += _venue(plan, str(venue), cells)
-    return ReportSection(TITLE, [*_introduction(scores), *blocks, *_windows(lake), *_notes(lake)])
-
-
-def _introduction(scores: pl.DataFrame) -> Iterator[Block]:
-    if scores.is_empty():
-        yield Notice("There is too little data for any score. What is missing is listed below.")
         return
-    yield Text(
+    if pending(Scores(), lake).keys:
+        yield Notice("Data or settings have changed since the study was built. Run `depthstore build`.")
+        return
+    scores = lake.scan(tables.SCORES).collect()
+    yield _introduction(scores)
+    for (venue,), cells in scores.partition_by("venue", as_dict=True).items():
+        yield from _venue(plan, str(venue), cells)
+    yield from _windows(lake)
+    for venue, symbol, note in lake.scan(tables.NOTES).collect().iter_rows():
+        yield Notice(note if symbol == ALL else f"{venue} {symbol}: {note}")
+
+
+def _introduction(scores: pl.DataFrame) -> Block:
+    if scores.is_empty():
+        return Notice("There is too little data for any score. What is missing is listed below.")
+    return Text(
         "Does the book's state before a scheduled release (calm, mixed or stressed) predict its state after it? A "
         "joint gain is the mean of the gains in log-loss and Brier score on months that the model never saw. A layer "
         "is admitted when its interval is above zero and its gain is above the 95th percentile of its shuffle null."
@@ -133,8 +127,3 @@ def _windows(lake: Lake) -> Iterator[Block]:
     left_out = lake.scan(EXCLUSIONS).group_by(reason).agg(windows=pl.len()).sort(reason).collect()
     if len(left_out):
         yield Rows(left_out, "Windows left out of the months that have books, by reason.")
-
-
-def _notes(lake: Lake) -> Iterator[Block]:
-    for venue, symbol, note in lake.scan(tables.NOTES).collect().iter_rows():
-        yield Notice(note if symbol == ALL else f"{venue} {symbol}: {note}")

@@ -1,16 +1,16 @@
 import base64
 
 from depthstore.report.blocks import Chart, Notice, Rows
-from depthstore.report.sections.direction import section
+from depthstore.report.sections import direction
 from tests.models.direction.markets import ONE_CELL, PLANTED, configure, load, study
 
 
 def of_kind(lake, kind):
-    return [block for block in section(lake).blocks if isinstance(block, kind)]
+    return [block for block in direction.blocks(lake) if isinstance(block, kind)]
 
 
 def test_it_has_four_charts_and_marks_the_centred_arm_wherever_it_is_shown(planted):
-    blocks = section(planted).blocks
+    blocks = list(direction.blocks(planted))
     charts = [block for block in blocks if isinstance(block, Chart)]
     starts = ["Smoother by model", "The leak", "Depth against completeness", "Markouts"]
     assert all(chart.caption.startswith(start) for chart, start in zip(charts, starts, strict=True))
