@@ -11,8 +11,8 @@ from depthstore.lake import Day, Derivation, Lake, Upstream
 from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Progress, Wanted
 from depthstore.lake.period import Period
 from depthstore.market.thresholds import BOUNDS, QualitySettings
-from depthstore.market.verdicts import ERROR, Verdicts
-from depthstore.quality.judge import judge
+from depthstore.market.verdicts import Verdicts
+from depthstore.quality.judge import holds_back, judge
 from depthstore.quality.results import LEVEL_COMPLETENESS, QUALITY_RESULTS, TABLES
 from depthstore.quality.suites import DESCRIPTIONS, LEVELS, suites
 from depthstore.times import Month
@@ -65,7 +65,7 @@ class Quality(Derivation):
             rows = failed.filter(suite=check.name).sort("severity", maintain_order=True).to_dicts()
             figures = shares if check.name == LEVEL_COMPLETENESS.name else {}
             found[check.name] = Finding(
-                [_explain(lake, row) for row in rows], any(map(_holds_back, rows)), figures
+                [_explain(lake, row) for row in rows], any(map(holds_back, rows)), figures
             )
         return found
 
@@ -87,16 +87,12 @@ def _level_shares(lake: Lake, month: Month | None) -> dict[str, float]:
     return hours.select(**shares).row(0, named=True) if hours.height else {}
 
 
-def _holds_back(result: dict) -> bool:
-    return result["severity"] == ERROR and not result["accepted"]
-
-
 def _explain(lake: Lake, result: dict) -> str:
     """A failed check as a sentence that names the day, its source files and the remedy."""
     day, name = Day(*(result[key] for key in Day._fields)), result["check_name"]
     day_plan = offered_plans(lake).get((result["table_name"], day))
     files = ", ".join(part.source.path for part in day_plan.parts) if day_plan else "forgotten"
-    if _holds_back(result):
+    if holds_back(result):
         what = "is held back by"
         remedy = f'Correct the file, or add "{day}" to `accept` under [quality] in depthstore.toml.'
     else:

@@ -1,7 +1,5 @@
 """Judging instrument-days: Polars reduces them, and the suites judge the measures."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -49,12 +47,14 @@ def judge(lake: Lake, days: Sequence[Day]) -> dict[Day, Made | DepthstoreError]:
             for check in checks[suite]
             if row.get(check.column) is not None
         ]
-        held = [
-            each for each in results if each["severity"] == ERROR and not (each["passed"] or each["accepted"])
-        ]
+        held = list(filter(holds_back, results))
         tables = (LEVEL_COMPLETENESS, hours), (QUALITY_RESULTS, results), (HELD_BACK, held)
         judged[day] = [(table, pa.Table.from_pylist(rows, table.schema)) for table, rows in tables]
     return judged
+
+
+def holds_back(result: Row) -> bool:
+    return result["severity"] == ERROR and not (result["passed"] or result["accepted"])
 
 
 def _tables_of(lake: Lake, day: Day) -> list[str]:

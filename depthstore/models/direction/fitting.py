@@ -149,9 +149,8 @@ class _Fitter:
             }
             models.append(arm | labelled.facts | self.facts | kept)
             if self.count < len(self.inputs):
-                predictions.append(
-                    self._predictions(target, labelled, predictor, cuts).with_columns(**_lit(arm))
-                )
+                rows = self._predictions(target, labelled, predictor, cuts)
+                predictions.append(rows.with_columns(**{key: pl.lit(value) for key, value in arm.items()}))
         return Cell(models, pl.concat(predictions) if predictions else pl.DataFrame())
 
     def _predictions(
@@ -174,10 +173,6 @@ class _Fitter:
         return (
             rows if FLAT in CLASSES[target.task] else rows.with_columns(pl.col("label").replace(FLAT, None))
         )
-
-
-def _lit(values: dict[str, Any]) -> dict[str, pl.Expr]:
-    return {name: pl.lit(value) for name, value in values.items()}
 
 
 def _latency_us(predictor: Predictor, row: np.ndarray) -> float:

@@ -72,7 +72,7 @@ class Grid(NamedTuple):
     def has_books(self, steps: np.ndarray, reach: Reach) -> np.ndarray:
         """Whether there is a mid at every step within reach of each of `steps`."""
         missing = np.append(0, np.cumsum(np.isnan(self.mid)))
-        return np.asarray(missing[steps + reach.ahead // STEP + 1] == missing[steps - reach.back // STEP])
+        return missing[steps + reach.ahead // STEP + 1] == missing[steps - reach.back // STEP]
 
 
 class Filter(NamedTuple):
@@ -109,7 +109,7 @@ class Scaler(NamedTuple):
         """Standardise and clip in place, as the matrix may fill much of memory."""
         inputs -= self.mean
         inputs /= self.scale
-        return np.asarray(np.clip(inputs, -CLIP, CLIP, out=inputs))
+        return np.clip(inputs, -CLIP, CLIP, out=inputs)
 
 
 def input_reach(history: int, centred: bool) -> Reach:

@@ -41,7 +41,7 @@ class Touch:
     def _change(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """The mid's change, rounded to 12 digits of the price: equal mids can differ in their last bit."""
         scale = 10.0 ** (11 - np.floor(np.log10(self._mid[start])))
-        return np.asarray(np.rint((self._mid[end] - self._mid[start]) * scale) / scale)
+        return np.rint((self._mid[end] - self._mid[start]) * scale) / scale
 
 
 def fit_epsilon(moves: np.ndarray) -> float:

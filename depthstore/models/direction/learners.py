@@ -41,7 +41,7 @@ def _restore_logistic(weights: Weights) -> Predictor:
     def predict(inputs: np.ndarray) -> np.ndarray:
         scores = (flat(inputs) @ slopes + intercepts).astype(float)
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
 
     return predict
 

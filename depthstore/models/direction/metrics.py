@@ -41,7 +41,7 @@ class BlockBootstrap:
         """The mean over `rows` in each draw, and NaN in a draw that has none of them."""
         block, values = (self._block, values) if rows is None else (self._block[rows], values[rows])
         sums, counts = (self._draws @ np.bincount(block, each, self.blocks) for each in (values, None))
-        return np.asarray(sums / np.where(counts > 0, counts, np.nan))
+        return sums / np.where(counts > 0, counts, np.nan)
 
     def interval(self, draws: np.ndarray, rows: np.ndarray | None = None) -> Interval:
         """Percentiles, widened as Student's t widens the normal: plain ones are too narrow on few blocks."""
@@ -56,11 +56,11 @@ class BlockBootstrap:
 
 def row_losses(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """Natural-log loss. `probabilities` are [row, (down, flat, up)]."""
-    return np.asarray(-np.log(np.maximum(probabilities[np.arange(len(labels)), labels + 1], 1e-15)))
+    return -np.log(np.maximum(probabilities[np.arange(len(labels)), labels + 1], 1e-15))
 
 
 def calls(probabilities: np.ndarray) -> np.ndarray:
-    return np.asarray(probabilities.argmax(axis=1) - 1)
+    return probabilities.argmax(axis=1) - 1
 
 
 def classification_scores(
@@ -101,7 +101,7 @@ def paired_scores(
 
 def lean(probabilities: np.ndarray) -> np.ndarray:
     """The chance of up less that of down. Its sign is the signal and its size the confidence."""
-    return np.asarray(probabilities[:, -1] - probabilities[:, 0])
+    return probabilities[:, -1] - probabilities[:, 0]
 
 
 def decile_cuts(probabilities: np.ndarray) -> np.ndarray:

@@ -10,15 +10,7 @@ from depthstore.lake import Lake
 from depthstore.models.direction import metrics
 from depthstore.models.direction.labels import CLASSES, NAMES
 from depthstore.models.direction.settings import BASELINE, DirectionSettings
-from depthstore.models.direction.tables import (
-    ARM,
-    FIT,
-    MARKOUTS,
-    MODELS,
-    PREDICTIONS,
-    SCORES,
-    Study,
-)
+from depthstore.models.direction.tables import ARM, FIT, MARKOUTS, MODELS, PREDICTIONS, SCORES, Study
 from depthstore.times import MILLISECOND
 
 FEWEST_TEST_ROWS = 30

@@ -33,7 +33,7 @@ class Kernel(NamedTuple):
         if len(self.weights) == 1:
             return values
         origin = (len(self.weights) - 1) // 2 - self.ahead
-        return np.asarray(ndimage.correlate1d(values, self.weights, axis=0, origin=origin))
+        return ndimage.correlate1d(values, self.weights, axis=0, origin=origin)
 
 
 def kernel(smoother: str, variances: Variances | None = None) -> Kernel:

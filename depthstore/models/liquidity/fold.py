@@ -14,7 +14,7 @@ from depthstore.models.liquidity.state import DESCRIPTORS, POST_COLUMNS, STATES,
 from depthstore.times import Month, from_micros, midnight
 
 PROBABILITIES = [f"p_{name}" for name in STATES]
-_MONTH = pl.col("window_at").dt.truncate("1mo")
+MONTH = pl.col("window_at").dt.truncate("1mo").alias("month")
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Fold:
     def fit(self, layer: Layer) -> Arrays:
         rows = layer.rows(self.train)
         if layer.last_month_only:
-            rows = rows.filter(_MONTH.eq(_MONTH.max()))
+            rows = rows.filter(MONTH.eq(MONTH.max()))
         inputs, estimator = layer.matrix(rows), layer.estimator
         coding = estimator.coding(inputs)
         return coding | estimator.fit(estimator.encode(coding, inputs), rows["label"].to_numpy())
@@ -106,17 +106,11 @@ class Fold:
 
     def cut_rows(self) -> pl.DataFrame:
         """Each cut in its descriptor's own unit, with the share of pre-windows that it flags."""
-        shares = {
-            f"{name}_share": pl.DataFrame(
-                state.flags(state.oriented(rows), self.cuts), DESCRIPTORS, orient="row"
-            )
-            .mean()
-            .row(0)
-            for name, rows in (("train", self.train), ("test", self.test))
-        }
-        return pl.DataFrame({"descriptor": DESCRIPTORS, "cut": self.cuts * state.ORIENTATION, **shares}).cast(
-            dict.fromkeys(shares, pl.Float64)
-        )
+        cuts = pl.DataFrame({"descriptor": DESCRIPTORS, "cut": self.cuts * state.ORIENTATION})
+        for column, rows in (("train_share", self.train), ("test_share", self.test)):
+            shares = state.flags(state.oriented(rows), self.cuts).mean(axis=0) if len(rows) else None
+            cuts = cuts.with_columns(pl.lit(shares, pl.Float64).alias(column))
+        return cuts
 
     def transitions(self) -> pl.DataFrame:
         """The `state` model's counts and probabilities, and the counts of the test month."""

@@ -49,11 +49,7 @@ class Layer:
 
 
 def ladder(settings: FitSettings) -> dict[str, Layer]:
-    counts, terciles, tree = (
-        Frequencies(settings.smoothing),
-        Terciles(settings.smoothing),
-        Boosted(settings.tree),
-    )
+    counts, tree = Frequencies(settings.smoothing), Boosted(settings.tree)
     layers = {
         "marginal": Layer("marginal", counts),
         "recent_marginal": Layer("recent_marginal", counts, last_month_only=True),
@@ -70,7 +66,7 @@ def ladder(settings: FitSettings) -> dict[str, Layer]:
         layers[name] = Layer(name, estimator, inputs, (baseline,), added, blocks, needs_trades)
 
     for name, column in (("volatility", "volatility_bps_5m"), *zip(DESCRIPTORS, PRE_COLUMNS, strict=True)):
-        single(name, terciles, column, "marginal")
+        single(name, Terciles(settings.smoothing), column, "marginal")
     single("state", counts, "pre_state", "marginal", "recent_marginal", "volatility")
     above("state", "multinomial_logit", Logit(ordered=False, l2=settings.logit_l2), BOOK)
     above("state", "ordered_logit", Logit(ordered=True, l2=settings.logit_l2), BOOK)

@@ -9,17 +9,16 @@ import polars as pl
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from depthstore.models.liquidity.fold import Fold
+from depthstore.models.liquidity.fold import MONTH, Fold
 from depthstore.models.liquidity.layers import Layer
 from depthstore.models.liquidity.losses import brier, joint, log_loss
 from depthstore.models.liquidity.state import STATES
 
 KINDS = ("event", "control")
-_MONTH = pl.col("window_at").dt.truncate("1mo").alias("month")
 _BLOCKS = {
-    "month": [_MONTH],
-    "state": [_MONTH, pl.col("pre_state")],
-    "hour": [_MONTH, pl.col("pre_state"), pl.col("window_at").dt.hour()],
+    "month": [MONTH],
+    "state": [MONTH, pl.col("pre_state")],
+    "hour": [MONTH, pl.col("pre_state"), pl.col("window_at").dt.hour()],
 }
 
 

@@ -1,4 +1,4 @@
-"""Bootstrap intervals, the gate that admits a layer, and the correction for many cells."""
+"""Bootstrap intervals, and the test of a gain against its shuffle null."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -34,13 +34,6 @@ def against(gain: float, shuffled: np.ndarray) -> Against:
     p95 = float(np.quantile(shuffled, 0.95))
     reached = int((shuffled >= gain - ROUNDING).sum())
     return Against(p95, (1 + reached) / (1 + len(shuffled)), gain > p95 + ROUNDING)
-
-
-def q_values(p_values: np.ndarray) -> np.ndarray:
-    """Benjamini-Hochberg."""
-    from scipy.stats import false_discovery_control
-
-    return false_discovery_control(p_values)
 
 
 @lru_cache(maxsize=4)

@@ -85,11 +85,9 @@ def _cells(
         shuffled = nulls.filter(venue=venue, horizon=horizon).sort("fold", "symbol", maintain_order=True)
         for symbol, panel, regime in product([ALL, *part["symbol"].unique().sort()], PANELS, (ALL, *STATES)):
             wanted = {"symbol": symbol, "kind": "event" if panel == "events" else ALL, "regime": regime}
-            inside = [pl.col(name) == value for name, value in wanted.items() if value != ALL] or [
-                pl.lit(True)
-            ]
+            inside = {name: value for name, value in wanted.items() if value != ALL}
             key = {"venue": venue, "symbol": symbol, "horizon": horizon, "panel": panel, "regime": regime}
-            yield key, part.filter(*inside), shuffled.filter(*inside)
+            yield key, part.filter(True, **inside), shuffled.filter(True, **inside)
 
 
 def _paired(model: pl.DataFrame, baseline: pl.DataFrame) -> pl.DataFrame:
@@ -143,9 +141,11 @@ def _judged(
 
 
 def _corrected(cells: pl.DataFrame, settings: LiquiditySettings) -> pl.DataFrame:
-    """A family is the flow cells of one venue and panel: symbols by horizons by regimes."""
+    """Add Benjamini-Hochberg q-values. A family is one venue's and panel's flow cells: symbols, horizons, regimes."""
+    from scipy.stats import false_discovery_control
+
     q_values = np.full(len(cells), np.nan)
     for _, family in cells.with_row_index().filter(FLOW_CELL).group_by("venue", "panel"):
-        q_values[family["index"].to_numpy()] = resampling.q_values(family["p_value"].to_numpy())
+        q_values[family["index"].to_numpy()] = false_discovery_control(family["p_value"].to_numpy())
     q_value = pl.Series(q_values, nan_to_null=True)
     return cells.with_columns(q_value=q_value, discovery=q_value <= settings.false_discovery_rate)

@@ -152,8 +152,10 @@ def _levels(names: Sequence[str], mapping: Mapping) -> dict[int | None, dict[str
     for name in names:
         mapped = [(field, int(m[1])) for field, pattern in patterns.items() if (m := pattern.fullmatch(name))]
         usual = _level_name(name)
-        if place := mapped[0] if mapped else usual if usual and usual[0] not in named else None:
-            found.setdefault(place, []).append(name)
+        if mapped:
+            found.setdefault(mapped[0], []).append(name)
+        elif usual and usual[0] not in named:
+            found.setdefault(usual, []).append(name)
     levels: dict[int | None, dict[str, str]] = {}
     for (field, number), columns in found.items():
         levels.setdefault(number, {}).update({field: columns[0]} if len(columns) == 1 else {})

@@ -33,12 +33,6 @@ class Vendor(NamedTuple):
     """Whether its trade ids are integers."""
 
 
-class InstrumentRows(NamedTuple):
-    venue: str
-    symbol: str
-    frame: pl.DataFrame
-
-
 class MappedRows:
     def __init__(self, table: SourceTable, options: Options, mapping: Mapping, vendor: Vendor) -> None:
         columns = resolve(table.names, mapping)
@@ -56,8 +50,10 @@ class MappedRows:
         self._naming = {role: self.roles[role] for role in _NAMING if role in self.roles}
         self.instrument = cache(self._instrument)
 
-    def pieces(self, types: dict[str, Any], part: SourceTable | None = None) -> Iterator[InstrumentRows]:
-        """Frames of one instrument: `TS`, `AVAILABLE_AT`, `LINE` and the columns of those roles that exist."""
+    def pieces(
+        self, types: dict[str, Any], part: SourceTable | None = None
+    ) -> Iterator[tuple[str, str, pl.DataFrame]]:
+        """Yield venue, symbol and a frame of `TS`, `AVAILABLE_AT`, `LINE` and each role in `types` that exists."""
         wanted: dict[str, Any] = dict.fromkeys(self.columns.clocks)
         wanted |= dict.fromkeys(self._naming.values(), pl.String)
         wanted |= {
@@ -72,14 +68,14 @@ class MappedRows:
                 if frame[name].has_nulls():
                     self.table.refuse(frame, frame[name].is_null(), name, "filled in")
             if all((frame[name] == frame[name][0]).all() for name in names):
-                yield InstrumentRows(*self._instrument_of(frame), frame)
+                yield *self._instrument_of(frame), frame
                 continue
             # Two spellings of one instrument are one stream, whose rows must stay in order.
             parts: dict[tuple[str, str], list[pl.DataFrame]] = {}
             for rows in frame.partition_by(names, maintain_order=True):
                 parts.setdefault(self._instrument_of(rows), []).append(rows)
             for key, spellings in parts.items():
-                yield InstrumentRows(*key, pl.concat(spellings).sort(LINE))
+                yield *key, pl.concat(spellings).sort(LINE)
 
     def stamps(self) -> list[pl.Expr]:
         """`ts`, `available_at` and `update_id`, as a batch of snapshots has them."""
