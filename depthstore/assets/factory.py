@@ -1,4 +1,4 @@
-"""The one factory that makes a derivation a Dagster asset, and the asset `sources` at the root of them all."""
+"""Build a Dagster asset from each derivation, and the root asset `sources`."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -56,7 +56,7 @@ def sources_asset(mount: Mount) -> dg.AssetsDefinition:
 def derived_asset(mount: Mount, step: AssetStep) -> dg.AssetsDefinition:
     """Each month depends on the same month of its parents, so a backfill runs just the months that were chosen.
 
-    The days around them that they need are built by the run itself, and reported when it ends.
+    A run builds any neighbouring days that it needs, and reports them when it ends.
     """
     specs = [
         dg.AssetSpec(
@@ -83,7 +83,7 @@ def derived_asset(mount: Mount, step: AssetStep) -> dg.AssetsDefinition:
         needs = _needs(mount, step.derivations, run.latest(), month)
         problems = run.build(needs, context.log) if context.selected_asset_keys else {}
         failed = [problem for each in step.derivations for problem in problems.get(each, ())]
-        # A report describes each parent asset whole, with the versions of it that this step does not read.
+        # The report needs the state of every version of each parent, even those that this step does not read.
         parents = [each for each in mount.graph.order if set(each.assets) & set(step.parents)]
         described = _needs(mount, [*step.derivations, *parents], lake := run.latest(), month)
         states = month_states(mount.graph, lake, described, month)
@@ -105,7 +105,7 @@ def _needs(
 
 
 def _check_specs(mount: Mount, checks: Sequence[CheckSpec], monthly: bool) -> list[dg.AssetCheckSpec]:
-    """None blocks: that would skip a whole month downstream, where the lake holds back the one day."""
+    """No check is blocking: Dagster would skip the whole month downstream, and the lake holds back only the bad day."""
     return [
         dg.AssetCheckSpec(
             each.name,

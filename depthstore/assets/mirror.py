@@ -1,4 +1,4 @@
-"""Reporting to Dagster whatever the lake has that Dagster's record lacks, by whichever route it was built."""
+"""Bring Dagster's event log up to date with the lake, whether a run or a command changed it."""
 
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -25,9 +25,9 @@ def mirror(
     own_run: str | None = None,
     seconds: float = float("inf"),
 ) -> bool:
-    """False if there is more to report after so many seconds. A month that another run has is left to that run."""
+    """Report all that has changed, except months that another run is building. Return False if `seconds` run out."""
     deadline = time.monotonic() + seconds
-    # Runs first: what a run commits after this has read the lake is then never reported as older than it is.
+    # List the runs before reading the lake, so that a finishing run's report is not replaced by an older state.
     busy = {month_of_run(run) for run in mount.runs(instance, *UNFINISHED) if run.run_id != own_run}
     reports = Reports(mount, lake := lake.latest(), month_states(mount.graph, lake), instance)
     set_months(mount, instance, months_in(reports.states))
@@ -53,7 +53,7 @@ def mirror(
 
 
 def set_months(mount: Mount, instance: dg.DagsterInstance, months: Collection[Month]) -> None:
-    """Dagster keeps partitions in the order in which they were added, and a range of them goes by that order."""
+    """Set the partitions, in date order: Dagster keeps them in the order added, and resolves ranges by it."""
     name, wanted = str(mount.months.name), list(map(str, months))
     present = instance.get_dynamic_partitions(name)
     kept = [each for each in present if each in wanted]
@@ -86,7 +86,7 @@ def _checks_due(
     unbuilt: Sequence[AssetStep],
     month: Month | None,
 ) -> list[dg.AssetCheckResult]:
-    """The results of the checks that have none on their asset's latest materialization."""
+    """Evaluate the checks that have no result for their asset's latest materialization."""
 
     def keys(specs: Sequence[CheckSpec]) -> list[dg.AssetCheckKey]:
         return [dg.AssetCheckKey(reports.mount.key(spec.table), spec.name) for spec in specs]
@@ -114,7 +114,7 @@ def _checks_due(
 def _run_checks(
     mount: Mount, instance: dg.DagsterInstance, results: Sequence[dg.AssetCheckResult], partition: str | None
 ) -> None:
-    """In a short run of their own: outside a run, Dagster takes only one result for each check and partition."""
+    """Record the results in a short run: outside a run, Dagster accepts only one for each check and partition."""
     if not results:
         return
     months = mount.months if partition else None

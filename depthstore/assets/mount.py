@@ -1,4 +1,4 @@
-"""One lake's assets as they are named in a Dagster project."""
+"""The keys, names and partitions of one lake's assets in a Dagster project."""
 
 import warnings
 from collections import defaultdict
@@ -30,18 +30,18 @@ class AssetStep(NamedTuple):
 class Mount:
     def __init__(self, lake: Lake, graph: Graph, prefix: Sequence[str]) -> None:
         self.address, self.graph, self._prefix = lake.address, graph, prefix
-        # Dynamic, so that they are the lake's own months and follow it without a reload.
+        # Dynamic partitions follow the lake's months without a reload of the code location.
         self.months = dg.DynamicPartitionsDefinition(name=self.name("months"))
         self.steps = _steps(graph)
         monthly = {name: each.monthly for each in graph.order for name in each.assets} | {SOURCES.name: False}
         self.keys = {self.key(name): is_monthly for name, is_monthly in monthly.items()}
-        """Every asset, with whether it has months."""
+        """For each asset key, whether it is partitioned by month."""
 
     def key(self, table: str) -> dg.AssetKey:
         return dg.AssetKey([*self._prefix, asset_name(table)])
 
     def name(self, name: str) -> str:
-        """For an op, job, sensor, group or resource, which must not clash with the project's own."""
+        """Prefix the name of an op, job, sensor, group or resource, so that it cannot clash with the project's own."""
         return "_".join([*self._prefix, name]).replace("-", "_")
 
     def runs(self, instance: dg.DagsterInstance, *statuses: dg.DagsterRunStatus) -> list[dg.DagsterRun]:

@@ -1,4 +1,4 @@
-"""What Dagster should show of an asset in a month. A run and the mirror both report exactly this."""
+"""The materializations and check results of an asset in a month. Runs and `mirror` both report these."""
 
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from depthstore.operations.states import State, States, months_in
 from depthstore.times import Month
 
 DIGEST = "depthstore/report"
-"""The tag that tells whether a report has been made."""
+"""The tag that holds a hash of what was reported, so that the same state is not reported twice."""
 READABLE, PATHS_EXIST, NONE_STALE = SOURCE_CHECKS = (
     CheckSpec(SOURCES.name, "every_file_is_readable", "No file in the source folders has been refused."),
     CheckSpec(SOURCES.name, "every_source_path_exists", "Each path under [[ingest.sources]] is there."),
@@ -126,10 +126,10 @@ class Reports:
         return "Up to date." if stored else "Up to date: the lake's sources give it no rows."
 
     def _lineage(self, step: AssetStep, month: Month | None) -> dict[str, str]:
-        """The tags from which Dagster works out Unsynced, set so that it says just what provenance does.
+        """Tags that make Dagster show Unsynced exactly when the lake's provenance says so.
 
-        Dagster asks whether a parent has a new version since the event that a tag points to. A current month points
-        past all events, and any other to the first. A parent with no event at all counts as changed only if untagged.
+        Dagster looks for a new version of a parent after the event id in a tag. A current month gets an id above
+        all events, and any other gets 1. A parent that has no events counts as changed only if it has no tag.
         """
         current, tags = self.state(step, month) == State.CURRENT, {}
         for name in step.parents:

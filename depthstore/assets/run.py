@@ -27,7 +27,7 @@ class RunLake:
         return self._lake
 
     def build(self, needs: Mapping[Derivation, Period], log: logging.Logger) -> dict[Derivation, list[str]]:
-        """Bring these up to date, in order, unless an earlier step has. Gives the problems of each."""
+        """Reconcile each derivation that an earlier step has not, in order. Return the problems of each."""
         problems = {}
         for derivation, period in needs.items():
             if (built := self._built.get(derivation)) and built.joined(period) == built:

@@ -9,7 +9,7 @@ __all__ = ["build_definitions"]
 
 
 def __getattr__(name: str) -> object:
-    """Imported on first use, as `build` does without Dagster."""
+    """Import Dagster on first use, so that `build` does not load it."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from depthstore.orchestration.definitions import build_definitions

@@ -1,4 +1,4 @@
-"""What the sensor `source_files` builds, and what it leaves to a backfill. It is kept in the sensor's cursor."""
+"""The cursor of the sensor `source_files`, which decides what it builds and what it leaves to a backfill."""
 
 from collections import defaultdict
 from itertools import product
@@ -22,9 +22,9 @@ class Agenda(pydantic.BaseModel):
     due: set[str] = set()
     """Months whose sources have changed, with their neighbours. Everything in them is built."""
     touched: set[str] = set()
-    """Months that have had a run since the sensor was last idle. What they have in part is completed."""
+    """Months that have had a run since the sensor was last idle. Their partly built tables are completed."""
     tried: dict[str, str] = {}
-    """Work that was requested or cancelled, with a fingerprint of its goal. It waits until that goal changes."""
+    """Requested or cancelled work, with a fingerprint of its inputs. It is not requested again until they change."""
     cancelled: list[str] | None = None
     """The last run and backfill that were cancelled."""
     idle_at: str = ""
@@ -33,7 +33,7 @@ class Agenda(pydantic.BaseModel):
     def next_wave(
         self, graph: Graph, lake: Lake, states: States, cancelled: list[str]
     ) -> list[tuple[Derivation, Month | None]]:
-        """The earliest wave of the graph that has work which is called for and has not been tried."""
+        """Choose the due work that has not been tried, from the earliest wave of the graph that has any."""
         goals = {
             f"{derivation.name} {month}": fingerprint(own.wanted, lake.settings.content, sorted(lake.damaged))
             for derivation, by_month in states.items()
@@ -52,7 +52,7 @@ class Agenda(pydantic.BaseModel):
                 for month, own in states[derivation].items()
                 if (name := f"{derivation.name} {month}") in goals
                 and name not in self.tried
-                and self._calls_for(str(month), own)
+                and self._is_due(str(month), own)
             }
             if chosen:
                 self.tried |= {name: goals[name] for name in chosen}
@@ -68,11 +68,11 @@ class Agenda(pydantic.BaseModel):
         self.due, self.touched = set(), set()
         return []
 
-    def _calls_for(self, month: str, own: MonthState) -> bool:
+    def _is_due(self, month: str, own: MonthState) -> bool:
         return month in self.due or bool(own.stale) or (month in self.touched and bool(own.stored))
 
     def _follow_sources(self, lake: Lake) -> None:
-        """Note the months whose sources have changed, be it by this sensor, `ingest`, `fetch` or `forget`."""
+        """Mark as due the months whose sources were changed by this sensor, `ingest`, `fetch` or `forget`."""
         covering = defaultdict(set)
         for source in registered(lake).values():
             for month in {str(Month.of(piece.day.date)) for piece in source.pieces} or {_NO_MONTH}:

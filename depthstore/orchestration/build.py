@@ -1,4 +1,4 @@
-"""`depthstore build`: whatever is missing or stale, in the graph's order, with months side by side."""
+"""`depthstore build`: make what is missing or stale, in dependency order, with months in parallel."""
 
 import errno
 import os
@@ -30,7 +30,7 @@ _ABOUT_REFUSED = "(Options go to `depthstore ingest FILE`; `depthstore forget FI
 _SLOW_SECONDS = 10
 """Work that takes longer than this shows its progress, and is followed by a new catalog."""
 _DISK_FULL = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT)]
-"""As text, since the errors of Delta have no number."""
+"""Matched as text, since Delta's errors have no errno."""
 
 
 class Built(NamedTuple):
@@ -52,7 +52,7 @@ def build(
     select: Sequence[str] = (),
     progress: Progress = quiet,
 ) -> Built:
-    """`select` names assets, built with all that they need. No failure but a full disk stops anything else."""
+    """Build the assets in `select`, or all, and their upstream. Collect failures; only a full disk stops the build."""
     graph = graph_of(lake := lake.latest())
     chosen = graph.named(name for each in select for name in each.split(",")) if select else graph.order
     periods, unrepaired = graph.needs(chosen, Period.of(first, last)), repair(graph, lake, progress)
@@ -81,7 +81,7 @@ def build(
 
 
 def _tasks(lake: Lake, periods: Mapping[Derivation, Period], problems: list[str]) -> list[_Task]:
-    """A derivation that cannot be planned is added to `problems`."""
+    """Split the pending work into tasks. Planning errors are appended to `problems`."""
     tasks: dict[str, dict[str, Period]] = defaultdict(dict)
     for derivation, period in periods.items():
         try:
@@ -127,7 +127,7 @@ class _Runner:
 
 
 class _Workers(ExitStack):
-    """This process while there is one task at a time, and then a pool that serves all later waves."""
+    """Runs tasks in this process until a wave has several, then in a pool that all later waves reuse."""
 
     def __init__(self, graph: Graph, lake: Lake, progress: Progress) -> None:
         super().__init__()

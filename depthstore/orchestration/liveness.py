@@ -1,4 +1,4 @@
-"""Telling a killed run from a slow one, on one machine or many.
+"""Detect killed runs by a heartbeat, on one machine or a cluster.
 
 Neither Dagster's own launcher nor Celery's notices a killed process. Its run would stay started for ever, and
 keep its place in the queue.

@@ -1,4 +1,4 @@
-"""The two sensors of a lake: one builds what its source files call for, and one keeps Dagster's record true."""
+"""The two sensors of a lake: one rebuilds when source files change, and one reports the lake's state to Dagster."""
 
 import time
 from collections import defaultdict
@@ -63,7 +63,7 @@ def source_sensor(mount: Mount, job: Any) -> dg.SensorDefinition:
             return dg.SensorResult(skip_reason="Waiting for the runs that are under way.")
         lake, agenda = Lake(mount.address), Agenda.model_validate_json(context.cursor or "{}")
         cancelled = _last_cancelled(mount, instance, backfills)
-        # Work is finished first, or files that keep arriving would hold it at its first wave for ever.
+        # Finish pending work before reading new files, or a steady flow of them would starve the later waves.
         requests = _next_wave(mount, lake, instance, agenda, cancelled)
         if not requests and (files := _quiet_files(lake, agenda)):
             config = {"ops": {mount.name(SOURCES.name): {"config": {"only": list(map(str, files))}}}}
@@ -85,7 +85,7 @@ def _last_cancelled(mount: Mount, instance: dg.DagsterInstance, backfills: list[
 def _next_wave(
     mount: Mount, lake: Lake, instance: dg.DagsterInstance, agenda: Agenda, cancelled: list[str]
 ) -> list[dg.RunRequest]:
-    """A run for each month."""
+    """Request the next wave of work, as one run for each month."""
     seen = fingerprint(lake.state(), cancelled)
     if seen == agenda.idle_at:
         return []
@@ -102,9 +102,9 @@ def _next_wave(
 
 
 def _quiet_files(lake: Lake, agenda: Agenda) -> list[Path]:
-    """The changed files that two ticks far enough apart have seen in one state, less those that were refused in it.
+    """The new or changed files that have stayed the same for `quiet_seconds`, except those already refused.
 
-    A file that is requested starts to wait again, so it is requested anew if its run is terminated.
+    Requesting a file restarts its wait, so it is requested again if its run is terminated.
     """
     now, quiet = time.time(), lake.settings.section("build", BuildSettings).quiet_seconds
     changed, earlier, chosen = changed_files(lake), agenda.waiting_since, []

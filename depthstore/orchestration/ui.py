@@ -28,7 +28,7 @@ _STOP_SECONDS = 10
 
 
 def serve(lake: Lake, port: int, announce: Callable[[str], None]) -> None:
-    """Until interrupted. `announce` is given the address once the web server answers."""
+    """Run the servers until interrupted. `announce` is given the address once the web server answers."""
     # A mistake in the settings or in a view is easier to read here than in the UI.
     mount = Mount(lake, graph_of(lake), [])
     home = dagster_home(lake)
@@ -59,7 +59,7 @@ class _Servers(ExitStack):
         self._environment = os.environ | {"DAGSTER_HOME": str(home), "DEPTHSTORE_LAKE": lake.address}
         self._log = self.enter_context((home / "ui.log").open("w"))
         self._running: list[subprocess.Popen] = []
-        # Its `read` returns when our end of the pipe closes.
+        # A watchdog: its `read` returns when this process closes the pipe or dies, and it then kills the group.
         script = f"trap '' TERM; read _; kill -TERM 0; sleep {_STOP_SECONDS}; kill -KILL 0"
         self._guard = subprocess.Popen(
             ["sh", "-c", script], stdin=subprocess.PIPE, stdout=self._log, stderr=self._log, process_group=0
@@ -98,7 +98,7 @@ class _Servers(ExitStack):
 
 
 def _only_one(lake: Lake, home: Path, port: int) -> AbstractContextManager:
-    """Two daemons on one instance would each launch its runs."""
+    """Take the lock and check that the port is free. Two daemons on one instance would launch each run twice."""
     try:
         lock = FileLock(home / "ui.lock").acquire(timeout=0)
     except Timeout:

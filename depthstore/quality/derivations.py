@@ -1,4 +1,4 @@
-"""The verdicts on each instrument-day, and how a month of them is reported."""
+"""The derivation that checks each instrument-day, and summarises a month's results for Dagster."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -43,7 +43,7 @@ class Quality(Derivation):
 
     @contextmanager
     def session(self, lake: Lake, keys: Sequence[Day], progress: Progress) -> Iterator[Callable[[Day], Made]]:
-        """Great Expectations takes about as long for hundreds of days as for one."""
+        """Judge days in batches: Great Expectations takes about as long for hundreds as for one."""
         judged: dict[Day, Made | DepthstoreError] = {}
 
         def make(day: Day) -> Made:

@@ -1,4 +1,4 @@
-"""The suites as Great Expectations runs them. Importing this takes seconds."""
+"""Run the suites with Great Expectations. Importing this takes seconds."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Judging instrument-days: Polars reduces them, and the suites judge the measures."""
+"""Check instrument-days: Polars computes the measures, and the suites compare them with their bounds."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

@@ -29,7 +29,7 @@ class Measures(NamedTuple):
 
 
 def measure(lake: Lake, days: Sequence[Day], limits: QualitySettings) -> Measures:
-    """`days` are of one instrument, in order, and small if there are several. Those with no rows are left out."""
+    """Measure one large day, or several small days of one instrument in order. Empty days are left out."""
     depth = lake.settings.depth
     levels = lake.scan(books_table(depth), days)
     if len(days) == 1:
@@ -46,7 +46,7 @@ def measure(lake: Lake, days: Sequence[Day], limits: QualitySettings) -> Measure
 
 
 def _book_flags(books: pl.LazyFrame, depth: int) -> pl.LazyFrame:
-    """The only pass over the level columns."""
+    """Reduce each book to its best prices and flags. This is the only pass over the level columns."""
     moved = {}
     for side in ("bid", "ask"):
         levels = (pl.col(f"{side}_{name}_{k + 1}") for name in ("price", "size") for k in range(depth))
@@ -65,16 +65,16 @@ def _book_flags(books: pl.LazyFrame, depth: int) -> pl.LazyFrame:
 
 
 def _with_gaps(books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:
-    """`missed` is the time before a book that had none: a known gap, or a silence far longer than is usual."""
+    """Add `missed`, the uncovered time before each book: a known gap, or a wait far longer than usual."""
     wait, cadence = pl.col("wait"), pl.col("cadence")
     return (
         books.with_columns(
             wait=pl.when(~_NEW_DAY).then(_AT.diff()), levels=pl.min_horizontal("bid_levels", "ask_levels")
         )
         .with_columns(cadence=wait.median().fill_null(0).cast(pl.Int64).over("date"))
-        .with_columns(patience=(1.5 * cadence).clip(lower_bound=limits.max_gap_seconds * SECOND))
+        .with_columns(max_wait=(1.5 * cadence).clip(lower_bound=limits.max_gap_seconds * SECOND))
         .with_columns(
-            missed=pl.when("after_gap").then(wait).when(wait > pl.col("patience")).then(wait - cadence)
+            missed=pl.when("after_gap").then(wait).when(wait > pl.col("max_wait")).then(wait - cadence)
         )
     )
 
@@ -104,9 +104,9 @@ def _shares() -> dict[str, pl.Expr]:
 
 def _book_days(books: pl.LazyFrame, depth: int) -> pl.LazyFrame:
     crossed, missed = pl.col("bid") >= pl.col("ask"), pl.col("missed")
-    patience, cadence = pl.col("patience").first(), pl.col("cadence").first()
+    max_wait, cadence = pl.col("max_wait").first(), pl.col("cadence").first()
     edges = (_AT.first() % DAY, DAY - _AT.last() % DAY)
-    lost = [pl.when(edge > patience).then(edge).otherwise(0) for edge in edges]
+    lost = [pl.when(edge > max_wait).then(edge).otherwise(0) for edge in edges]
     covered = DAY - missed.sum() - lost[0] - (lost[1] - cadence).clip(lower_bound=0)
     days = (
         _with_clocks(books)
@@ -135,7 +135,7 @@ def _hours(books: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _standstills(books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:
-    """Runs of books in which a side that has levels is the same at every one of them."""
+    """Measure runs of consecutive books in which a non-empty side does not change at any level."""
     # A fixed silence, not `max_gap_seconds`: that bound only warns, and these runs can hold a day back.
     silent = pl.col("wait") > (1.5 * pl.col("cadence")).clip(lower_bound=MINUTE)
     runs, broken = [], pl.col("after_gap") | silent
@@ -156,7 +156,7 @@ def _standstills(books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:
             )
         )
     long = pl.col("wait") > limits.max_still_seconds * SECOND
-    # A replayed side that stands still is the feed's own word. In snapshots it is a recorder that has hung.
+    # In a replayed book an unchanged side is what the feed sent. In snapshots it means that the recorder hung.
     changes = pl.when(long & ~pl.col("replayed")).then("changed").otherwise(0)
     days = (
         pl.concat(runs)
@@ -171,9 +171,9 @@ def _standstills(books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:
 
 
 def _trade_days(trades: pl.LazyFrame, books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:
-    quotes = books.select("available_at", "bid", "ask", "patience", quoted_at=_AT, quoted_on="date")
+    quotes = books.select("available_at", "bid", "ask", "max_wait", quoted_at=_AT, quoted_on="date")
     price, unnamed = pl.col("price"), pl.col("trade_id").is_null()
-    fresh = (pl.col("quoted_on") == pl.col("date")) & (_AT - pl.col("quoted_at") <= pl.col("patience"))
+    fresh = (pl.col("quoted_on") == pl.col("date")) & (_AT - pl.col("quoted_at") <= pl.col("max_wait"))
     outside = pl.max_horizontal(1 - price / pl.col("bid"), price / pl.col("ask") - 1)
     days = (
         _with_clocks(trades)

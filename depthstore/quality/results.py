@@ -40,4 +40,4 @@ LEVEL_COMPLETENESS = Table(
 )
 
 TABLES = (LEVEL_COMPLETENESS, QUALITY_RESULTS, HELD_BACK)
-"""In the order of their commits: a day counts as judged once it is in the last."""
+"""In commit order. `held_back` is last, since a day counts as judged once it has a partition there."""

@@ -20,7 +20,7 @@ class Check(NamedTuple):
     table: str
     name: str
     measure: str
-    """What `observed` is, worded to follow a number. That of a share starts with "of"."""
+    """What `observed` is, worded to follow a number. It starts with "of" if it is a share."""
     least: float | None = None
     most: float | None = None
     severity: str = WARNING
@@ -36,10 +36,10 @@ class Check(NamedTuple):
 
 
 def suites(limits: QualitySettings) -> dict[str, list[Check]]:
-    """By name. A check whose measure is null on a day does not apply to that day."""
+    """The checks of each suite, by suite name. A check whose measure is null on a day does not apply to that day."""
 
     def check(table: str, name: str, measure: str, severity: str = WARNING) -> Check:
-        """A check with no setting allows none."""
+        """Take the bound from the settings. A check with no setting has an upper bound of zero."""
         setting = BOUNDS.get(name, "")
         bound = {"least" if setting.startswith("min_") else "most": getattr(limits, setting, 0)}
         return Check(table, name, measure, severity=severity, **bound)

@@ -1,4 +1,4 @@
-"""What a section is made of. All text is plain text, which the page escapes."""
+"""The blocks of a report section: text, tables and charts. The page escapes all text."""
 
 import base64
 import io
@@ -14,7 +14,7 @@ from matplotlib.rcsetup import cycler
 
 BLUE, ORANGE, GREEN, RED, GREY = "#1f6fb2", "#d9822b", "#2e8b6b", "#c0392b", "#8a929b"
 _WIDTH = 10.0
-"""Inches of a chart as wide as the page."""
+"""The width of every chart, in inches."""
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,

@@ -1,4 +1,4 @@
-"""The pictures of the direction study, each from rows of its scores or markouts."""
+"""The charts of the direction study. Each takes rows of its scores or markouts."""
 
 import numpy as np
 import polars as pl

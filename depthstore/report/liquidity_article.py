@@ -14,7 +14,7 @@ _JOINT_GAINS = (
     ("tree", "state", "0.044", "0.060"),
     ("tree_flow", "tree", "0.010", "0.010"),
 )
-"""On held-out event windows at 1 and 5 minutes, symbols pooled, to as many decimals as were printed."""
+"""The article's gains as printed: held-out event windows at 1 and 5 minutes, symbols pooled."""
 _TREE = (("accuracy", "0.586", "0.554"), ("majority_rate", "0.571", "0.532"))
 
 

@@ -1,4 +1,4 @@
-"""The frame of the report."""
+"""Render the report as one HTML page."""
 
 import jinja2
 

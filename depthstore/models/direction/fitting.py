@@ -52,7 +52,7 @@ class Cell(NamedTuple):
 
 
 def three_columns(probabilities: np.ndarray) -> np.ndarray:
-    """[row, (down, flat, up)] in either task, at the precision that is stored."""
+    """Convert to [row, (down, flat, up)] in float32, as stored. In the binary task, flat is zero."""
     three = probabilities if probabilities.shape[1] == 3 else np.insert(probabilities, 1, 0, axis=1)
     return three.astype(np.float32)
 

@@ -17,7 +17,7 @@ Interval = tuple[float, float] | tuple[None, None]
 
 
 def standard_error(accuracy: float, n: int) -> float:
-    """The article's, which takes rows to be independent."""
+    """The binomial standard error that the article uses. It assumes independent rows."""
     return float(np.sqrt(accuracy * (1 - accuracy) / n))
 
 
@@ -100,7 +100,7 @@ def paired_scores(
 
 
 def lean(probabilities: np.ndarray) -> np.ndarray:
-    """The chance of up less that of down. Its sign is the signal and its size the confidence."""
+    """P(up) - P(down). Its sign is the signal and its size the confidence."""
     return probabilities[:, -1] - probabilities[:, 0]
 
 

@@ -17,7 +17,7 @@ FEWEST_TEST_ROWS = 30
 Row = dict[str, Any]
 
 
-class Held(NamedTuple):
+class HeldOut(NamedTuple):
     """One model's predictions for test rows."""
 
     ts: np.ndarray
@@ -30,13 +30,13 @@ class Held(NamedTuple):
     probabilities: np.ndarray
 
     @classmethod
-    def of(cls, rows: pl.DataFrame) -> "Held":
+    def of(cls, rows: pl.DataFrame) -> "HeldOut":
         rows = rows.with_columns(pl.col("ts").cast(pl.Int64), pl.col(pl.Float32).cast(pl.Float64))
         columns = (rows[name].to_numpy() for name in cls._fields[:-1])
         return cls._make([*columns, rows.select("p_down", "p_flat", "p_up").to_numpy()])
 
-    def take(self, chosen: np.ndarray) -> "Held":
-        return Held(*(column[chosen] for column in self))
+    def take(self, chosen: np.ndarray) -> "HeldOut":
+        return HeldOut(*(column[chosen] for column in self))
 
 
 def score_study(lake: Lake, study: Study, settings: DirectionSettings) -> dict[str, list[Row]]:
@@ -50,17 +50,17 @@ def score_study(lake: Lake, study: Study, settings: DirectionSettings) -> dict[s
         cell = pl.DataFrame(file.read_row_group(group))
         for (test_set,), tested in cell.partition_by("test_set", as_dict=True).items():
             models = tested.partition_by("model", as_dict=True)
-            baseline = Held.of(models[BASELINE,])
+            baseline = HeldOut.of(models[BASELINE,])
             for predictions in models.values():
                 arm = arms[tuple(predictions[name][0] for name in ARM)] | {"test_set": test_set}
-                held = Held.of(predictions)
+                held = HeldOut.of(predictions)
                 rows[SCORES.name] += sample_scores(arm, held, baseline, settings.seed)
                 rows[MARKOUTS.name] += decile_markouts(arm, held, settings.seed)
     return rows
 
 
-def sample_scores(arm: Row, held: Held, baseline: Held, seed: int) -> Iterator[Row]:
-    """One fitted model on all rows, and on those whose book has every level that it reads."""
+def sample_scores(arm: Row, held: HeldOut, baseline: HeldOut, seed: int) -> Iterator[Row]:
+    """Score one fitted model on all rows, and on those whose book has every level that it reads."""
     scores = _scores(arm, held, baseline, seed)
     yield arm | scores | {"sample": "all"}
     if not held.complete.all():
@@ -68,14 +68,14 @@ def sample_scores(arm: Row, held: Held, baseline: Held, seed: int) -> Iterator[R
     yield arm | scores | {"sample": "complete"}
 
 
-def decile_markouts(arm: Row, held: Held, seed: int) -> Iterator[Row]:
+def decile_markouts(arm: Row, held: HeldOut, seed: int) -> Iterator[Row]:
     bootstrap = metrics.BlockBootstrap(held.ts, arm["horizon_ms"] * MILLISECOND, seed)
     for decile in np.unique(held.decile):
         rows = held.decile == decile
         yield arm | {"decile": decile, "n": rows.sum()} | _markouts(held, arm["fee_bps"], bootstrap, rows)
 
 
-def _scores(arm: Row, held: Held, baseline: Held, seed: int) -> Row:
+def _scores(arm: Row, held: HeldOut, baseline: HeldOut, seed: int) -> Row:
     labelled = ~np.isnan(held.label)
     labels, horizon = held.label[labelled].astype(int), arm["horizon_ms"] * MILLISECOND
     counts = {f"n_{NAMES[label]}": np.count_nonzero(labels == label) for label in CLASSES[arm["task"]]}
@@ -101,7 +101,7 @@ def _scores(arm: Row, held: Held, baseline: Held, seed: int) -> Row:
 
 
 def _markouts(
-    held: Held, fee_bps: float, bootstrap: metrics.BlockBootstrap, rows: np.ndarray | None = None
+    held: HeldOut, fee_bps: float, bootstrap: metrics.BlockBootstrap, rows: np.ndarray | None = None
 ) -> Row:
     """The position is opened and closed as a taker, so it pays two half spreads and two fees."""
     chosen = slice(None) if rows is None else rows

@@ -18,11 +18,11 @@ LEAKY: Smoother = "savgol_centered"
 FEATURE_DEPTH = 5
 """The hand-built features read this many levels."""
 MOST_VALUES = 500_000_000
-"""Rows times columns of one input matrix: 2 GB, of which a fit makes about one copy."""
+"""The most values in one input matrix: 2 GB, which a fit copies about once."""
 
 
 class Design(NamedTuple):
-    """What a model sees."""
+    """A model's inputs: their kind, smoother, number of levels and number of snapshots."""
 
     inputs: str
     smoother: str
@@ -39,7 +39,7 @@ class Design(NamedTuple):
 
 
 class Target(NamedTuple):
-    """What it predicts."""
+    """What a model predicts: the classes of the move, and its horizon."""
 
     task: str
     horizon_ms: int

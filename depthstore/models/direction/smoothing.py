@@ -14,7 +14,7 @@ from depthstore.models.direction.settings import LEAKY
 
 KALMAN_WINDOW = 50
 _RATIOS = np.geomspace(0.1, 1_000, 17)
-"""Values of Q / R. At the least, the start of the window keeps a weight of about 1e-7."""
+"""Values of Q / R. At the smallest, the start of the window keeps a weight of about 1e-7."""
 
 
 class Variances(NamedTuple):
@@ -26,7 +26,7 @@ class Kernel(NamedTuple):
     weights: np.ndarray
     """Oldest first."""
     ahead: int = 0
-    """How many of them fall after the step that the result is dated."""
+    """How many of the weights apply to steps after the one being smoothed."""
 
     def smooth(self, values: np.ndarray) -> np.ndarray:
         """Along the first axis. Only a step whose whole window lies in one stretch of the grid is meaningful."""
@@ -49,7 +49,7 @@ def kernel(smoother: str, variances: Variances | None = None) -> Kernel:
 
 
 def fit_variances(windows: np.ndarray) -> Variances:
-    """The likeliest Q and R for rows of `KALMAN_WINDOW` values and the one that followed them."""
+    """Maximum-likelihood Q and R for rows of `KALMAN_WINDOW` values and the one that followed them."""
     past = windows[:, :-1] - windows[:, -1:]
     fits = [(kernel("kalman", Variances(ratio, 1.0)).weights, ratio) for ratio in _RATIOS]
     surprise, gain, ratio = min(

@@ -27,13 +27,13 @@ def fit_study(plan: FitPlan, progress: Progress, study: Study) -> Made:
     with (
         lake.writer(PREDICTIONS, study, provenance) as predictions,
         lake.writer(MODELS, study, provenance) as models,
-        # Sums then do not depend on the number of cores.
+        # One thread, so that rounding does not depend on the number of cores.
         threadpool_limits(1, "blas"),
     ):
         for number, cell in enumerate(fit_cells(data, settings, notes) if data else (), 1):
             models.write(pa.Table.from_pylist(cell.models, MODELS.schema))
             if rows := cell.predictions.height:
-                # A row group a cell, so that scoring holds one cell at a time.
+                # One row group for each cell, so that scoring holds one cell at a time.
                 predictions.write(cell.predictions.with_columns(fold=pl.lit(study.month)), rows)
             progress(f"{study}: fitted {number} of {total} cells")
     samples = pa.Table.from_pylist(list(_samples(data, notes)), SAMPLES.schema)

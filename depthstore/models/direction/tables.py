@@ -8,7 +8,7 @@ from depthstore.lake import TIME, Table
 from depthstore.models.columns import COUNT, FLAG, NUMBER, TEXT, Columns, schema_of
 
 FEATURE_VERSIONS = {"direction_inputs": 1}
-"""Raise when the same books give other input rows. A model is served only on the version that it learnt."""
+"""Increase when the same books would give different inputs. A model is served only on its training version."""
 
 
 class Study(NamedTuple):

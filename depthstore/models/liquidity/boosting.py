@@ -1,7 +1,7 @@
 """Histogram gradient boosting for three classes, as Numba kernels that release the GIL.
 
 It grows the trees of scikit-learn's `HistGradientBoostingClassifier`, split for split. The shuffle nulls refit
-tens of thousands of small models, and most of that library's time would go on what surrounds each fit.
+tens of thousands of small models, and that library's overhead for each fit would dominate.
 """
 
 from typing import Any, NamedTuple
@@ -30,20 +30,20 @@ class Trees(NamedTuple):
     last_left_bin: np.ndarray
     """`BINS` where a node does not split, so that every row goes left."""
     value: np.ndarray
-    """Of each leaf."""
+    """The value of each leaf."""
 
 
 class _Work(NamedTuple):
     odds: np.ndarray
-    """The exponential of each class's score, by row. Multiplying by a leaf's spares one for every row."""
-    pulls: np.ndarray
-    """By class and row: gradient, hessian, one and a spare, in single precision as scikit-learn keeps them."""
+    """The exponential of each class's score, by row. A leaf updates it by a product, saving an exp for each row."""
+    gradients: np.ndarray
+    """By class and row: gradient, hessian, a count of one and padding, in float32 as in scikit-learn."""
     order: np.ndarray
-    """The rows, grouped by node, and room to divide them."""
+    """Row numbers grouped by node, and scratch space for partitioning them."""
     histograms: np.ndarray
-    """By input and bin, the sums of `pulls` over that bin and all below it."""
+    """By input and bin, the sums of `gradients` over that bin and all below it."""
     sums: np.ndarray
-    """Of `pulls`, by node."""
+    """The sums of `gradients`, by node."""
     places: np.ndarray
     """By node: where its rows start in `order`, and which histogram is its own."""
 
@@ -63,7 +63,7 @@ def grow(binned: np.ndarray, labels: np.ndarray, depth: int, rounds: int, rate: 
     lanes = np.zeros((rows, -(-width // LANES) * LANES), np.uint8)
     lanes[:, :width] = binned
     grouped = np.ascontiguousarray(lanes.view(np.uint32).T).view(np.uint8).reshape(-1, rows, LANES)
-    # A class that never occurred starts from half a row, so that meeting it later has a finite cost.
+    # A class that never occurred starts from half a row, so that its loss on test rows is finite.
     shares = np.log(np.maximum(np.bincount(labels, minlength=CLASSES), 0.5) / rows)
     splits = (rounds * CLASSES, 2**depth - 1)
     trees = Trees(
@@ -124,7 +124,7 @@ def _add_four(context: Any, target: Any, slot: Any, source: Any, row: Any) -> An
 
 
 @inner
-def _fill(histogram: np.ndarray, grouped: np.ndarray, pulls: np.ndarray, rows: np.ndarray) -> None:
+def _fill(histogram: np.ndarray, grouped: np.ndarray, gradients: np.ndarray, rows: np.ndarray) -> None:
     span = LANES * (BINS + 1) * 4
     for group in range(len(grouped)):
         part, bins = histogram[group * span : (group + 1) * span], grouped[group]
@@ -133,7 +133,7 @@ def _fill(histogram: np.ndarray, grouped: np.ndarray, pulls: np.ndarray, rows: n
         for i in range(len(rows)):
             row = rows[i]
             for lane in range(LANES):
-                _add_four(part, lane * (BINS + 1) + bins[row, lane], pulls, row)
+                _add_four(part, lane * (BINS + 1) + bins[row, lane], gradients, row)
         for i in range(BINS):
             for lane in range(LANES):
                 _add_four(part, lane * (BINS + 1) + i + 1, part, lane * (BINS + 1) + i)
@@ -141,7 +141,7 @@ def _fill(histogram: np.ndarray, grouped: np.ndarray, pulls: np.ndarray, rows: n
 
 @inlined
 def _may_beat(bins: np.ndarray, i: int, node: tuple[float, float, float], l2: float, bar: float) -> bool:
-    """Whether a split after bin i is allowed and could reach the bar. It has no branch and no division."""
+    """Whether a split after bin i is allowed and could beat the best score, `bar`. It has no branch or division."""
     g, h, n = bins[4 * i], bins[4 * i + 1], bins[4 * i + 2]
     rest, below, above = node[0] - g, h + l2 + 1e-15, node[1] - h + l2 + 1e-15
     allowed = (n >= MIN_LEAF) & (node[2] - n >= MIN_LEAF) & (h >= MIN_HESSIAN) & (node[1] - h >= MIN_HESSIAN)
@@ -154,11 +154,11 @@ def _best_split(histogram: np.ndarray, node: tuple[float, float, float], loss: f
     best, best_gain, bar = -1, 0.0, -loss * (1 - 1e-9)
     for first in range(0, len(histogram) // 4, BINS + 1):
         bins = histogram[4 * first : 4 * (first + BINS + 1)]
-        # This loop is vectorised, and most inputs end with it.
-        hopeful = 0
+        # This loop is vectorised, and rules out most inputs.
+        candidates = 0
         for i in range(BINS + 1):
-            hopeful += _may_beat(bins, i, node, l2, bar)
-        for i in range(BINS if hopeful else 0):
+            candidates += _may_beat(bins, i, node, l2, bar)
+        for i in range(BINS if candidates else 0):
             if _may_beat(bins, i, node, l2, bar):
                 g, h = bins[4 * i], bins[4 * i + 1]
                 gain = loss - g * _value(g, h, l2) - (node[0] - g) * _value(node[0] - g, node[1] - h, l2)
@@ -173,7 +173,7 @@ def _value(gradient: float, hessian: float, l2: float) -> float:
 
 
 @inner
-def _divide(rows: np.ndarray, spare: np.ndarray, bins: np.ndarray, last_left_bin: int) -> None:
+def _partition(rows: np.ndarray, spare: np.ndarray, bins: np.ndarray, last_left_bin: int) -> None:
     """Move the rows that go left to the front, keeping their order."""
     left = right = np.uint64(0)
     for i in range(len(rows)):
@@ -188,12 +188,12 @@ def _divide(rows: np.ndarray, spare: np.ndarray, bins: np.ndarray, last_left_bin
 
 
 @inner
-def _pull(odds: np.ndarray, labels: np.ndarray, pulls: np.ndarray) -> None:
+def _update_gradients(odds: np.ndarray, labels: np.ndarray, gradients: np.ndarray) -> None:
     for row in range(len(labels)):
         scale = 1.0 / (odds[0, row] + odds[1, row] + odds[2, row])
         for k in range(CLASSES):
             share = odds[k, row] = odds[k, row] * scale
-            pulls[k, row, 0], pulls[k, row, 1] = share - (labels[row] == k), share * (1.0 - share)
+            gradients[k, row, 0], gradients[k, row, 1] = share - (labels[row] == k), share * (1.0 - share)
 
 
 @kernel
@@ -203,19 +203,19 @@ def _boost(
     splits, histograms, sums = trees.feature.shape[1], work.histograms, work.sums
     order, starts, held = work.order[0], work.places[0], work.places[1]
     for tree in range(len(trees.value)):
-        odds, pulls = work.odds[tree % CLASSES], work.pulls[tree % CLASSES]
+        odds, gradients = work.odds[tree % CLASSES], work.gradients[tree % CLASSES]
         if tree % CLASSES == 0:
-            _pull(work.odds, labels, work.pulls)
+            _update_gradients(work.odds, labels, work.gradients)
         for row in range(len(labels)):
             order[row] = row
-        _fill(histograms[0], grouped, pulls, order)
+        _fill(histograms[0], grouped, gradients, order)
         sums[:] = 0.0
         for part in range(3):
             sums[0, part] = histograms[0, 4 * BINS + part]
         for node in range(len(sums)):
             own, histogram = (sums[node, 0], sums[node, 1], sums[node, 2]), histograms[held[node]]
             rows = order[starts[node] : starts[node] + int(own[2])]
-            # As in scikit-learn, the root is worth nothing, even when it stays a leaf.
+            # As in scikit-learn, the root's value is zero, even when it stays a leaf.
             value = _value(own[0], own[1], l2) if node else 0.0
             left, right, slot = 2 * node + 1, 2 * node + 2, -1
             if node < splits and len(rows) >= 2 * MIN_LEAF:
@@ -232,16 +232,16 @@ def _boost(
                 continue
             feature, last_left_bin = slot // (BINS + 1), slot % (BINS + 1)
             trees.feature[tree, node], trees.last_left_bin[tree, node] = feature, last_left_bin
-            _divide(rows, work.order[1], grouped[feature // LANES, :, feature % LANES], last_left_bin)
+            _partition(rows, work.order[1], grouped[feature // LANES, :, feature % LANES], last_left_bin)
             for part in range(3):
                 sums[left, part] = histogram[4 * slot + part]
                 sums[right, part] = own[part] - sums[left, part]
             on_left = int(sums[left, 2])
             starts[left], starts[right] = starts[node], starts[node] + on_left
             if left < splits:
-                # Only the smaller child is counted. The other is what remains of its parent.
+                # Build the smaller child's histogram, and get the other's by subtracting it from the parent's.
                 small, large = (left, right) if 2 * on_left < len(rows) else (right, left)
                 held[small], held[large], counted = node + 1, held[node], histograms[node + 1]
-                _fill(counted, grouped, pulls, rows[:on_left] if small == left else rows[on_left:])
+                _fill(counted, grouped, gradients, rows[:on_left] if small == left else rows[on_left:])
                 for i in range(len(counted)):
                     histogram[i] -= counted[i]

@@ -17,7 +17,7 @@ FLOOR = 1e-6
 
 
 class Estimator(ABC):
-    """The coding of inputs is apart from the fit, since shuffling a column leaves its coding as it was."""
+    """Encoding (scaling or binning) is separate from fitting, so that a null's shuffles share one encoding."""
 
     def coding(self, training: np.ndarray) -> Arrays:
         return {}

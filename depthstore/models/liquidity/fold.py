@@ -52,7 +52,7 @@ class Fold:
 
     @cached_property
     def shortfall(self) -> str | None:
-        """Why the fold cannot be trained."""
+        """Why the fold cannot be trained, or None if it can."""
         count, least = len(self._parts["train"]), self.settings.min_training_windows
         if count < least:
             return f"earlier months have {count} usable windows, and training needs {least}"
@@ -70,7 +70,7 @@ class Fold:
 
     @cached_property
     def layers(self) -> list[Layer]:
-        """Those that can be trained."""
+        """The layers that this fold has enough data to train."""
         if self.shortfall:
             return []
         return [
@@ -147,6 +147,6 @@ class Fold:
 
 
 def predict(layer: Layer, fitted: Arrays, rows: pl.DataFrame) -> dict[str, np.ndarray]:
-    """The columns `PROBABILITIES`."""
+    """Predict the probability of each state, as the columns named in `PROBABILITIES`."""
     probabilities = layer.estimator.predict(fitted, layer.estimator.encode(fitted, layer.matrix(rows)))
     return dict(zip(PROBABILITIES, probabilities.T, strict=True))

@@ -34,7 +34,7 @@ class Layer:
     added: tuple[str, ...] = ()
     """The inputs that its null shuffles."""
     blocks: tuple[str, ...] = ()
-    """Its nulls, each named for the finest thing that its blocks share: `month`, `state` or `hour`."""
+    """For each of its nulls, the finest grouping that rows are shuffled within: `month`, `state` or `hour`."""
     needs_trades: bool = False
     last_month_only: bool = False
 
@@ -72,7 +72,7 @@ def ladder(settings: FitSettings) -> dict[str, Layer]:
     above("state", "ordered_logit", Logit(ordered=True, l2=settings.logit_l2), BOOK)
     above("state", "tree", tree, BOOK)
     above("tree", "tree_flow", tree, BOOK + FLOW)
-    # It replaces the book and adds nothing to it, so the stricter null has no claim to test.
+    # Flow replaces the book's inputs here and does not add to them, so the stricter hourly null does not apply.
     layers["flow_only"] = Layer("flow_only", tree, FLOW, ("tree",), FLOW, ("state",), needs_trades=True)
     for name, layer in settings.layers.items():
         if name in layers:

@@ -10,7 +10,7 @@ import numpy as np
 
 _MAX_STEPS = 100
 Derivatives = tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]
-"""Of each row's loss by its two predictors: the gradient, and the Hessian's entries 00, 01 and 11."""
+"""The gradient of each row's loss in its two predictors, and the Hessian's entries 00, 01 and 11."""
 
 
 def multinomial(predictors: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The two proper scores, a row at a time."""
+"""Log-loss and Brier score for each row."""
 
 import numpy as np
 
@@ -14,5 +14,5 @@ def brier(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def joint(log_part: np.ndarray, brier_part: np.ndarray) -> np.ndarray:
-    """Of two losses, or of two gains."""
+    """The mean of a log-loss and a Brier score, or of the gains in them."""
     return (log_part + brier_part) / 2

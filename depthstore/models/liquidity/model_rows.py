@@ -22,6 +22,6 @@ def to_rows(model: str, fitted: Arrays) -> pl.DataFrame:
 
 
 def from_rows(rows: pl.DataFrame, model: str) -> Arrays:
-    """Empty if the rows do not have the model."""
+    """Restore a model's arrays. The result is empty if the rows do not have that model."""
     own = rows.filter(model=model).select("name", "dtype", "shape", "numbers")
     return {name: np.array(numbers, dtype).reshape(shape) for name, dtype, shape, numbers in own.iter_rows()}

@@ -1,4 +1,4 @@
-"""What a layer loses on a fold when its added inputs are shuffled within blocks, and it is fitted again."""
+"""Permutation nulls: shuffle a layer's added inputs within blocks, refit it, and record its test loss."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -25,8 +25,8 @@ _BLOCKS = {
 class Shuffler:
     """Permutations of one symbol's windows within blocks.
 
-    Windows at one instant are copies of each other, and stay so: they trade places with an instant of as many
-    windows. Apart, they would pass for independent rows and make the null too narrow.
+    Windows at one instant have equal inputs, so they are swapped together with another instant that has as many.
+    Shuffled separately, they would act as independent rows and make the null too narrow.
     """
 
     def __init__(self, windows: pl.DataFrame, blocks: str, seed: Sequence[int]) -> None:
@@ -92,7 +92,7 @@ class Null:
         )
 
     def _sums(self, values: np.ndarray | None) -> np.ndarray:
-        """Over the test windows of each kind and regime."""
+        """Sum `values` over the test windows of each kind and regime. With None, count the windows."""
         return np.bincount(self._groups, values, len(KINDS) * len(STATES))
 
 

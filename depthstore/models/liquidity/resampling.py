@@ -11,8 +11,8 @@ ROUNDING = 1e-12
 """Gains closer than this are equal: a shuffle that changes nothing must not lose by a rounding error."""
 
 
-class Against(NamedTuple):
-    """A gain against its null."""
+class NullTest(NamedTuple):
+    """How a gain compares with the gains of its shuffles."""
 
     p95: float
     p_value: float
@@ -30,15 +30,15 @@ def interval(gains: np.ndarray, clusters: np.ndarray, settings: LiquiditySetting
     return float(low), float(high)
 
 
-def against(gain: float, shuffled: np.ndarray) -> Against:
+def against(gain: float, shuffled: np.ndarray) -> NullTest:
     p95 = float(np.quantile(shuffled, 0.95))
     reached = int((shuffled >= gain - ROUNDING).sum())
-    return Against(p95, (1 + reached) / (1 + len(shuffled)), gain > p95 + ROUNDING)
+    return NullTest(p95, (1 + reached) / (1 + len(shuffled)), gain > p95 + ROUNDING)
 
 
 @lru_cache(maxsize=4)
 def _times_drawn(clusters: int, draws: int, seed: int) -> np.ndarray:
-    """Kept, since all the layers of a cell are scored on the same draws."""
+    """How often each draw takes each cluster. Cached, since all layers of a cell use the same draws."""
     rng = np.random.default_rng(seed)
     return np.array(
         [np.bincount(rng.integers(clusters, size=clusters), minlength=clusters) for _ in range(draws)], float

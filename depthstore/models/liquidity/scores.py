@@ -1,4 +1,4 @@
-"""Held-out predictions and shuffled losses to the study's cells."""
+"""Score each cell of the study from the held-out predictions and the shuffles' losses."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -18,7 +18,7 @@ from depthstore.models.liquidity.tables import FOLD_SCORES, SCORES, frame_of
 ALL = "all"
 PANELS = ("events", ALL)
 MIN_MONTHS = 3
-"""Fewer give no month-block interval."""
+"""The fewest test months for a bootstrap interval over months."""
 FLOW_CELL = (pl.col("model") == "tree_flow") & (pl.col("symbol") != ALL) & (pl.col("regime") != ALL)
 
 
@@ -43,14 +43,14 @@ def score(predictions: pl.DataFrame, nulls: pl.DataFrame, settings: LiquiditySet
                 if pair["cluster_at"].n_unique() < settings.min_scored_events:
                     too_small.append(cell)
                     continue
-                cells.append(cell | _judged(pair, layer, shuffled_by_model[layer.name,], settings))
+                cells.append(cell | _cell_scores(pair, layer, shuffled_by_model[layer.name,], settings))
                 if key["regime"] == ALL:
                     by_fold += [
                         cell | {"fold": fold} | _gains(part)
                         for (fold,), part in pair.group_by("fold", maintain_order=True)
                     ]
     return Scored(
-        _corrected(frame_of(SCORES, cells), settings),
+        _with_q_values(frame_of(SCORES, cells), settings),
         frame_of(FOLD_SCORES, by_fold),
         frame_of(SCORES, too_small).select("venue", "symbol"),
     )
@@ -91,7 +91,7 @@ def _cells(
 
 
 def _paired(model: pl.DataFrame, baseline: pl.DataFrame) -> pl.DataFrame:
-    """A baseline has every row that the layer above it has, in the same order."""
+    """Put the baseline's losses beside the model's. A baseline has all of the model's rows, in the same order."""
     if len(baseline) != len(model):
         baseline = baseline.filter(pl.col("row").is_in(model["row"].implode()))
     return model.hstack([baseline["nll"].alias("nll_below"), baseline["brier"].alias("brier_below")])
@@ -109,7 +109,7 @@ def _gains(pair: pl.DataFrame) -> dict[str, Any]:
     }
 
 
-def _judged(
+def _cell_scores(
     pair: pl.DataFrame, layer: Layer, shuffled: pl.DataFrame, settings: LiquiditySettings
 ) -> dict[str, Any]:
     column = {name: pair[name].to_numpy() for name in pair.select(pl.exclude(pl.String)).columns}
@@ -140,7 +140,7 @@ def _judged(
     return cell
 
 
-def _corrected(cells: pl.DataFrame, settings: LiquiditySettings) -> pl.DataFrame:
+def _with_q_values(cells: pl.DataFrame, settings: LiquiditySettings) -> pl.DataFrame:
     """Add Benjamini-Hochberg q-values. A family is one venue's and panel's flow cells: symbols, horizons, regimes."""
     from scipy.stats import false_discovery_control
 

@@ -26,7 +26,7 @@ class LayerSettings(Section):
 
 
 class FitSettings(Section):
-    """What the folds depend on."""
+    """The settings that the fitted folds depend on."""
 
     severe_quantile: float = Field(2 / 3, gt=0, lt=1)
     smoothing: float = Field(1.0, gt=0, le=1e6)

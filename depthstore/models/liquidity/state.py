@@ -24,7 +24,7 @@ def flags(descriptors: np.ndarray, cuts: np.ndarray) -> np.ndarray:
 
 
 def states(descriptors: np.ndarray, cuts: np.ndarray) -> np.ndarray:
-    """Positions in `STATES`."""
+    """Each row's state, as an index into `STATES`."""
     return np.minimum(flags(descriptors, cuts).sum(axis=1), len(STATES) - 1)
 
 

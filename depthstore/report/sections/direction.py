@@ -92,7 +92,7 @@ def _study(lake: Lake, study: Study) -> Iterator[Block]:
 
 
 def _findings(numbers: pl.DataFrame, scores: pl.DataFrame, markouts: pl.DataFrame) -> Iterator[Block]:
-    """Around one cell: binary at 500 ms on the smallest input and the longer test, or the nearest that was scored."""
+    """Chart one reference cell: binary at 500 ms, smallest input, longer test set, or the nearest with a score."""
     distance = (pl.col("horizon_ms") - 500).abs()
     nearest = numbers.sort(
         "leaky", "task", distance, -pl.col("markout_n"), pl.col("model") != BASELINE, maintain_order=True

@@ -1,4 +1,4 @@
-"""A column of times, however it is written, as UTC microseconds."""
+"""Convert a column of times in any supported format to UTC microseconds."""
 
 from datetime import date
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError

@@ -67,5 +67,5 @@ def read_trades(rows: MappedRows) -> Iterator[Trades]:
 
 
 def _has_float_ids(ids: pl.Series) -> bool:
-    """pandas and spreadsheets turn a column of whole numbers into floats, which match no other file's ids."""
+    """Whether pandas or a spreadsheet wrote the ids as floats, which would match no other file's ids."""
     return ids.dtype == pl.String and any(re.match(rf"\d+[.,]0$|{_ROUNDED}", each or "") for each in ids[:8])

@@ -30,7 +30,7 @@ def read_wide_books(rows: MappedRows) -> Iterator[Snapshots]:
 
 
 def _without_padding(frame: pl.DataFrame, side: list[tuple[str, str]]) -> pl.DataFrame:
-    """Some recorders fill the levels that a thin book lacks with a price and a size of zero."""
+    """Set levels of zero price and size to null: some recorders pad a thin book with them."""
     return frame.with_columns(
         pl.when((pl.col(price) == 0) & (pl.col(size) == 0)).then(None).otherwise(pl.col(name)).alias(name)
         for price, size in side
