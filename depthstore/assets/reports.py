@@ -1,6 +1,7 @@
 """The materializations and check results of an asset in a month. Runs and `mirror` both report these."""
 
 from functools import cached_property
+from typing import Any
 
 import dagster as dg
 
@@ -60,7 +61,7 @@ class Reports:
         for table in step.main.tables:
             files, log = self.lake.files(table.name), self.lake.log(table.name)
             own = [files[key] for key in self.states[step.main][month].stored if key in files]
-            metadata = {
+            metadata: dict[str, Any] = {
                 "state": self._describe(step, month),
                 "dagster/row_count": sum(stored.rows for stored in files.values()),
                 **({"dagster/partition_row_count": sum(stored.rows for stored in own)} if month else {}),
