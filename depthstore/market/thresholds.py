@@ -13,6 +13,7 @@ Amount = Annotated[float, Field(ge=0)]
 BOUNDS = {
     **dict.fromkeys(["level_order", "positive_levels", "positive_trades"], "max_malformed_share"),
     "crossed_share": "max_crossed_share",
+    "early_stamps": "max_early_stamp_share",
     "frozen_side": "max_frozen_changes",
     "replay_mismatch": "max_replay_mismatches",
     **dict.fromkeys([f"levels_{k}" for k in (5, 10, 20, 40, "full", "proven")], "min_complete_share"),
@@ -31,6 +32,7 @@ class QualitySettings(Section):
     # Past one of these, a day is held back.
     max_crossed_share: Share = 0.05
     max_malformed_share: Share = 0.0
+    max_early_stamp_share: Share = 0.75
     max_replay_mismatches: int = Field(default=0, ge=0)
     max_frozen_changes: int = Field(default=30, ge=0)
     # Past one of these, there is a warning.

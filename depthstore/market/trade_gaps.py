@@ -1,5 +1,6 @@
 """The spans of a day in which trades were lost, or may have been."""
 
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -51,10 +52,10 @@ def find_gaps(lake: Lake, day: Day) -> pa.Table:
         if (stored := lake.files("trades").get(day.shifted(by))) and stored.rows
     ]
     times = np.concatenate([np.empty(0, np.int64), *(part.times for part in parts)])
-    proven, found = (
-        np.zeros(len(times), np.bool_),
-        [(NO_DATA, start, times[:1].min(initial=start + DAY), None)],
-    )
+    proven = np.zeros(len(times), np.bool_)
+    found: list[tuple[str, int, int, int | None]] = [
+        (NO_DATA, start, times[:1].min(initial=start + DAY), None)
+    ]
     lost_frames, first = _lost_frames(lake, day), 0
     for run in _runs(parts):
         own = slice(first, first := first + len(run.times))
@@ -64,10 +65,10 @@ def find_gaps(lake: Lake, day: Day) -> pa.Table:
             continue
         order = np.argsort(run.ids, kind="stable")
         skipped, at = np.diff(run.ids[order]) - 1, run.times[order]
-        for i in np.flatnonzero(skipped > 0):
-            lower, upper = np.sort(at[i : i + 2]).reshape(2, 1)
-            if skipped[i] > (allowed or 0) or in_gap(lost_frames, upper, lower).item():
-                found.append((SKIPPED_IDS, lower.item(), upper.item() + 1, int(skipped[i])))
+        skips = np.flatnonzero(skipped > 0)
+        lower, upper = np.sort([at[skips], at[skips + 1]], axis=0)
+        lost = (skipped[skips] > (allowed or 0)) | in_gap(lost_frames, upper, lower)
+        found += zip(repeat(SKIPPED_IDS), lower[lost], upper[lost] + 1, skipped[skips][lost].tolist())
         proven[own][:-1] = np.diff(np.maximum.accumulate(run.ids)) <= 1
     # A silence that ids do not explain is lost from the moment that it outlasts the trailing pace.
     following = np.append(times[1:], start + 2 * DAY)

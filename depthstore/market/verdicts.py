@@ -13,8 +13,10 @@ from depthstore.lake.tables import Day, Table
 from depthstore.market.schemas import SNAPSHOT_CHECKS
 from depthstore.market.thresholds import BOUNDS, QualitySettings
 
-DEFINITION = "quality@1"
+DEFINITION = "quality@2"
 """Raise its version when the checks give other results for the same rows and settings."""
+_EARLIER = ("quality@1",)
+"""Their verdicts stay in service until the days are judged again."""
 JUDGED_TABLES = ("books", "trades")
 VERDICT_TABLES = (*JUDGED_TABLES, "snapshot_checks", "quality_results", "held_back")
 """All that `Verdicts` reads."""
@@ -116,7 +118,10 @@ class Verdicts:
         stored = self.lake.files(HELD_BACK.name).get(day)
         if stored is None:
             return False
-        then, now = self.lake.provenance(stored).inputs, self.provenance(day).inputs
+        now = self.provenance(day).inputs
+        if any(Provenance(each, now).fingerprint == stored.fingerprint for each in _EARLIER):
+            return True
+        then = self.lake.provenance(stored).inputs
         if self.lake.as_of is not None:
             # A read of the past takes the verdict of that time, whatever the settings have become since.
             return all(then.get(name) == now.get(name) for name in JUDGED_TABLES)

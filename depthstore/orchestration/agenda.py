@@ -26,7 +26,7 @@ class Agenda(pydantic.BaseModel):
     tried: dict[str, str] = {}
     """Requested or cancelled work, with a fingerprint of its inputs. It is not requested again until they change."""
     cancelled: list[str] | None = None
-    """The last run and backfill that were cancelled."""
+    """The cancelled runs and backfills that have been heeded."""
     idle_at: str = ""
     """A fingerprint of the lake when there was last nothing to do."""
 
@@ -43,7 +43,7 @@ class Agenda(pydantic.BaseModel):
         self.tried = {name: goal for name, goal in self.tried.items() if goals.get(name) == goal}
         if self.cancelled is not None and not set(cancelled) <= set(self.cancelled):
             self.due, self.touched, self.tried = set(), set(), dict(goals)
-        self.cancelled = cancelled
+        self.cancelled = sorted({*(self.cancelled or ()), *cancelled})
         self._follow_sources(lake)
         for wave in graph.waves:
             chosen = {

@@ -34,7 +34,7 @@ def mirror_sensor(mount: Mount) -> dg.SensorDefinition:
         last_event = instance.event_log_storage.get_maximum_record_id()
         changed = changed_files(lake)
         files, refused = [file_state(lake, path) for path in changed], list(refusals(lake, changed))
-        seen = fingerprint(lake.state(), files, refused, missing_sources(lake), last_event)
+        seen = fingerprint(lake.state(), files, refused, missing_sources(lake), last_event, mount.graph.order)
         if seen == context.cursor or mirror(mount, lake, instance, seconds=_MIRROR_SECONDS):
             return dg.SensorResult(skip_reason="Dagster agrees with the lake.", cursor=seen)
         return dg.SensorResult(skip_reason="There is more to report.")

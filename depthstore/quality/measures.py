@@ -42,6 +42,7 @@ def measure(lake: Lake, days: Sequence[Day], limits: QualitySettings) -> Measure
     if len(days) > 1:
         trades = trades.drop("venue", "symbol", "size_unit", "source_id").collect().rechunk().lazy()
     by_day = _book_days(books, depth).join(_standstills(books, limits), on="date", how="left")
+    by_day = by_day.join(_early_stamps(trades, books), on="date", how="left")
     return Measures(*pl.collect_all([by_day, _trade_days(trades, books, limits), _hours(books)]))
 
 
@@ -168,6 +169,28 @@ def _standstills(books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:
     )
     every_day = books.select(pl.col("date").unique()).join(days, on="date", how="left")
     return every_day.with_columns(pl.col("still_side", "frozen_side").fill_null(0))
+
+
+def _early_stamps(trades: pl.LazyFrame, books: pl.LazyFrame) -> pl.LazyFrame:
+    """Resampled books are often stamped with the start of their bucket, though they were seen at its end.
+
+    An honest snapshot lies nearer to the first trade after its stamp than to the last before the next snapshot.
+    """
+    snapshots = books.filter(~pl.col("replayed")).select(
+        "available_at", "bid", "ask", book=_AT, quoted_on="date"
+    )
+    bid, ask, price = pl.col("bid").first(), pl.col("ask").first(), pl.col("price")
+    nearer_last = (price.first() - (bid + ask) / 2).abs() - (price.last() - (bid + ask) / 2).abs()
+    return (
+        trades.select("date", "available_at", "price")
+        .join_asof(snapshots, on="available_at", check_sortedness=False)
+        .filter(pl.col("quoted_on") == pl.col("date"))
+        .group_by("date", "book")
+        .agg(early=nearer_last > 0, tells=nearer_last.abs() > ask - bid)
+        .filter("tells")
+        .group_by("date")
+        .agg(early_stamps=pl.col("early").sum() / pl.len().clip(lower_bound=_FEW_BOOKS))
+    )
 
 
 def _trade_days(trades: pl.LazyFrame, books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:

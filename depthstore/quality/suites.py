@@ -5,6 +5,7 @@ from typing import NamedTuple
 from depthstore.market.thresholds import BOUNDS, QualitySettings
 from depthstore.market.verdicts import ERROR, WARNING
 
+_EARLY = "of snapshots match later trades: if they were resampled, set `bucket` in their [[ingest.mappings]]"
 LEVELS = (5, 10, 20, 40)
 DESCRIPTIONS = {
     "book_structure": "Books are in order, positive and uncrossed, and agree with the feed's own snapshots.",
@@ -69,6 +70,7 @@ def suites(limits: QualitySettings) -> dict[str, list[Check]]:
         ],
         "book_timing": [
             *timing("books"),
+            check("books", "early_stamps", _EARLY, ERROR),
             check("books", "gaps", "spans with no trustworthy book"),
             check("books", "longest_gap", "seconds in the longest gap"),
             check("books", "still_side", "seconds with a side unchanged"),

@@ -79,7 +79,8 @@ def test_a_backward_fill_that_fires_rarely_is_caught(seconds, offset):
 
 def test_an_edit_for_one_symbol_is_refused_and_shows_in_status(own):
     own = take(own, minute_file(own, DATES[0], symbol="AAAUSDT"))
-    source = "@feature_view(version=1, inputs=['books'])\ndef mine(books, span):\n    return books.select('ts', 'available_at', x=MID{})"
+    source = "@feature_view(version=1, inputs=['books'])\ndef mine(books, span):\n"
+    source += "    return books.select('ts', 'available_at', x=MID{})"
     assert not problems(own, source.format(""))
     edited = source.format(" / (10 if span.symbol == 'AAAUSDT' else 1)")
     declare(own, edited)
@@ -126,7 +127,8 @@ def test_a_row_for_each_book_keeps_the_books_sequence(lake, tmp_path):
     del messages[9]
     messages[19]["type"] = "snapshot"
     lake = take(lake, streams.write(tmp_path / "stream.jsonl", messages))
-    source = "@feature_view(version=1, inputs={'books': ['bid_levels']})\ndef mine(books):\n    return books.filter(pl.col('bid_levels') != 3)"
+    source = "@feature_view(version=1, inputs={'books': ['bid_levels']})\ndef mine(books):\n"
+    source += "    return books.filter(pl.col('bid_levels') != 3)"
     assert not problems(lake, source)
     joined = "from features.mine m left join books b using (sequence) select m.available_at = b.available_at, sequence"
     same, sequence = FeatureStore(lake.address).sql(joined)
@@ -143,6 +145,7 @@ def test_unproven_levels_give_null_unless_the_user_accepts_them(lake, tmp_path, 
     declare(lake, source, f"accept_unproven_levels = {str(accept).lower()}")
     assert not build(lake, select=["mine", "book_state", "book_shape"]).problems
     last = "select mid, x, depth_20, imbalance_5, bid_depth_1, bid_depth_5, bid_slope is not null from features.mine"
-    last += " join features.book_state using (sequence) join features.book_shape using (sequence) order by sequence desc"
+    last += " join features.book_state using (sequence) join features.book_shape using (sequence)"
+    last += " order by sequence desc"
     expected = (100.5, 5, 40, 0, 1, 5, True) if accept else (100.5, None, None, None, 1, None, False)
     assert FeatureStore(lake.address).sql(last).row(0) == expected

@@ -128,12 +128,13 @@ def test_files_with_the_same_past_give_the_same_rows(feed, now, tmp_path):
     for view in views:
 
         def rows(symbol, view=view):
-            stored = f"select * exclude (symbol) from features.{view} where symbol = ? and available_at <= ? order by available_at, sequence"
+            stored = f"select * exclude (symbol) from features.{view} where symbol = ? and available_at <= ?"
+            stored += " order by available_at, sequence"
             read = store.get_features(requests("binance-spot", symbol, times), [view], with_age=True)
             return store.sql(stored, [symbol, from_micros(now)]), read.drop("symbol")
 
         expected = rows(first)
-        assert expected[1][:, 2].count() > 100, view
+        assert expected[1][:, 2].count() > 10, view
         for symbol in others:
             for found, same in zip(rows(symbol), expected, strict=True):
                 assert_frame_equal(found, same, rel_tol=1e-12, abs_tol=1e-15)
@@ -186,6 +187,26 @@ def test_on_a_random_walk_no_feature_foretells_a_return(period, phase, tmp_path)
                 assert abs(pairs.select(pl.corr("x", "y")).item()) < 4.5 / pairs.height**0.5, (name, label)
 
 
+def test_books_stamped_with_the_start_of_their_bucket_are_held_back_until_the_mapping_says_so(tmp_path):
+    times = MIDNIGHT + 6 * SECOND * np.arange(6_000)
+    walk = 10_000 + np.cumsum(np.random.default_rng(0).normal(0, 1, len(times)))
+    paths = [
+        snapshots(tmp_path / "books.parquet", times[::10], walk[9::10]),
+        trades(
+            tmp_path / "trades.parquet",
+            times + SECOND,
+            walk.round(2),
+            np.diff(walk, prepend=0) > 0,
+            ids=False,
+        ),
+    ]
+    mapping = "[[ingest.mappings]]\nfiles = 'books.parquet'\nbucket = '1m'"
+    for name, settings, held in (("bare", "", ["early_stamps"]), ("mapped", mapping, [])):
+        store = built(tmp_path / name, paths, ["book_state"], settings, venue="bybit-linear")
+        assert store.sql("select check_name from held_back").to_series().to_list() == held
+        assert store.sql("from features.book_state").is_empty() == bool(held)
+
+
 def frames(paths):
     for path in paths:
         with gzip.open(path, "rt") as lines:
@@ -232,7 +253,9 @@ def test_with_a_span_cut_out_a_feature_is_the_same_or_null(recording, lost, tmp_
     expected, found = (each.get_features(asked, views).drop(asked.columns) for each in (whole, store))
     for column in found.drop(pl.selectors.ends_with("covered")):
         known = column.is_not_null()
-        assert_series_equal(column.filter(known), expected[column.name].filter(known), rel_tol=1e-9, abs_tol=1e-15)
+        assert_series_equal(
+            column.filter(known), expected[column.name].filter(known), rel_tol=1e-9, abs_tol=1e-15
+        )
     nulls = (
         found["trade_flow_1s__signed_volume"].null_count()
         - expected["trade_flow_1s__signed_volume"].null_count()

@@ -47,11 +47,11 @@ def _matched(
         own = own[np.argsort(times[own], kind="stable")]
         for asked in np.split(own, np.flatnonzero(np.diff(times[own] // DAY)) + 1):
             day, at = Day(venue, symbol, day_of(times[asked[0]])), times[asked]
-            rows, patience = _rows(reader, inputs, view, day, at)
+            rows, max_wait = _rows(reader, inputs, view, day, at)
             if rows is not None:
                 starts = np.append(micros(rows, "ts"), NEVER)
                 first = np.searchsorted(starts, at)
-                near = starts[first] - patience <= at
+                near = starts[first] - max_wait <= at
                 # Of several rows with one ts, the last describes the market after all of them.
                 parts.append(
                     _with_start(rows).select(names)[np.searchsorted(starts, starts[first[near]], "right") - 1]
@@ -78,13 +78,11 @@ def _rows(
     if built_in is not None:
         span = inputs.whole_day(day)
         return compute(built_in, inputs.load(built_in.definition, span), span, np.unique(times)), 0
-    paced = int(reader.source_ages(view, day, times).max())
-    patience, files = (
-        max(default_max_age(view.cadence or 0), paced) if view.max_age is None else view.max_age,
-        [stored],
-    )
-    if times[-1] + patience >= midnight(day.date) + DAY and (
+    max_wait, files = view.max_age, [stored]
+    if max_wait is None:
+        max_wait = max(default_max_age(view.cadence or 0), int(reader.source_ages(view, day, times).max()))
+    if times[-1] + max_wait >= midnight(day.date) + DAY and (
         later := reader.plan.served(view, day.shifted(1))
     ):
         files.append(later)
-    return pl.concat(pl.DataFrame(reader.lake.parquet(each).read()) for each in files), patience
+    return pl.concat(pl.DataFrame(reader.lake.parquet(each).read()) for each in files), max_wait
