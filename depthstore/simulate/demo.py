@@ -21,6 +21,8 @@ MINUTES = MinuteMarket(
     flow_effects={"SYNTHETICETH": 0.6},
     price_drift=0.05,
     releases_a_month=400,
+    phase="200ms",
+    jitter="300ms",
 )
 SMALL_MINUTES = replace(MINUTES, start=date(2024, 12, 16), days=28, releases_a_month=600, trades_a_minute=2)
 

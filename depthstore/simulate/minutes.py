@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from depthstore.errors import DepthstoreError
 from depthstore.market.schemas import level_columns
 from depthstore.simulate.parameters import check_range, check_symbol
-from depthstore.times import DAY, MILLISECOND, MINUTE, Month, midnight
+from depthstore.times import DAY, MILLISECOND, MINUTE, Month, duration, midnight
 
 LEVELS = 20
 BLOCK = 5
@@ -19,6 +20,8 @@ BLOCK = 5
 MINUTES_A_DAY = DAY // MINUTE
 TICKS_A_UNIT = 100
 LOTS_A_UNIT = 1000
+_NOISE = 1e-4
+"""The standard deviation that each minute adds to the log price, besides the drift."""
 
 
 class MinuteDay(NamedTuple):
@@ -37,6 +40,7 @@ class _Carry:
     stress: float = 0.0
     log_price: float = 0.0
     trade_id: int = 1
+    spread: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,11 @@ class MinuteMarket:
     releases_a_month: int = 240
     month_seeds: Mapping[str, int] = field(default_factory=dict)
     """By `YYYY-MM`: a seed for that month's books and trades, which changes nothing earlier."""
+    phase: timedelta | str = "0s"
+    """How long after each minute its book is taken. With a phase or a jitter, the price is a random walk in
+    continuous time, which books and trades each show as it is at their own time."""
+    jitter: timedelta | str = "0s"
+    """Each book is taken later still, by a random whole number of milliseconds up to this."""
 
     def __post_init__(self) -> None:
         for symbol in (*self.symbols, *self.flow_effects):
@@ -81,6 +90,16 @@ class MinuteMarket:
         check_range("spread_ticks", self.spread_ticks, 0.1, 100)
         check_range("trades_a_minute", self.trades_a_minute, 0, 1000)
         check_range("releases_a_month", self.releases_a_month, 1, 20_000)
+        phase, jitter = self._delays
+        if min(phase, jitter) < 0 or phase + jitter >= MINUTE or phase % MILLISECOND or jitter % MILLISECOND:
+            raise DepthstoreError(
+                "phase and jitter must be whole milliseconds, zero or more, that add up to less than 1m; got "
+                f"{self.phase} and {self.jitter}."
+            )
+
+    @property
+    def _delays(self) -> tuple[int, int]:
+        return duration(self.phase, "phase"), duration(self.jitter, "jitter")
 
     @property
     def dates(self) -> list[date]:
@@ -102,27 +121,37 @@ class MinuteMarket:
         stress += self.flow_effects.get(symbol, 0.0) * _net_selling(minute, buys, lots)
         planted = np.repeat([carry.stress, *stress[:-1]], BLOCK)
 
-        steps = rng.normal(0, self.price_drift / np.sqrt(30 * MINUTES_A_DAY), MINUTES_A_DAY)
-        log_price = carry.log_price + np.cumsum(steps)
-        opening = 1000 + zlib.crc32(symbol.encode()) % 50_000
-        mid = opening * TICKS_A_UNIT * np.exp(log_price + rng.normal(0, 1e-4, MINUTES_A_DAY))
+        drift = self.price_drift / np.sqrt(30 * MINUTES_A_DAY)
+        walk = carry.log_price + np.cumsum(rng.normal(0, drift, MINUTES_A_DAY))
+        log_price = walk + rng.normal(0, _NOISE, MINUTES_A_DAY)
         spread = np.maximum(1, np.rint(self.spread_ticks * np.exp(0.5 * (wide + planted))))
-        bid = np.rint(mid - spread / 2)
-        touch = np.column_stack([bid, bid + spread])
-
+        ladder = _ladder(rng, 80 * np.exp(-0.35 * (thin + planted)), np.tanh(0.25 * lean))
         ts = midnight(day) + np.arange(MINUTES_A_DAY) * MINUTE
-        levels = _levels(rng, touch, 80 * np.exp(-0.35 * (thin + planted)), np.tanh(0.25 * lean))
-        books = pl.DataFrame({"ts": ts, "published_at": ts + 3 * MILLISECOND}).hstack(levels)
+        traded_at = np.sort(ts[minute] + rng.integers(10, 59_990, len(minute)) * MILLISECOND)
+
+        phase, jitter = self._delays
+        if phase or jitter:
+            ts += phase + rng.integers(0, jitter // MILLISECOND + 1, MINUTES_A_DAY) * MILLISECOND
+            elapsed = np.concatenate([ts, traded_at, [midnight(day) + DAY]]) - midnight(day)
+            walk = carry.log_price + _walk(rng, elapsed, np.hypot(drift, _NOISE))
+            log_price, traded_log_price = walk[:MINUTES_A_DAY], walk[MINUTES_A_DAY:-1]
+        else:
+            traded_log_price = log_price[minute]
+        traded_spread = np.append(carry.spread, spread)[np.searchsorted(ts, traded_at, "right")]
+        traded_touch = _touch(symbol, traded_log_price, traded_spread)
+
+        books = pl.DataFrame({"ts": ts, "published_at": ts + 3 * MILLISECOND})
+        books = books.hstack(_levels(_touch(symbol, log_price, spread), *ladder))
         trades = pl.DataFrame(
             {
-                "ts": np.sort(ts[minute] + rng.integers(10, 59_990, len(minute)) * MILLISECOND),
+                "ts": traded_at,
                 "trade_id": carry.trade_id + np.arange(len(minute)),
                 "buys": buys,
-                "price": touch[minute, buys.astype(int)] / TICKS_A_UNIT,
+                "price": np.where(buys, traded_touch[:, 1], traded_touch[:, 0]) / TICKS_A_UNIT,
                 "size": lots / LOTS_A_UNIT,
             }
         )
-        carry.stress, carry.log_price = stress[-1], log_price[-1]
+        carry.stress, carry.log_price, carry.spread = stress[-1], walk[-1], spread[-1]
         carry.trade_id += len(minute)
         return MinuteDay(day, books, trades)
 
@@ -159,16 +188,37 @@ def _net_selling(minute: np.ndarray, buys: np.ndarray, lots: np.ndarray) -> np.n
     return net / np.sqrt(np.maximum(squares, 1))
 
 
-def _levels(
-    rng: np.random.Generator, touch: np.ndarray, depth: np.ndarray, imbalance: np.ndarray
-) -> pl.DataFrame:
-    """Spread each side's share of the depth at random over 20 prices, with holes between them."""
-    shape = (len(touch), LEVELS, 2)
+def _walk(rng: np.random.Generator, elapsed: np.ndarray, volatility: float) -> np.ndarray:
+    """A random walk from zero with this volatility a minute, after each of these microseconds."""
+    times, places = np.unique(elapsed, return_inverse=True)
+    steps = rng.normal(0, volatility * np.sqrt(np.diff(times, prepend=0) / MINUTE))
+    return np.asarray(np.cumsum(steps)[places])
+
+
+def _touch(symbol: str, log_price: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Rows of best bid and best ask, in ticks."""
+    opening = 1000 + zlib.crc32(symbol.encode()) % 50_000
+    bid = np.rint(opening * TICKS_A_UNIT * np.exp(log_price) - spread / 2)
+    return np.column_stack([bid, bid + spread])
+
+
+def _ladder(
+    rng: np.random.Generator, depth: np.ndarray, imbalance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Spread each side's share of the depth at random over 20 prices, with holes between them.
+
+    Return each level's ticks from the touch, and its size.
+    """
+    shape = (len(depth), LEVELS, 2)
     distance = np.cumsum(rng.integers(1, 4, shape), axis=1)
-    prices = (touch[:, None] + (distance - distance[:, :1]) * [-1, 1]) / TICKS_A_UNIT
     weights = rng.standard_exponential(shape)
     sides = depth[:, None] * (1 + np.outer(imbalance, [1, -1])) / 2
     sizes = np.ceil(weights / weights.sum(axis=1, keepdims=True) * sides[:, None] * LOTS_A_UNIT) / LOTS_A_UNIT
+    return (distance - distance[:, :1]) * [-1, 1], sizes
+
+
+def _levels(touch: np.ndarray, offsets: np.ndarray, sizes: np.ndarray) -> pl.DataFrame:
+    prices = (touch[:, None] + offsets) / TICKS_A_UNIT
     return pl.DataFrame(
         np.stack([prices, sizes], axis=-1).reshape(len(touch), -1), level_columns(LEVELS), orient="row"
     )

@@ -117,3 +117,33 @@ def test_the_command_writes_and_lists_each_format(kind, tmp_path):
     (written,) = (path for path in tmp_path.rglob("*") if path.is_file())
     assert result.stdout.split() == [str(written)]
     assert "synthetic" in str(written.relative_to(tmp_path)).lower()
+
+
+def polled(**options):
+    days = list(MinuteMarket(days=3, trades_a_minute=60, **options).true_days(BTC))
+    mid = ((pl.col("bid_price_1") + pl.col("ask_price_1")) / 2).log()
+    books = pl.concat(day.books for day in days).select("ts", mid=mid)
+    return books, pl.concat(day.trades for day in days).select("ts", price=pl.col("price").log())
+
+
+def test_books_are_taken_at_the_phase_and_within_the_jitter():
+    delays = polled(phase="200ms", jitter="2s")[0]["ts"] % 60_000_000
+    assert 200_000 <= delays.min() < 250_000 and 2_150_000 < delays.max() <= 2_200_000
+
+
+@pytest.mark.parametrize("phase", ["200ms", "30s", "59s"])
+def test_a_book_shows_the_price_that_trades_have_reached_and_no_more(phase):
+    books, trades = polled(phase=phase, jitter="500ms", price_drift=0.1)
+    rows = books.join_asof(trades, on="ts").drop_nulls()
+    moves, traded = rows["mid"].diff()[1:], rows["price"].diff()[1:]
+    assert np.corrcoef(moves, traded)[0, 1] > 0.97
+    assert abs(leads(traded, moves)) < 0.05 and abs(leads(moves, moves)) < 0.05
+
+
+def test_the_command_takes_a_phase_and_refuses_one_beyond_the_minute(tmp_path):
+    command = ["simulate", str(tmp_path), "--format", "minute-books", "--length", "1d", "--phase", "59s"]
+    path = CliRunner().invoke(make_app(), command).stdout.strip()
+    assert set(pq.ParquetFile(path).read()["origin_time"].to_numpy().astype("int64") % 60_000_000_000) == {
+        59e9
+    }
+    assert "less than 1m" in str(CliRunner().invoke(make_app(), [*command, "--jitter", "1s"]).exception)

@@ -51,6 +51,8 @@ def simulate(
     nonlinear_effect: Annotated[float, typer.Option(help="Minutes: of the book on later liquidity.")] = 0,
     flow_effect: Annotated[float, typer.Option(help="Minutes: of trades, on the last symbol only.")] = 0,
     price_drift: Annotated[float, typer.Option(help="Minutes: a month's volatility.")] = 0,
+    phase: Annotated[str, typer.Option(help="Minutes: how long after the minute a book is taken.")] = "0s",
+    jitter: Annotated[str, typer.Option(help="Minutes: the most that it is later still, at random.")] = "0s",
     releases_a_month: Annotated[int, typer.Option(help="Calendar: how many releases.")] = 240,
 ) -> None:
     """Write a seeded synthetic market in real vendor formats, and list the files.
@@ -93,6 +95,8 @@ def simulate(
                 flow_effects={names[-1]: flow_effect},
                 price_drift=price_drift,
                 releases_a_month=releases_a_month,
+                phase=phase,
+                jitter=jitter,
             )
             jobs.append(partial(minute_writers[kind], minutes))
             continue
