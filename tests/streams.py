@@ -41,6 +41,11 @@ def rest(last, ms, bids, asks, futures=False):
     return ms + 5, {"lastUpdateId": last, **stamps, "bids": texts(bids), "asks": texts(asks)}
 
 
+def ticker(u, ms, bid, ask):
+    data = {"u": u, "s": "ABCUSDT", "b": str(bid), "B": "1", "a": str(ask), "A": "1"}
+    return ms + 5, {"stream": "abcusdt@bookTicker", "data": data}
+
+
 def write(path, messages):
     """A message is an object, or a receive time in ms with an object."""
     lines = (
@@ -93,6 +98,28 @@ class PlainBook:
         return tuple(
             x for k in range(depth) for side in sides for x in (side[k] if k < len(side) else (None, None))
         )
+
+
+def plain_proven(messages):
+    """`proven_levels` of each book of an unbroken Binance recording, whose snapshots precede newer diffs."""
+    book, quotes, counts, last = PlainBook(), {}, [], None
+    for message in messages:
+        data = message.get("data", message)
+        if "lastUpdateId" in data:
+            book.apply(data["bids"], data["asks"], snapshot=True)
+            floor, ceiling, last = min(book.bids), max(book.asks), data["lastUpdateId"]
+        elif "B" in data:
+            quotes[data["u"]] = float(data["b"]), float(data["a"])
+            continue
+        elif "U" in data and last is not None and data["u"] + ("pu" in data) > last:
+            book.apply(data["b"], data["a"])
+            own = [quotes.pop(u) for u in list(quotes) if data.get("pu", data["U"] - 1) <= u <= data["u"]]
+            floor = min(floor, min(book.asks), *(bid for bid, _ in own))
+            ceiling = max(ceiling, max(book.bids), *(ask for _, ask in own))
+        else:
+            continue
+        counts.append(min(sum(p >= floor for p in book.bids), sum(p <= ceiling for p in book.asks)))
+    return counts
 
 
 def random_bybit(seed, count, start=NOON, first_id=100, step=100):

@@ -28,6 +28,7 @@ MESSAGE = np.dtype(
         ("first_id", np.int64),  # Binance's U
         ("previous_id", np.int64),  # the update id that a delta must follow
         # A snapshot proves the book only between these prices; -inf and inf where the feed keeps it whole.
+        # A delta widens the proven range to those of them that are finite.
         ("bid_floor", np.float64),
         ("ask_ceiling", np.float64),
         ("bids", np.int32),

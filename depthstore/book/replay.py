@@ -37,7 +37,7 @@ class Ladder(NamedTuple):
     present: np.ndarray  # a bit a rung
     suspect: np.ndarray  # levels that were crossed, and that the feed has not updated since
     tally: np.ndarray
-    bounds: np.ndarray  # the least key that the last snapshot covered
+    bounds: np.ndarray  # the least key down to which no level can be missing
     state: np.ndarray
     old_rungs: np.ndarray  # room for one side as it was before a snapshot
     old_sizes: np.ndarray
@@ -202,6 +202,28 @@ def _mark_suspects(ladder: Ladder, side: int, new: Changes, start: int, end: int
 
 
 @inlined
+def _widen(ladder: Ladder, side: int, key: float) -> None:
+    if -np.inf < key < ladder.bounds[side]:
+        ladder.bounds[side], tally = key, ladder.tally[side]
+        while tally[FLOOR] and ladder.keys[side, tally[FLOOR] - 1] >= key:
+            tally[FLOOR] -= 1
+            tally[COVERED] += ladder.sizes[side, tally[FLOOR]] != 0
+
+
+@inner
+def _widen_proven_range(ladder: Ladder, message: np.void, uncrossed: bool) -> None:
+    """Once a range of prices is known to be empty, every later order there arrives as a delta.
+
+    No ask rests at or below a bid, or below a best ask that the venue quoted. The same goes for bids.
+    """
+    _widen(ladder, 0, message["bid_floor"])
+    _widen(ladder, 1, -message["ask_ceiling"])
+    if uncrossed:
+        _widen(ladder, 0, -_best_key(ladder, 1))
+        _widen(ladder, 1, -_best_key(ladder, 0))
+
+
+@inlined
 def _emit(ladder: Ladder, out: Replayed, row: int) -> None:
     for side in range(2):
         keys, sizes, present = ladder.keys[side], ladder.sizes[side], ladder.present[side]
@@ -244,6 +266,8 @@ def replay(ladder: Ladder, new: Changes, rule: int, wanted: np.ndarray, out: Rep
             _apply(ladder, 0, new, start, middle)
             _apply(ladder, 1, new, middle, end)
             outcome = _check_crossed(ladder, new, start, middle, end)
+            if max(ladder.bounds[0], ladder.bounds[1]) > -np.inf:
+                _widen_proven_range(ladder, message, outcome == BOOK)
         elif live:
             outcome = SEQUENCE_BREAK
         state[LAST_ID], state[LAST_TS] = message["update_id"], message["ts"]

@@ -19,3 +19,8 @@ def skipped_ids_allowed(venue: str) -> int | None:
     Binance's futures feeds leave out insurance-fund and auto-deleveraging fills, which have ids too.
     """
     return {"binance-spot": 0, "binance-usdm": 10, "binance-coinm": 10}.get(venue)
+
+
+def has_partial_snapshots(venue: str) -> bool:
+    """Whether its snapshots cover only the levels near the touch, while its deltas reach the whole book."""
+    return venue.startswith(("binance", "aster", "mexc", "kucoin"))

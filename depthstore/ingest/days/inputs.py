@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from depthstore.errors import InputError
-from depthstore.ingest.days.plan import BOOKS, COMPANION_TABLES, Part, key_of
+from depthstore.ingest.days.plan import BOOKS, COMPANION_TABLES, Part, definition, key_of
 from depthstore.ingest.days.spool import Spool
 from depthstore.ingest.sources.registry import UPDATES, Piece, Source, registered
 from depthstore.ingest.sources.scanner import SourceScanner
@@ -57,7 +57,7 @@ class DayInputs:
         inputs = [] if read else self._stored_inputs(part)
         # A day with no other source was not cut, so the short tail of yesterday's file need not be inflated.
         whole_tail = part.piece.kind == UPDATES and len(inputs) == 1 and part.piece.rows <= 10_000
-        if not whole_tail:
+        if not (whole_tail and self._has_todays_definition(part.piece)):
             try:
                 return self.of_file(part.source, part.piece)
             except InputError:
@@ -104,6 +104,10 @@ class DayInputs:
         return self._scanner.is_up_to_date(Path(source.path), source.given) or self._scanner.has_same_bytes(
             source
         )
+
+    def _has_todays_definition(self, piece: Piece) -> bool:
+        """Rows that an older definition stored may lack something that the file has."""
+        return self._lake.provenance(self._lake.files(BOOKS)[piece.day]).definition == definition(piece)
 
     def _stored_inputs(self, part: Part) -> list[str]:
         """The sources of the stored day, if this part's is one of them."""

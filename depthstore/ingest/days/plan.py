@@ -11,6 +11,7 @@ from depthstore.ingest.batches import Feed
 from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, TRADES, UPDATES, Piece, Source, registered
 from depthstore.lake import Day, Lake, Provenance, Table, fingerprint
 from depthstore.market import schemas
+from depthstore.market.venues import has_partial_snapshots
 from depthstore.times import MINUTE
 
 BOOKS = "books"
@@ -22,7 +23,8 @@ REPLAY_TABLES = (
     schemas.GAPS,
 )
 COMPANION_TABLES = (*REPLAY_TABLES, schemas.DEEP_LEVELS)
-VERSIONS = {UPDATES: 1, SNAPSHOTS: 1, TRADES: 1}
+_PARTLY_PROVEN, _SPOT_DEPTH = "updates with partial snapshots", "Binance spot's partial depth"
+VERSIONS = {UPDATES: 1, _PARTLY_PROVEN: 2, SNAPSHOTS: 1, _SPOT_DEPTH: 2, TRADES: 1}
 """Raise one when the rows that it makes of the same sources change."""
 
 
@@ -159,7 +161,17 @@ def _day_plan(day: Day, parts: tuple[Part, ...], yesterday: DayPlan | None, dept
         companions = (schemas.DEEP_LEVELS,)
     if kind != TRADES:
         inputs |= {"tables": " ".join(table.name for table in companions), "depth": str(depth)}
-    return DayPlan(day, parts, Provenance(f"{kind}@{VERSIONS[kind]}", inputs), companions, previous, closing)
+    return DayPlan(day, parts, Provenance(definition(parts[0].piece), inputs), companions, previous, closing)
+
+
+def definition(piece: Piece) -> str:
+    """The name and version of the rules that make a day of this piece."""
+    rules = piece.kind
+    if piece.kind == UPDATES and has_partial_snapshots(piece.day.venue):
+        rules = _PARTLY_PROVEN
+    elif (piece.day.venue, piece.feed.name) == ("binance-spot", "binance-partial-depth"):
+        rules = _SPOT_DEPTH
+    return f"{piece.kind}@{VERSIONS[rules]}"
 
 
 def continues(earlier: Part, later: Part) -> bool:

@@ -67,7 +67,8 @@ class Spool:
 
     def times(self, piece: Piece) -> np.ndarray:
         """`available_at` of each snapshot or trade, in file order."""
-        return np.concatenate([self._fetch(part) for part in self._times[piece.kind, piece.day, piece.feed]])
+        parts = self._times[piece.kind, piece.day, piece.feed]
+        return np.concatenate([np.empty(0, np.int64), *map(self._fetch, parts)])
 
     def is_in_order(self, piece: Piece) -> bool:
         """Whether the piece's times never decrease."""

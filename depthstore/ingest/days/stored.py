@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from depthstore.book.messages import Rule, bound_snapshots
 from depthstore.book.stretches import CodedMessages, stored_stretch
 from depthstore.ingest.batches import Batch, Snapshots, Trades, Updates
 from depthstore.ingest.sources.registry import TRADES, UPDATES, Piece
@@ -11,6 +12,7 @@ from depthstore.lake import Lake
 from depthstore.market.companions import companion
 from depthstore.market.schemas import DEEP_LEVELS, LEVEL_FIELDS, level_columns
 from depthstore.market.stored_stream import StoredStream
+from depthstore.market.venues import has_partial_snapshots
 
 
 def stored_batches(lake: Lake, piece: Piece, source_id: str) -> Iterator[Batch]:
@@ -20,6 +22,9 @@ def stored_batches(lake: Lake, piece: Piece, source_id: str) -> Iterator[Batch]:
     stream = StoredStream(lake, piece.day)
     for stretch in range(len(stream)):
         messages, table = stored_stretch(stream, stretch)
+        if piece.feed.rule == Rule.NO_IDS and has_partial_snapshots(piece.day.venue):
+            # Version 1 stored the bounds of Binance's snapshots only.
+            bound_snapshots(messages.messages, messages.price)
         own = np.flatnonzero(table["source_id"].to_numpy() == source_id)
         yield Updates(piece.day.venue, piece.day.symbol, piece.feed, *CodedMessages.of(messages.at(own)))
 

@@ -37,9 +37,9 @@ class Lines:
         self, file: SourceFile, data: memoryview, scanned: scan.Scanned, rows: int, levels: int
     ) -> None:
         self.file, self._data = file, data
-        self.fields, self._trade = scanned.fields[:rows].copy(), scanned.trade[:rows].copy()
+        self.fields, self._decimals = scanned.fields[:rows].copy(), scanned.decimals[:rows].copy()
         self._price, self._size = (_coded(each, levels) for each in (scanned.price, scanned.size))
-        for values in (self._price.distinct, self._size.distinct, self._trade.reshape(-1)):
+        for values in (self._price.distinct, self._size.distinct, self._decimals.reshape(-1)):
             if np.fmin.reduce(values, initial=0) < 0:
                 self._finish_decimals(values)
 
@@ -48,6 +48,9 @@ class Lines:
 
     def error(self, row: int, problem: str, remedy: str = _REMEDY) -> InputError:
         return self.file.error(f"{problem}. {remedy}", int(self.fields[row, scan.LINE]))
+
+    def line_numbers(self, rows: np.ndarray) -> np.ndarray:
+        return self.fields[rows, scan.LINE]
 
     def has(self, key: str) -> np.ndarray:
         return np.asarray(self.fields[:, scan.KEYS[key]] != MISSING)
@@ -81,10 +84,14 @@ class Lines:
             yield tuple(self._text(rows[0], column) for column in columns), rows
 
     def trades(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values = self._trade[rows]
+        values = self._decimals[rows, :2]
         if len(bad := rows[np.isnan(values).any(axis=1)]):
             raise self.error(bad[0], "the trade has no valid price and quantity")
         return values[:, 0], values[:, 1]
+
+    def quotes(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The prices in "b" and "a", or NaN where one is not a single decimal."""
+        return self._decimals[rows, 2], self._decimals[rows, 3]
 
     def messages(self, rows: np.ndarray) -> Messages:
         messages, price, size = self.coded_messages(rows)

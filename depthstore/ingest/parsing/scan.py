@@ -55,13 +55,13 @@ for _key, _column in KEYS.items():
 
 
 class Scanned(NamedTuple):
-    """A row of `fields` and of `trade` (price, quantity) for each line that is not blank, and all levels.
+    """A row of `fields` and of `decimals` for each line that is not blank, and all levels.
 
     A decimal that the scanner cannot convert exactly is stored as `-1 - position`, for Python to parse.
     """
 
     fields: np.ndarray
-    trade: np.ndarray
+    decimals: np.ndarray  # a trade's price and quantity, and a quote's bid and ask
     price: Amounts
     size: Amounts
 
@@ -69,8 +69,8 @@ class Scanned(NamedTuple):
 def new_scanned(most_bytes: int) -> Scanned:
     """Allocate buffers for scans of up to `most_bytes`. Each scan overwrites the last."""
     rows, levels = min(_ROWS, most_bytes), most_bytes // len("[1,1]") + 1
-    fields, trade = np.empty((rows, COLUMNS), np.int64), np.empty((rows, 2))
-    return Scanned(fields, trade, new_amounts(levels), new_amounts(levels))
+    fields, decimals = np.empty((rows, COLUMNS), np.int64), np.empty((rows, 4))
+    return Scanned(fields, decimals, new_amounts(levels), new_amounts(levels))
 
 
 @inlined
@@ -123,8 +123,10 @@ def _column_of(key: int) -> int:
 def _scalar(data: np.ndarray, i: int, column: int, out: Scanned, row: int) -> int:
     """Scan a string, number or literal, and store it if it suits `column`. Return its end, or -1."""
     if column >= PRICE:
-        out.trade[row, column - PRICE] = amount(data, i)[0]
+        out.decimals[row, column - PRICE] = amount(data, i)[0]
     if data[i] == _QUOTE:
+        if column == BIDS or column == ASKS:
+            out.decimals[row, 2 if column == BIDS else 3] = amount(data, i)[0]
         value, end = _string(data, i + 1)
         if TOPIC <= column < BIDS:
             out.fields[row, column], out.fields[row, column + 1] = value, i
@@ -197,7 +199,8 @@ def scan_lines(data: np.ndarray, i: int, line: int, out: Scanned) -> tuple[int, 
         if data[i] != _FEED:
             for column in range(COLUMNS):
                 out.fields[rows, column] = MISSING
-            out.trade[rows, 0] = out.trade[rows, 1] = np.nan
+            for column in range(4):
+                out.decimals[rows, column] = np.nan
             if is_digit(data[i]):
                 out.fields[rows, RECEIVED], end = number(data, i)
                 if out.fields[rows, RECEIVED] == MISSING:

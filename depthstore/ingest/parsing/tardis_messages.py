@@ -10,6 +10,7 @@ from depthstore.ingest.batches import MAX_LEVELS_A_MESSAGE, Feed, Updates
 from depthstore.ingest.parsing.mapped.list_books import TOO_MANY_LEVELS
 from depthstore.ingest.parsing.scan_tardis import IS_SNAPSHOT, RECEIVED, ROW, TS, ScannedRows, bids_first
 from depthstore.ingest.parsing.tabular import SourceTable
+from depthstore.market.venues import has_partial_snapshots
 
 FEED = Feed("tardis_updates")
 
@@ -67,6 +68,6 @@ class Stream:
         messages["available_at"] = np.maximum(messages["ts"], rows.runs[firsts, RECEIVED])
         messages["is_snapshot"] = rows.runs[firsts, IS_SNAPSHOT]
         messages["bids"], messages["asks"] = bids, np.diff(edges) - bids
-        if self._venue.startswith("binance"):
+        if has_partial_snapshots(self._venue):
             bound_snapshots(messages, price)
         yield Updates(self._venue, self._symbol, FEED, messages, code(price), code(size))

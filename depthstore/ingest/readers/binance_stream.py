@@ -1,10 +1,11 @@
-"""Binance spot and futures recordings: diffs with REST snapshots, partial depth, and trades.
+"""Binance spot and futures recordings: diffs with REST snapshots and bookTicker, partial depth, and trades.
 
 A line is a message, wrapped with its stream's name or not, after an optional receive time.
 """
 
 from __future__ import annotations
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ from depthstore.ingest.batches import Batch, Feed, Snapshots, Trades, Updates
 from depthstore.ingest.parsing.instruments import settle
 from depthstore.ingest.parsing.late_snapshots import LateSnapshots
 from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.parsing.tickers import Tickers
+from depthstore.ingest.parsing.untimed_snapshots import UntimedSnapshots
 from depthstore.ingest.sources.options import Options
 
 if TYPE_CHECKING:
@@ -59,20 +62,32 @@ class _Recording:
         self.symbols = {symbol for (symbol,), _ in lines.groups("s") if symbol}
         self.has_nameless_snapshot = False
         self.streams: dict[str, LateSnapshots] = {}
+        self.untimed: dict[str, UntimedSnapshots] = defaultdict(UntimedSnapshots)
+        self.untimed_books: list[Snapshots] = []
+        """Partial depth with no time, which waits for the next exchange time."""
+        self.tickers: dict[str, Tickers] = defaultdict(Tickers)
         # Lines before the first exchange time use its clock offset or, with no receive times, that time.
         received, _, clocks = _clocks(lines)
         first_published, behind = clocks[0] if len(clocks) else (-1, 0)
         self.clock = np.array([-1 if (received > 0).any() else first_published, behind])
 
     def batches(self, lines: Lines) -> Iterator[Batch]:
-        seen_at = self._seen_at(lines)
+        seen_at, next_at = self._seen_at(lines), _next_exchange_times(lines)
+        if len(lines) and next_at[0] > 0:
+            for books in self.untimed_books:
+                at = np.maximum(books.frame["available_at"].to_numpy(), next_at[0])
+                yield books._replace(frame=books.frame.with_columns(ts=at, available_at=at))
+            self.untimed_books.clear()
         kinds: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
         nameless = []
+        quotes: dict[str, list[np.ndarray]] = defaultdict(list)
         for (stream, event, stated, order_type), rows in lines.groups("stream", "e", "s", "X"):
             named, _, channel = (stream or "").partition("@")
             if event in ("trade", "aggTrade"):
                 kind = "" if order_type in _OFF_BOOK else event
             else:
+                if stated and event in (None, "bookTicker") and channel in ("", "bookTicker"):
+                    quotes[stated].append(rows)
                 rows = rows[
                     (lines.has("b") | lines.has("a") | lines.has("lastUpdateId"))[rows]
                     | (event == "depthUpdate")
@@ -95,6 +110,8 @@ class _Recording:
             )
         for kind, rows in nameless:
             kinds[kind, next(iter(self.symbols), "")].append(rows)
+        for stated, parts in quotes.items():
+            self._add_tickers(lines, np.sort(np.concatenate(parts)), stated)
         for (kind, stated), parts in kinds.items():
             rows = np.sort(np.concatenate(parts))
             symbol = settle(self.file, "symbol", stated or None, self.options.symbol)
@@ -103,15 +120,40 @@ class _Recording:
                     untimed[0], "the message has no time", "Record it with the receive time before it."
                 )
             if kind == _DIFFS:
-                yield from self._updates(lines, rows, symbol, seen_at[rows])
+                yield from self._updates(lines, rows, symbol, seen_at[rows], self.tickers[stated])
             elif kind.isdigit():
-                yield self._snapshots(lines, rows, symbol, seen_at[rows], int(kind))
+                untimed = _is_untimed(lines, rows)
+                at = np.where(untimed, np.maximum(seen_at[rows], next_at[rows]), seen_at[rows])
+                books, waits = (
+                    self._snapshots(lines, rows, symbol, at, int(kind)),
+                    untimed & (next_at[rows] < 0),
+                )
+                yield books._replace(frame=books.frame.filter(~waits))
+                if waits.any():
+                    self.untimed_books.append(books._replace(frame=books.frame.filter(waits)))
             else:
                 yield self._trades(lines, rows, symbol, seen_at[rows], kind == "aggTrade")
 
     def rest(self) -> Iterator[Updates]:
         for symbol, stream in self.streams.items():
+            for last_id in self.untimed[symbol].waiting.messages["update_id"]:
+                self._warn_untimed(f"the snapshot with lastUpdateId {last_id}", "no diff reaches its id")
             yield self._batch(symbol, stream.rest())
+        if self.untimed_books:
+            first = self.untimed_books[0].frame["update_id"][0]
+            self._warn_untimed(f"partial depth from lastUpdateId {first} on", "no later line has one")
+
+    def _warn_untimed(self, what: str, reason: str) -> None:
+        problem = (
+            f"{what} is left out, as it has no time and {reason}. Record each line with its receive time."
+        )
+        logging.getLogger(__name__).warning("%s", self.file.error(problem))
+
+    def _add_tickers(self, lines: Lines, rows: np.ndarray, symbol: str) -> None:
+        bid, ask = lines.quotes(rows)
+        sound = (bid > 0) & (bid < ask) & lines.has("u")[rows]
+        rows = rows[sound]
+        self.tickers[symbol].add(lines.line_numbers(rows), lines.numbers(rows, "u"), bid[sound], ask[sound])
 
     def _batch(self, symbol: str, diffs: Messages) -> Updates:
         from depthstore.book.stretches import CodedMessages
@@ -156,7 +198,9 @@ class _Recording:
         ids[rest], ids[~rest] = lines.numbers(rows[rest], "lastUpdateId"), lines.numbers(rows[~rest], "u")
         return ids
 
-    def _updates(self, lines: Lines, rows: np.ndarray, symbol: str, seen_at: np.ndarray) -> Iterator[Updates]:
+    def _updates(
+        self, lines: Lines, rows: np.ndarray, symbol: str, seen_at: np.ndarray, tickers: Tickers
+    ) -> Iterator[Updates]:
         new = lines.messages(rows)
         messages, diffs = new.messages, ~lines.has("lastUpdateId")[rows]
         lines.times(rows[diffs], "E", required=True)
@@ -165,6 +209,8 @@ class _Recording:
         first_ids = messages["first_id"][diffs] = lines.numbers(rows[diffs], "U")
         messages["previous_id"][diffs] = lines.numbers(rows[diffs], "pu") if self.futures else first_ids - 1
         bound_snapshots(messages, new.price)
+        tickers.bound(messages, lines.line_numbers(rows))
+        new = self.untimed[symbol].push(new, _is_untimed(lines, rows))
         final = self.streams.setdefault(symbol, LateSnapshots(self.rule)).push(new)
         if len(final.messages):
             yield self._batch(symbol, final)
@@ -217,6 +263,16 @@ def _clocks(lines: Lines) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     received, published = lines.times(rows, None), np.maximum(lines.times(rows, "E"), lines.times(rows, "T"))
     behind = np.where(received > 0, np.maximum(published - received, 0), 0)
     return received, published > 0, np.column_stack([published, behind])[published > 0]
+
+
+def _is_untimed(lines: Lines, rows: np.ndarray) -> np.ndarray:
+    return np.asarray(np.all([lines.times(rows, key) < 0 for key in (None, "E", "T")], axis=0))
+
+
+def _next_exchange_times(lines: Lines) -> np.ndarray:
+    """For each line, the exchange time of the first line from it on that has one, or -1."""
+    _, stamped, clocks = _clocks(lines)
+    return np.asarray(np.append(clocks[:, 0], -1)[np.cumsum(stamped) - stamped])
 
 
 def _is_futures(file: SourceFile, lines: Lines, options: Options) -> bool:

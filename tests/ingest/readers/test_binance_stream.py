@@ -1,5 +1,6 @@
 import pytest
 
+from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.pipeline import ingest
 from tests.streams import NOON, diff, gaps, load, query, rest, write
 
@@ -130,3 +131,63 @@ def test_a_snapshot_that_could_be_of_two_symbols_is_refused(lake, tmp_path):
     other[1]["data"]["s"] = "XYZUSDT"
     path = write(tmp_path / "recording", [diff(1, 1, NOON), other, rest(1, NOON, BIDS, ASKS)])
     assert "several (ABCUSDT, XYZUSDT)" in str(ingest(lake, [path]).failed[0])
+
+
+def bare(*messages):
+    """As a recorder that keeps no receive times writes them."""
+    return [message for _, message in messages]
+
+
+SECONDS = [diff(1 + 10 * k, 10 + 10 * k, NOON + 1000 * k, [(98, k + 1)], stream=None) for k in range(5)]
+WHEN = f"update_id, epoch_ms(available_at) - {NOON} - 1"
+
+
+@pytest.mark.parametrize("place", range(4))
+@pytest.mark.parametrize(
+    ("last_id", "books"),
+    [(30, [(30, 2000), (40, 3000), (50, 4000)]), (35, [(35, 3000), (40, 3000), (50, 4000)])],
+)
+def test_a_snapshot_with_no_time_waits_for_the_diff_that_reaches_it(replayed, place, last_id, books):
+    messages = [*SECONDS[:place], rest(last_id, 0, BIDS, ASKS), *SECONDS[place:]]
+    assert replayed(*bare(*messages), columns=WHEN) == books
+
+
+def test_a_snapshot_with_no_time_costs_a_live_book_nothing(lake, replayed):
+    messages = [rest(10, 0, BIDS, ASKS), SECONDS[0], rest(35, 0, BIDS, ASKS), *SECONDS[1:]]
+    books = replayed(*bare(*messages), columns=WHEN)
+    assert books == [(10, 0), (20, 1000), (30, 2000), (40, 3000), (40, 3000), (50, 4000)] and not gaps(lake)
+
+
+def test_a_snapshot_whose_time_cannot_be_known_is_left_out_with_a_warning(replayed, caplog):
+    assert replayed(*bare(rest(99, 0, BIDS, ASKS), *SECONDS)) == []
+    assert "lastUpdateId 99 is left out" in caplog.text
+
+
+@pytest.mark.parametrize("a_line_a_block", [False, True])
+def test_partial_depth_with_no_time_takes_that_of_the_next_line(
+    replayed, caplog, monkeypatch, a_line_a_block
+):
+    def trade(ms):
+        return {
+            "e": "trade",
+            "E": ms,
+            "T": ms,
+            "s": "ABCUSDT",
+            "t": ms,
+            "p": "1",
+            "q": "2",
+            "m": True,
+            "M": True,
+        }
+
+    def depth(u):
+        return {"stream": "abcusdt@depth5", "data": rest(u, 0, BIDS, ASKS)[1]}
+
+    def blocks(file):
+        return (memoryview(bytearray(line)) for line in file.path.read_bytes().splitlines(keepends=True))
+
+    if a_line_a_block:
+        monkeypatch.setattr(SourceFile, "whole_lines", blocks)
+    messages = [trade(NOON), depth(1), trade(NOON + 900), depth(2), trade(NOON + 5000), depth(3)]
+    assert replayed(*messages, columns=WHEN) == [(1, 900), (2, 5000)]
+    assert "lastUpdateId 3 on is left out" in caplog.text

@@ -1,6 +1,7 @@
 import gzip
 import json
 import zipfile
+from bisect import bisect_right
 
 import polars as pl
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from depthstore.book.query import read_book
 from depthstore.ingest.pipeline import ingest
 from depthstore.market.schemas import level_columns
-from tests.streams import PlainBook, load, plain_tops, query
+from tests.streams import PlainBook, load, plain_proven, plain_tops, query
 
 TOUCH = level_columns(1)
 
@@ -44,7 +45,6 @@ def test_binance_recordings_match_the_exchanges_own_ticker(lake, real, name, dif
     assert books["available_at"].is_sorted() and (books["available_at"] > books["ts"]).all()
 
     plain = PlainBook().apply(snapshot["bids"], snapshot["asks"])
-    floor, ceiling = min(plain.bids), max(plain.asks)
     for each in (each["data"] for each in messages if "@depth" in each.get("stream", "")):
         if each["u"] > snapshot["lastUpdateId"]:
             plain.apply(each["b"], each["a"])
@@ -53,11 +53,14 @@ def test_binance_recordings_match_the_exchanges_own_ticker(lake, real, name, dif
     assert tuple(
         x for row in whole.select("bid_price", "bid_size", "ask_price", "ask_size").rows() for x in row
     ) == plain.top(depth)
-    assert books["proven_levels"][-1] == min(
-        sum(p >= floor for p in plain.bids), sum(p <= ceiling for p in plain.asks)
+    assert books["proven_levels"].to_list() == plain_proven(
+        [snapshot, *(m for m in messages if m is not snapshot)]
     )
+    ids = sorted(tickers)
+    for u, *touch in after.filter(pl.col("proven_levels") > 0).select("update_id", *TOUCH).rows():
+        assert u < ids[0] or tuple(touch) == tickers[ids[bisect_right(ids, u) - 1]]
     if name.startswith("spot"):
-        assert (books["proven_levels"] < 20).sum() == 1_217
+        assert [(books["proven_levels"] < k).sum() for k in (1, 20)] == [2, 121]
 
 
 @pytest.mark.parametrize(
