@@ -4,6 +4,7 @@ import glob
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import duckdb
 import pyarrow as pa
@@ -79,13 +80,33 @@ def select(connection: duckdb.DuckDBPyConnection, lake: Lake, relation: Relation
 
 
 def _rows(table: Table, uris: list[str]) -> str:
+    columns = {name: identifier(name) for name in table.full_schema.names}
     options = "hive_partitioning = false"
-    if table.partition_by:
+    # Hive partitioning is the fastest, but it also reads folders above the lake, such as `date=2025-01-01`.
+    if table.partition_by and uris[0].count("=") == len(table.partition_by):
         types = ", ".join(f"{literal(name)}: {_key_type(name)}" for name in table.partition_by)
         options = f"hive_partitioning = true, hive_types = {{{types}}}"
-    columns = ", ".join(map(identifier, table.full_schema.names))
+    elif table.partition_by:
+        # DuckDB 1.1 skips files only if this column has its usual name.
+        file = "#file" if "filename" in map(str.lower, columns) else "filename"
+        options += f", filename = {literal(file)}"
+        columns |= _keys_in_path(table, uris, identifier(file))
     paths = ", ".join(literal(glob.escape(uri)) for uri in uris)
-    return f"select {columns} from read_parquet([{paths}], {options})"
+    return f"select {_named(columns)} from read_parquet([{paths}], {options})"
+
+
+def _keys_in_path(table: Table, uris: list[str], path: str) -> dict[str, str]:
+    """Each partition column, cut from the last folders of `path`. A filter on one still skips files."""
+    keys = {}
+    for place, name in enumerate(table.partition_by, -len(table.partition_by) - 1):
+        value = f"substr(string_split({path}, '/')[{place}], {len(name) + 2})"
+        # DuckDB 1.1 has no function that decodes a URL.
+        texts = {uri.split("/")[place].partition("=")[2] for uri in uris}
+        if escaped := sorted(text for text in texts if "%" in text):
+            cases = " ".join(f"when {literal(text)} then {literal(unquote(text))}" for text in escaped)
+            value = f"case {value} {cases} else {value} end"
+        keys[name] = f"({value})::{_key_type(name)}"
+    return keys
 
 
 def _runs(stale: Sequence[Stale]) -> list[list[Stale]]:

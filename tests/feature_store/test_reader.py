@@ -229,6 +229,22 @@ def test_sql_gives_the_same_join(built_once):
             store.sql(f"select feature({call}) from asked", asked=asked)
 
 
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo", None])
+def test_sql_rounds_nanoseconds_down(built_once, zone):
+    store = FeatureStore(built_once.address)
+    known = store.sql("select epoch_us(available_at) from books order by 1 limit 1 offset 5").item()
+    ts = pl.Series([1000 * known - 1, 1000 * known]).cast(pl.Datetime("ns", "UTC"))
+    asked = requests("01-30T00:00", "01-30T00:00").with_columns(ts=ts)
+    expected = store.get_features(asked, ["book_state:mid"])["mid"].to_list()
+    call = "select feature('book_state:mid', venue, symbol, {}) from asked"
+    asked = asked.with_columns(ts=ts.dt.convert_time_zone(zone) if zone else ts.dt.replace_time_zone(None))
+    if zone is None:
+        with pytest.raises(DepthstoreError, match="write ts::timestamptz_ns"):
+            store.sql(call.format("ts"), asked=asked)
+    found = store.sql(call.format("ts" if zone else "ts::timestamptz_ns"), asked=asked)
+    assert found.to_series().to_list() == expected == [300_004, 300_005]
+
+
 def test_sql_calls_that_are_read_together_keep_their_own_names_keys_and_limits(built_once):
     store = FeatureStore(built_once.address)
     asked = random_requests(5_000).with_row_index("n")

@@ -16,6 +16,8 @@ from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import JUDGED_TABLES, VERDICT_TABLES
 from depthstore.times import DAY, HOUR, midnight
 
+_SQL_VERSION = 2
+"""Raise it when the SQL of a view changes, so that existing catalogs are written again."""
 _DECIDE_WHAT_IS_SERVED = (
     *VERDICT_TABLES,
     *(
@@ -63,7 +65,7 @@ class Relations:
         """A fingerprint of all that `get(name)` depends on. It opens no log."""
         table = self.tables[name]
         state = self.lake.state(table, *_DECIDE_WHAT_IS_SERVED) if "." in name else self.lake.state(table)
-        return fingerprint(self.lake.address, table, state)
+        return fingerprint(_SQL_VERSION, self.lake.address, table, state)
 
     @cached_property
     def _plan(self) -> ViewPlan:

@@ -27,12 +27,16 @@ _KEPT_BYTES = 512 << 20
 _MACRO = """
 create macro {function}(name, venue, symbol, ts, max_age := null) as _point_in_time(
     case name when null then null {groups} else name end, venue::varchar, symbol::varchar,
-    case when typeof(ts) in ('TIMESTAMP WITH TIME ZONE', 'VARCHAR') then ts::timestamptz else error(
-        'feature() needs a time with a zone (TIMESTAMPTZ). For a naive UTC time write ts::timestamptz.'
+    case when typeof(ts) in ('TIMESTAMP WITH TIME ZONE', 'VARCHAR') then ts::timestamptz
+    when typeof(ts) = 'TIMESTAMPTZ_NS' then ts::varchar::timestamptz
+    else error(
+        'feature() needs a time with a zone, and got ' || typeof(ts) || '. For a naive UTC time write ts::'
+        || if(typeof(ts) = 'TIMESTAMP_NS', 'timestamptz_ns.', 'timestamptz.')
     ) end,
     coalesce(max_age::varchar, ''), {age}
 )[case name when null then null {places} else 1 end]
 """
+"""Nanoseconds go through text, which rounds them down. A direct cast could round up, to a later time."""
 _TYPES = ("varchar", "varchar", "varchar", "timestamptz", "varchar", "boolean")
 
 
