@@ -148,7 +148,7 @@ TRADES = Table(
 
 CALENDAR = Table(
     "calendar",
-    "One scheduled release. Its schedule is known from known_at, its actual from available_at.",
+    "One release. Its time is known from known_at, its actual from available_at.",
     pa.schema(
         [
             ("release_at", TIME),

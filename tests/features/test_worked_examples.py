@@ -135,9 +135,9 @@ def test_trade_data_covers_quiet_spells_but_not_holes():
 def test_the_release_clock_is_exact_and_knows_no_schedule_too_early(tmp_path):
     lake, release = minute_lake(tmp_path), at("01-31T13:30:20")
     lines = [
-        "time,country,name,importance",
-        "2025-01-29T09:00:00Z,JP,A,low",
-        "2025-01-31T13:30:20Z,EU,B,high",
+        "time,currency,event,impact",
+        "2025-01-29T09:00:00Z,JPY,A,low",
+        "2025-01-31T13:30:20Z,EUR,B,high",
     ]
     (tmp_path / "calendar.csv").write_text("\n".join(lines))
     take(lake, tmp_path / "calendar.csv", venue=None)

@@ -41,6 +41,7 @@ def demo(
     if opened.storage.get(FILE_NAME) == INITIAL_TEXT.encode():
         # 40 is about the fewest with which half of the flow cells can pass Benjamini-Hochberg.
         settings = f"{INITIAL_TEXT}\n[liquidity]\nshuffles = {10 if small else 40}\n"
+        settings += '\n[calendar]\nscheduled = ["Synthetic *"]\n'
         opened.storage.put(FILE_NAME, settings.encode())
     folder = (opened.storage.workspace if opened.storage.remote else Path(opened.address)) / "synthetic-files"
     progress(f"Simulating vendor files in {folder}")

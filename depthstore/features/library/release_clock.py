@@ -37,10 +37,13 @@ def release_clock(calendar: pl.DataFrame, calendar_coverage: pl.DataFrame, span:
     times, within, columns = times[covered], within[covered], {}
     high = (timed["importance"] == "high").fill_null(False).to_numpy()
     for kind, chosen in zip(_KINDS, (np.ones_like(high), high), strict=True):
-        at, known = every_at[chosen], np.append(every_known[chosen], NEVER)
-        place = np.searchsorted(at, times, "right")
-        coming, last = np.append(at, NEVER)[place], np.append(at, -1)[place - 1]
-        foreseen = (known[place] <= times) & (coming < ends[within])
+        at, known = every_at[chosen], every_known[chosen]
+        last = np.append(at, -1)[np.searchsorted(at, times, "right") - 1]
+        # A release that is not known yet must not hide a later one that is: the null would give it away.
+        coming = np.full(len(times), NEVER)
+        for since, until, moment in zip(*np.searchsorted(times, [known, at]), at, strict=True):
+            coming[since:until] = np.minimum(coming[since:until], moment)
+        foreseen = coming < ends[within]
         recent = (last >= starts[within]) & (times - last <= 7 * DAY)
         columns[f"seconds_to_{kind}"] = np.where(foreseen, (coming - times) / SECOND, np.nan)
         columns[f"seconds_since_{kind}"] = np.where(recent, (times - last) / SECOND, np.nan)

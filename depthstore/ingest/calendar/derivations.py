@@ -8,6 +8,7 @@ from pydantic import Field
 
 from depthstore.ingest.calendar.merge import SAME_MOMENT, merge_releases
 from depthstore.ingest.calendar.releases import SCHEMA
+from depthstore.ingest.calendar.scheduled import is_scheduled
 from depthstore.ingest.days.inputs import DayInputs, Spools
 from depthstore.ingest.sources import registry
 from depthstore.ingest.sources.registry import SOURCES, Source, registered
@@ -22,13 +23,16 @@ CALENDAR_SOURCES = Table(
     SCHEMA,
     partition_by=("fingerprint",),
 )
-_READING, _MERGING = "calendar_sources@1", "calendar@1"
+_READING, _MERGING = "calendar_sources@1", "calendar@2"
 _END_OF_DATE_EVERYWHERE = timedelta(hours=36)
 
 
 class CalendarSettings(Section):
     lead_hours: float = Field(24.0, ge=0, le=24 * 366)
-    """How long before a release its schedule counts as known."""
+    """How long before a scheduled release it counts as known."""
+    scheduled: tuple[str, ...] = ()
+    unscheduled: tuple[str, ...] = ()
+    """Names of releases that were, or were not, announced beforehand. `*` stands for any text."""
     latency_ms: float = Field(1000.0, ge=0.001, le=86_400_000)
     """How long after a release its actual counts as known."""
 
@@ -94,8 +98,10 @@ def _with_availability(rows: pl.DataFrame, settings: CalendarSettings) -> pl.Dat
     following = at.shift(-1).over("country", "identity")
     published = pl.when(following - at <= SAME_MOMENT).then(following).otherwise(at)
     latest = pl.when("timed").then(published).otherwise(at + _END_OF_DATE_EVERYWHERE)
+    scheduled = is_scheduled(rows, settings.scheduled, settings.unscheduled)
+    happened = pl.when("timed").then(at).otherwise(latest)
     return rows.with_columns(
-        known_at=at - timedelta(hours=settings.lead_hours),
+        known_at=pl.when(scheduled).then(at - timedelta(hours=settings.lead_hours)).otherwise(happened),
         available_at=latest + timedelta(milliseconds=settings.latency_ms),
     )
 

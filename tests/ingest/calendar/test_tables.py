@@ -122,7 +122,7 @@ def test_settings_and_sources_make_the_tables_stale_and_gone_files_keep_their_ro
     assert not left_to_do(lake, "market")
     load(lake, first := written(tmp_path, "a.csv", PLAIN, "2025-01-30 09:00Z,DE,GDP"))
     assert not left_to_do(lake, "market")
-    lake = with_settings(lake, "[calendar]\nlead_hours = 2\nlatency_ms = 5\n")
+    lake = with_settings(lake, "[calendar]\nscheduled = ['*']\nlead_hours = 2\nlatency_ms = 5\n")
     assert list(left_to_do(lake, "market")) == ["calendar"]
     first.unlink()
     derive(lake, "market")
