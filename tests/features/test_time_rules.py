@@ -122,7 +122,7 @@ def test_files_with_the_same_past_give_the_same_rows(feed, now, tmp_path):
         for name in (BY_MINUTE if feed == "minutes" else FEATURES)
         if feed == "stream" or name != "book_flow"
     ]
-    store = built(tmp_path, [*paths, calendar], views, venue="binance-spot")
+    store = built(tmp_path, [*paths, calendar], views, "[calendar]\nscheduled = ['*']", venue="binance-spot")
     times = np.concatenate([past.integers(now - length, now, 2_000), np.arange(quiet_from, now, step // 2)])
     first, *others = (f"{name}USDT" for name in futures)
     for view in views:
@@ -282,7 +282,7 @@ def test_the_markout_of_following_each_trade_is_no_better_than_book_ticker_gives
     now, later = (mid[np.searchsorted(at, times + ahead, "right") - 1] for ahead in (0, SECOND))
     ours, truth = ((rows["sign"] * returns).mean() * 1e4 for returns in (rows["return_1s"], later / now - 1))
     print(f"{venue} {symbol}: {ours:.4f} bp, and bookTicker {truth:.4f} bp")
-    assert rows.height > 0.7 * followed.height and ours < truth + 0.02
+    assert rows.height > 0.9 * followed.height and ours < truth + 0.02
 
 
 def test_a_quiet_book_is_its_own_base(tmp_path):

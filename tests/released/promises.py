@@ -23,6 +23,7 @@ RESTATED = re.compile(
     r"(features|labels)\..*|main\.(event_exclusions|liquidity_.*|view_definitions|quality_results)"
 )
 """Tables that today's `build` corrects on purpose. The changelog says how."""
+RESTATED_COLUMNS = {"main.calendar": "known_at", "main.books": "proven_levels"}
 MARKET_TABLES = {
     "main.books",
     "main.book_updates",
@@ -54,6 +55,8 @@ def assert_as_recorded(lake, kind, answer, restated=False):
     differences = []
     for name, path in recorded(lake, kind).items():
         expected = pl.read_parquet(path)
+        if restated and name in RESTATED_COLUMNS:
+            expected = expected.drop(RESTATED_COLUMNS[name])
         actual = answer(name).select(expected.columns)
         if restated and RESTATED.fullmatch(name):
             assert actual.height >= 0.9 * expected.height, f"{name} has lost its rows"
