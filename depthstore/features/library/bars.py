@@ -50,7 +50,8 @@ def _bars(cadence: str, window: str, limit: str) -> View:
         grouped = (
             books.lazy().select("after_gap", **steps).group_by("end", maintain_order=True).agg(**summaries)
         )
-        rows = grouped.with_columns(available_at=pl.col("end").cast(TIME)).collect()
+        # The streaming engine sums in an order that differs from run to run.
+        rows = grouped.with_columns(available_at=pl.col("end").cast(TIME)).collect(engine="in-memory")
         timeline, ends = timeline_of(book_coverage), micros(rows)
         follows_last = pl.Series(timeline.unbroken(np.append(ends[:1], ends[:-1]) - 1, ends)) & follows(
             longest
