@@ -67,9 +67,9 @@ def test_there_is_no_book_from_a_break_to_the_next_snapshot(lake, replayed):
         (500, 700, MIDNIGHT - NOON - 1, "sequence_break"),
     ]
     assert query(lake, "select distinct update_id from book_updates").height == 6
-    times = [at(NOON + ms) for ms in (0, 1, 300, 301, 500, 501, 701)]
+    times = [at(NOON + ms) for ms in (0, 1, 101, 102, 301, 500, 501, 502, 701)]
     seen = read_book(lake.latest(), "bybit-linear", "ABCUSDT", times, wide=True)
-    assert seen["update_id"].to_list() == [None, 10, 11, None, None, 15, None]
+    assert seen["update_id"].to_list() == [None, 10, 11, None, None, None, 15, None, None]
 
 
 def test_a_snapshot_on_a_live_book_is_compared_with_it(lake, replayed):

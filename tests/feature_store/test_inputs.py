@@ -56,26 +56,32 @@ def test_slow_sources_with_holes_pass_the_audit(lake, minutes):
 
 @pytest.mark.parametrize(("same_file", "volume"), [(True, None), (False, 0)])
 def test_a_gap_voids_only_the_trades_that_were_recorded_with_the_books(lake, tmp_path, same_file, volume):
-    def trade(ms):
+    """A futures trade id is skipped, which alone proves no loss."""
+
+    def trade(number, ms):
         data = {
             "e": "trade",
             "E": ms,
             "T": ms,
             "s": SYMBOL,
-            "t": ms,
+            "t": number,
             "p": "100",
             "q": "1",
             "m": True,
-            "M": True,
+            "X": "MARKET",
         }
         return ms + 5, {"stream": "abcusdt@trade", "data": data}
 
-    books = [rest(10, NOON, [(99, 1)], [(101, 1)]), diff(11, 11, NOON + 100), diff(20, 21, NOON + 2_500)]
-    trades = [trade(NOON + 200), trade(NOON + 6_000)]
+    books = [
+        rest(10, NOON, [(99, 1)], [(101, 1)], futures=True),
+        diff(10, 11, NOON + 1_100, pu=9),
+        diff(20, 21, NOON + 2_500, pu=19),
+    ]
+    trades = [trade(1, NOON - 500), trade(2, NOON + 50), trade(3, NOON + 1_200), trade(5, NOON + 6_000)]
     files = [sorted(books + trades, key=lambda each: each[0])] if same_file else [books, trades]
-    take(lake, *(write(tmp_path / f"{i}.jsonl", each) for i, each in enumerate(files)), venue="binance-spot")
+    take(lake, *(write(tmp_path / f"{i}.jsonl", each) for i, each in enumerate(files)), venue="binance-usdm")
     build_views(lake, "trade_flow_1s")
-    asked = requests("01-31T12:00:01", "01-31T12:00:04").with_columns(venue=pl.lit("binance-spot"))
+    asked = requests("01-31T12:00:01", "01-31T12:00:04").with_columns(venue=pl.lit("binance-usdm"))
     assert FeatureStore(lake.address).get_features(asked, ["trade_flow_1s"])["volume"].to_list() == [
         1,
         volume,

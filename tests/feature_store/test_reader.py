@@ -1,7 +1,7 @@
 import pickle
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from depthstore import DepthstoreError, FeatureStore
-from depthstore.feature_store.read.features import FeatureReader
-from depthstore.feature_store.training.training_set import WatchedLake
+from depthstore.lake import Lake
 from tests import streams
 from tests.feature_store.lakes import (
     DAYS,
@@ -87,6 +86,11 @@ def test_maximum_age_is_twice_the_cadence_and_can_be_overridden(built_once):
     assert rows["mid__age"].to_list() == [timedelta(minutes=2), None]
 
 
+def test_a_feeds_first_row_is_good_for_five_seconds(built_once):
+    times = "01-30T00:00:05.001", "01-30T00:00:05.002", "01-30T00:01:59"
+    assert mids(built_once, *times) == [300_000, None, 300_001]
+
+
 def test_instruments_do_not_mix(built):
     take(built, minute_file(built, DAYS[0].date, 0.5, "OTHER"))
     build_views(built, "book_state")
@@ -100,7 +104,7 @@ def test_instruments_do_not_mix(built):
     ]
 
 
-def test_a_gap_is_null_from_its_detection_and_not_before(lake, tmp_path):
+def test_a_gap_is_null_from_its_start_and_not_before(lake, tmp_path):
     book, noon = ([(99, 1)], [(101, 1)]), streams.NOON
     kinds = [("snapshot", 5, 0), ("delta", 6, 100), ("delta", 8, 1_500), ("snapshot", 20, 3_000)]
     take(
@@ -111,9 +115,9 @@ def test_a_gap_is_null_from_its_detection_and_not_before(lake, tmp_path):
     )
     build_views(lake, "book_state")
     times = (
-        at("01-31T12:00") + timedelta(milliseconds=ms) for ms in (1_500, 1_501, 3_000, 3_001, 8_001, 8_002)
+        at("01-31T12:00") + timedelta(milliseconds=ms) for ms in (101, 102, 1_501, 3_000, 3_001, 8_001, 8_002)
     )
-    assert mids(lake, *times) == [100, None, None, 100, 100, None]
+    assert mids(lake, *times) == [100, None, None, None, 100, 100, None]
 
 
 def test_a_held_back_day_has_no_rows_and_is_not_in_its_neighbours_lookback(built):
@@ -193,10 +197,23 @@ def test_new_days_are_errors_until_built_and_an_open_store_then_sees_them(built)
     assert store.get_features(asked, ["book_state"])["mid"][0] == 50_001
 
 
-def test_only_the_days_asked_for_are_opened(built_once):
-    reader = FeatureReader(WatchedLake(built_once.address, datetime.now(UTC)))
-    reader.features(requests("02-01T10:00"), reader.resolve("book_state:mid"))
-    assert {path.split("/")[-2] for path in reader.lake.opened if "date=" in path} == {"date=2025-02-01"}
+def test_only_the_days_asked_for_are_opened(built_once, monkeypatch):
+    """A row over 5 s old also needs its source's pace, which can reach into the day before."""
+    opened, parquet = set(), Lake.parquet
+    monkeypatch.setattr(
+        Lake, "parquet", lambda lake, stored: opened.add(stored.path) or parquet(lake, stored)
+    )
+
+    def days_opened(time):
+        mids(built_once, time)
+        return {(path.split("/")[0], path.split("/")[-2]) for path in opened if "date=" in path}
+
+    assert days_opened("02-01T10:00:01") == {("features", "date=2025-02-01")}
+    assert days_opened("02-01T10:00") == {
+        ("features", "date=2025-02-01"),
+        ("books", "date=2025-02-01"),
+        ("books", "date=2025-01-31"),
+    }
 
 
 def test_batches_give_the_rows_of_one_read(built_once, tmp_path):
@@ -283,7 +300,8 @@ def test_a_training_job_needs_neither_heavy_imports_nor_the_users_module(built):
 import sys, depthstore
 assert "polars" not in sys.modules
 rows = depthstore.FeatureStore({built.address!r}).training_set(["mine"], ["forward_1m"], every="6h").frame
-print(rows["x"][1], {{"dagster", "great_expectations", "numba", "lightgbm"}} & set(sys.modules))
+rows = rows.filter(rows["ts"].dt.hour() == 6)
+print(rows["x"][0], {{"dagster", "great_expectations", "numba", "lightgbm"}} & set(sys.modules))
 """
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout

@@ -114,7 +114,8 @@ def test_a_stale_day_raises_until_its_own_view_is_built(corrected, tmp_path):
     with pytest.raises(duckdb.Error, match="is stale"):
         through_catalog(lake.address, query)
     command(lake, "build", "--select", "trade_flow")
-    assert both_ways(lake, query) == [(1439 * 1000,)]
+    # The first minute is partial, and the second starts in a silence that no pace explains yet.
+    assert both_ways(lake, query) == [(1437 * 1000,)]
 
 
 def served(lake):

@@ -25,12 +25,12 @@ from tests.feature_store.lakes import (
 FEATURES, LABELS = ["book_state:mid"], ["forward_5m:return_5m"]
 
 
-def test_labels_start_at_each_requests_own_time(built_once):
+def test_labels_start_at_the_first_book_at_or_after_each_request(built_once):
     asked = requests("01-31T10:00:30", "02-02T23:58", "01-30T23:58").with_columns(weight=pl.Series([1, 2, 3]))
     data = FeatureStore(built_once.address).training_set(FEATURES, LABELS, requests=asked)
     assert data.frame.drop("venue", "symbol", "ts").rows() == [
-        (1, 310_600, 310_605 / 310_600 - 1, at("01-31T10:05:30")),
-        (3, 301_437, 310_003 / 301_438 - 1, at("01-31T00:03:00.001")),
+        (1, 310_600, 310_606 / 310_601 - 1, at("01-31T10:01"), at("01-31T10:06:00.001")),
+        (3, 301_437, 310_003 / 301_438 - 1, at("01-30T23:58"), at("01-31T00:03:00.001")),
     ]
     assert data.unlabelled == 1 and data.X.shape == (2, 1) and data.y.shape == (2,)
 
@@ -82,9 +82,9 @@ def test_a_users_label_never_starts_before_its_request(built):
     assert build_views(declare(built, source), "ahead", audit=True) == {"ahead@1": None}
     asked = requests("01-30T10:00", "01-30T23:59:30")
     frame = FeatureStore(built.address).training_set(FEATURES, ["ahead"], requests=asked).frame
-    assert frame[:, -3:].rows() == [
-        (300_600, 300_602, at("01-30T10:02")),
-        (310_000, 310_002, at("01-31T00:02")),
+    assert frame[:, -4:].rows() == [
+        (300_600, 300_602, at("01-30T10:00"), at("01-30T10:02")),
+        (310_000, 310_002, at("01-31T00:00"), at("01-31T00:02")),
     ]
     too_far = build_views(
         declare(built, source.replace("-2", "-9").replace("ahead", "far")), "far", audit=True
@@ -102,23 +102,32 @@ def test_a_saved_set_outlasts_a_restatement_a_move_and_the_loss_of_all_other_fil
     build_views(own, "book_state", "forward_5m")
     with pytest.raises(DepthstoreError, match="Another training set"):
         store.training_set(FEATURES, LABELS, **how).save("first")
-    copy, needed = Path(shutil.copytree(own.address, tmp_path / "copy")), needed_files(own)
+    copy = Path(shutil.copytree(own.address, tmp_path / "copy"))
     for file in copy.rglob("*=*/*.parquet"):
-        if file.relative_to(copy).as_posix() not in needed:
-            file.unlink()
+        file.unlink()
     assert_frame_equal(FeatureStore(copy).load_training_set("first").frame, data.frame, check_exact=True)
+    assert needed_files(own) == set()
     store.delete_training_set("first")
-    assert store.saved_training_sets() == [] and needed_files(own) == set()
+    assert store.saved_training_sets() == [] and not list(Path(own.address).glob("training_sets/*"))
 
 
-def test_names_and_manifests_are_checked(built):
+def test_a_filtered_set_is_saved_as_it_is(built):
+    store = FeatureStore(built.address)
+    data = store.training_set(FEATURES, LABELS, every="1h").filter(pl.col("ts").dt.hour() == 12)
+    data.save("noons")
+    assert len(data) == 4
+    assert_frame_equal(store.load_training_set("noons").frame, data.frame, check_exact=True)
+
+
+def test_names_rows_and_manifests_are_checked(built):
     store = FeatureStore(built.address)
     data = store.training_set(FEATURES, LABELS, every="6h")
     with pytest.raises(DepthstoreError, match="name is up to"):
         data.save("../outside")
     manifest = Path(data.save("set"))
-    manifest.write_text(manifest.read_text().replace("book_state@1:mid", "book_state@1:rel_spread"))
-    with pytest.raises(DepthstoreError, match="no longer gives the rows"):
+    (rows,) = manifest.parent.glob("set.*.parquet")
+    data.frame.with_columns(mid=0.0).write_parquet(rows)
+    with pytest.raises(DepthstoreError, match="missing or damaged"):
         store.load_training_set("set")
     manifest.write_text("{")
     with pytest.raises(DepthstoreError, match="not a manifest"):

@@ -76,7 +76,8 @@ def test_a_correction_makes_just_its_readers_stale_and_as_of_is_unmoved(own):
     give_verdicts(own)
     with pytest.raises(DepthstoreError, match="is stale"):
         FeatureStore(own.address).get_features(asked[1], ["book_state"])
-    stale = {"none@1": DAYS[1:2], "long@1": DAYS[1:], "book_state@1": DAYS[1:3], "forward_5m@1": DAYS[:3]}
+    # A day's timeline takes its pace from the day before, so a view that reads it is stale one day further.
+    stale = {"none@1": DAYS[1:2], "long@1": DAYS[1:], "book_state@1": DAYS[1:], "forward_5m@1": DAYS}
     own = own.latest()
     found = {each.name: pending(each, own).stale for each in named(own, "features", "labels")}
     assert {view: days for view, days in found.items() if days} == stale

@@ -15,21 +15,21 @@ from depthstore.features.view import LABEL_START, STAMPS
 VIEWS = built_in_views()
 each_view = pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
 TOTALS = {
-    "bars_1m@1": 4203330.4908,
-    "bars_1s@1": 158143.775868,
-    "book_flow@1": 7988.29093984,
+    "bars_1m@1": 4357611.95064,
+    "bars_1s@1": 156942.606952,
+    "book_flow@1": 7097.68932965,
     "book_shape@1": 72981122.4634,
     "book_state@1": 13795999.2089,
     "forward_10s@1": -8536.91992683,
-    "forward_1m@1": -655375.055286,
+    "forward_1m@1": -653614.785042,
     "forward_1s@1": -15669.3469204,
-    "forward_5m@1": -385228.032064,
-    "trade_flow@1": 4397748.2222,
+    "forward_5m@1": -383785.808838,
+    "trade_flow@1": 4321747.03968,
     "release_clock@1": 13419703.3665,
-    "smoothed_mid@1": 3575268.71354,
-    "trade_flow_1s@1": 7216980.48906,
+    "smoothed_mid@1": 3343507.87773,
+    "trade_flow_1s@1": 7217054.98244,
     "vpin@1": 1724901.21709,
-    "volatility@1": 1922513.8137,
+    "volatility@1": 1875842.38424,
     "price_impact@1": 1268770.11473,
 }
 

@@ -14,13 +14,14 @@ from depthstore import FeatureStore
 from depthstore.lake import Lake
 from depthstore.times import DAY, MINUTE, SECOND
 from tests.feature_store.lakes import build_views, take
+from tests.minute_lake import with_settings
 
 WIDTHS = {"1s": SECOND, "1m": MINUTE}
 
 
-@pytest.fixture(scope="module")
-def table(real, tmp_path_factory):
-    lake = Lake.create(tmp_path_factory.mktemp("real") / "lake")
+def built(real, folder, settings=""):
+    """Gives a function from a table's name to its rows."""
+    lake = with_settings(Lake.create(folder / "lake"), settings)
     take(
         lake,
         *real.glob("binance/spot_btcusdt_*"),
@@ -33,9 +34,20 @@ def table(real, tmp_path_factory):
 
     def rows(name):
         frame = FeatureStore(lake.address).sql(f"from {name} order by date, available_at, sequence")
-        return frame.with_columns(pl.col("ts", "available_at").dt.epoch("us")).to_dicts()
+        return frame.with_columns(pl.col(pl.Datetime("us", "*")).dt.epoch("us")).to_dicts()
 
     return rows
+
+
+@pytest.fixture(scope="module")
+def table(real, tmp_path_factory):
+    """With unproven levels too, so that each formula is tried on the whole recording."""
+    return built(real, tmp_path_factory.mktemp("real"), "[features]\naccept_unproven_levels = true\n")
+
+
+@pytest.fixture(scope="module")
+def by_default(real, tmp_path_factory):
+    return built(real, tmp_path_factory.mktemp("proven"))
 
 
 @pytest.fixture(scope="module")
@@ -124,8 +136,10 @@ def test_book_flow(table, books):
     steps = windows(
         [{"available_at": new["available_at"], "pair": (old, new)} for old, new in pairwise(books)], SECOND
     )
-    first, *rows = table("features.book_flow")
-    assert first["ofi_1"] is None and len(rows) >= len(steps) - 1
+    # The first second is partial, and the last outlasts the last book's 5 s.
+    first, *rows, last = table("features.book_flow")
+    assert last["ts"] == (books[-1]["available_at"] // SECOND + 6) * SECOND
+    assert first["ofi_1"] is None and last["ofi_1"] is None and len(rows) >= len(steps) - 1
     agree(
         rows,
         [
@@ -151,17 +165,24 @@ def test_bars(table, books, cadence):
             {"available_at": end, "book_count": len(mids), "mean_rel_spread": spread} | prices | moves
         )
         close = mids[-1]
+    # The first bar is partial, and so is the last if it outlasts the last book's 5 s.
+    for row in expected:
+        end = row["available_at"]
+        if end - WIDTHS[cadence] < books[0]["available_at"] or end > books[-1]["available_at"] + 5 * SECOND:
+            row |= dict.fromkeys(row) | {"available_at": end}
+    expected[1]["log_return"] = None
     agree(table(f"features.bars_{cadence}"), expected)
 
 
 def test_volatility(table):
     returns = [row["log_return"] for row in table("features.bars_1m")]
-    recent = (
-        [each for each in returns[max(0, i - 4) : i + 1] if each is not None] for i in range(len(returns))
-    )
+    recent = (returns[max(0, i - 4) : i + 1] for i in range(len(returns)))
     agree(
         table("features.volatility"),
-        [{"realised_vol_5m": math.hypot(*each) if len(each) >= 4 else None} for each in recent],
+        [
+            {"realised_vol_5m": math.hypot(*each) if len(each) == 5 and None not in each else None}
+            for each in recent
+        ],
     )
 
 
@@ -187,33 +208,40 @@ def test_trade_flow(table, view, cadence):
             "trade_return": math.log(trades[-1]["price"] / trades[0]["price"]) if trades else None,
         }
 
-    groups, rows = windows(table("trades"), WIDTHS[cadence]), table(f"features.{view}")
-    assert sum(row["trade_count"] for row in rows) == 19_904
+    groups, (first, *rows, last) = windows(table("trades"), WIDTHS[cadence]), table(f"features.{view}")
+    assert all(row[name] is None and row["covered"] < 1 for row in (first, last) for name in plain([]))
+    partial = len(groups[first["available_at"]] + groups[last["available_at"]])
+    assert sum(row["trade_count"] for row in rows) + partial == 19_904
     agree(rows, [plain(groups[row["available_at"]]) for row in rows])
 
 
-def test_price_impact(table):
-    bars, expected = table("features.trade_flow"), []
-    for count in range(1, len(bars) + 1):
-        r, later = (
-            [math.log(b["last_price"] / a["last_price"]) for a, b in pairwise(bars[:count])],
-            bars[1:count],
-        )
-        slope = (
-            statistics.linear_regression([bar["signed_volume"] for bar in later], r).slope
-            if len(r) >= 5
-            else None
-        )
-        ratios = [abs(each) / bar["turnover"] for each, bar in zip(r, later, strict=True)]
-        roll = 2 * math.sqrt(max(0, -statistics.covariance(r[1:], r[:-1]))) if len(r) >= 6 else None
-        expected.append(
-            {
-                "kyle_lambda": slope,
-                "amihud": statistics.fmean(ratios) if len(r) >= 5 else None,
-                "roll_spread": roll,
-            }
-        )
-    agree(table("features.price_impact"), expected)
+def test_price_impact(table, lake, tmp_path):
+    """The recording is shorter than the 31 minutes that it needs, so its trades are also played 4 times as slowly."""
+    assert {row["amihud"] for row in table("features.price_impact")} == {None}
+    trades = pl.DataFrame(table("trades"), infer_schema_length=None)
+    slowed = 4 * pl.col("ts") - 3 * trades["ts"][0]
+    trades.select("side", "price", "size", timestamp=slowed).write_parquet(tmp_path / "slow.parquet")
+    take(lake, tmp_path / "slow.parquet", symbol="BTCUSDT")
+    build_views(lake, "price_impact")
+    bars, rows = (
+        FeatureStore(lake.address).sql(f"from features.{name} order by ts").to_dicts()
+        for name in ("trade_flow", "price_impact")
+    )
+
+    def plain(bars):
+        if len(bars) < 31 or any(bar["covered"] < 1 for bar in bars):
+            return dict.fromkeys(["kyle_lambda", "amihud", "roll_spread"])
+        r = [math.log(b["last_price"] / a["last_price"]) for a, b in pairwise(bars)]
+        return {
+            "kyle_lambda": statistics.linear_regression([bar["signed_volume"] for bar in bars[1:]], r).slope,
+            "amihud": statistics.fmean(
+                abs(each) / bar["turnover"] for each, bar in zip(r, bars[1:], strict=True)
+            ),
+            "roll_spread": 2 * math.sqrt(max(0, -statistics.covariance(r[1:], r[:-1]))),
+        }
+
+    assert sum(row["amihud"] is not None for row in rows) >= 10
+    agree(rows, [plain(bars[max(0, i - 30) : i + 1]) for i in range(len(bars))])
 
 
 def test_vpin(table):
@@ -261,14 +289,61 @@ def test_smoothed_mid(table, books):
     ("horizon", "ahead"), [("1s", SECOND), ("10s", 10 * SECOND), ("1m", MINUTE), ("5m", 5 * MINUTE)]
 )
 def test_labels(table, books, horizon, ahead):
+    def publication(t):
+        """The stream's interval is 100 ms, so a wait that long in a step well over it skipped one."""
+        i = bisect.bisect_left(times, t)
+        skipped = times[i] - t >= 100_000 and times[i] - times[i - 1] >= 150_000
+        return (books[i - 1], t) if skipped else (books[bisect.bisect(times, times[i]) - 1], times[i])
+
     def plain(t):
-        now, later = (books[np.flatnonzero(times <= each)[-1]] for each in (t, t + ahead))
+        now, start = publication(t)
+        later, _ = publication(start + ahead)
+        starts.append(start)
         return {
             f"return_{horizon}": later["mid"] / now["mid"] - 1,
             f"buy_markout_{horizon}": (later["mid"] - now["ask_price_1"]) / now["mid"] * 1e4,
             f"sell_markout_{horizon}": (now["bid_price_1"] - later["mid"]) / now["mid"] * 1e4,
         }
 
-    times, rows = np.array([book["ts"] for book in books]), table(f"labels.forward_{horizon}")
+    times, rows, starts = [book["ts"] for book in books], table(f"labels.forward_{horizon}"), []
     assert all(row["ts"] + ahead <= min(times[-1], row["available_at"]) for row in rows)
     agree(rows, [plain(row["ts"]) for row in rows])
+    assert [row["label_start_at"] for row in rows] == starts
+
+
+@pytest.mark.parametrize(
+    ("view", "name", "levels", "reads"),
+    [
+        ("book_state", "mid", 1, 1),
+        ("book_state", "imbalance_5", 5, 1),
+        ("book_state", "depth_20", 20, 1),
+        ("book_state", "weighted_mid_change", 3, 2),
+        ("book_shape", "spread", 1, 1),
+        ("book_shape", "ask_depth_10", 10, 1),
+        ("book_shape", "bid_slope", 20, 1),
+    ],
+)
+def test_a_feature_is_null_unless_its_levels_are_proven(table, by_default, books, view, name, levels, reads):
+    """`reads` counts the books that one row is made from."""
+    proven = [book["proven_levels"] >= levels for book in books]
+    assert [row[name] for row in by_default(f"features.{view}")] == [
+        row[name] if all(proven[max(0, i + 1 - reads) : i + 1]) else None
+        for i, row in enumerate(table(f"features.{view}"))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("view", "name", "levels", "width"),
+    [
+        ("book_flow", "ofi_1", 1, SECOND),
+        ("book_flow", "ofi_5", 5, SECOND),
+        ("bars_1s", "close", 1, SECOND),
+        ("bars_1m", "realised_vol", 1, MINUTE),
+    ],
+)
+def test_a_window_is_null_if_a_step_in_it_is_unproven(table, by_default, books, view, name, levels, width):
+    steps = [new for old, new in pairwise(books) if min(old["proven_levels"], new["proven_levels"]) < levels]
+    unproven = windows(steps, width)
+    assert [row[name] for row in by_default(f"features.{view}")] == [
+        None if row["available_at"] in unproven else row[name] for row in table(f"features.{view}")
+    ]

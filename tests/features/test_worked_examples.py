@@ -2,13 +2,10 @@
 
 from datetime import timedelta
 
-import numpy as np
 import polars as pl
 import pytest
 
 from depthstore import FeatureStore
-from depthstore.features.trades import coverage
-from depthstore.times import DAY, HOUR, MINUTE, SECOND
 from tests.feature_store.lakes import at, build_views, minute_lake, requests, take
 from tests.streams import MIDNIGHT, NOON, bybit, write
 
@@ -84,14 +81,16 @@ def test_flow_and_labels_never_cross_a_gap(lake, tmp_path):
         None,
         2,
         2,
-        "no row",
+        None,
         "no row",
         None,
         2,
         2,
     ]
-    returns = by_second(rows_of(lake, tmp_path, "forward_1s", broken_stream(NOON)), "return_1s")
-    assert returns == {0: 0, 1: 0, 5: 0, 6: 0}
+    # No book has arrived at 0 s or 5 s. The labels of 2 s and 7 s would end after their stretch's last book.
+    labels = rows_of(lake, tmp_path, "forward_1s", broken_stream(NOON))
+    assert by_second(labels, "return_1s") == {1: 0, 6: 0}
+    assert labels["label_start_at"].to_list() == [at("01-31T12:00:01.498"), at("01-31T12:00:06.498")]
 
 
 def test_smoothers_restart_after_a_gap_and_at_midnight(lake, tmp_path):
@@ -103,33 +102,23 @@ def test_smoothers_restart_after_a_gap_and_at_midnight(lake, tmp_path):
 
 
 def test_no_trades_is_zero_and_no_trade_data_is_null(lake, tmp_path):
-    trades = {"timestamp": [NOON + 1_000, NOON + 2_000, NOON + 200_000], "side": ["buy", "sell", "buy"]}
-    pl.DataFrame(trades | {"price": [100.0, 104, 101], "size": [3.0, 1, 1]}).write_csv(
-        tmp_path / "trades.csv"
-    )
+    """The first six trades set a pace at which the 198 s before the last are no loss."""
+    trades = {
+        "timestamp": [NOON + 1_000 * second for second in (*range(-110, 0, 20), 1, 2, 200)],
+        "side": ["buy"] * 7 + ["sell", "buy"],
+        "price": [100.0] * 7 + [104, 101],
+        "size": [1.0] * 6 + [3, 1, 1],
+    }
+    pl.DataFrame(trades).write_csv(tmp_path / "trades.csv")
     take(lake, tmp_path / "trades.csv", symbol="ABCUSDT")
     build_views(lake, "trade_flow")
-    asked = requests("01-31T11:30", "01-31T12:00:59", "01-31T12:01", "01-31T12:02", "01-31T12:30")
+    asked = requests(*(f"01-31T{each}" for each in ("11:30", "11:59", "12:00:59", "12:01", "12:02", "12:30")))
     rows = (
         FeatureStore(lake.address)
         .get_features(asked, ["trade_flow"])
         .select("volume", "signed_volume", "vwap")
     )
-    assert rows.rows() == [(None,) * 3, (None,) * 3, (4, 2, 101), (0, 0, None), (None,) * 3]
-
-
-def test_trade_data_covers_quiet_spells_but_not_holes():
-    times = np.arange(20 * SECOND, DAY, 15 * SECOND)
-    assert coverage(np.delete(times, slice(9, 40)), lambda: pl.Series(["a"] * len(times))).tolist() == [
-        [0, DAY]
-    ]
-    holed = times[(times < HOUR) | (times > 5 * HOUR)]
-    assert (coverage(holed, lambda: pl.Series(["a"] * len(holed))) // MINUTE).tolist() == [
-        [0, 59],
-        [300, 1440],
-    ]
-    two = np.append(np.arange(60), 200 + np.arange(60)) * SECOND // 10 + np.repeat([HOUR, HOUR + MINUTE], 60)
-    assert len(coverage(two, lambda: pl.Series(["a"] * 60 + ["b"] * 60))) == 2
+    assert rows.rows() == [(None,) * 3, (None,) * 3, (3, 3, 100), (4, 2, 101), (0, 0, None), (None,) * 3]
 
 
 def test_the_release_clock_is_exact_and_knows_no_schedule_too_early(tmp_path):

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import time
@@ -117,7 +118,18 @@ def test_a_saved_training_set_outlives_a_correction_and_gc(tmp_path, tmp_path_fa
     forget(Lake(address), [built_market(tmp_path_factory)[0]])
     succeed("build", "--select=book_state,book_flow,forward_1s", "--lake", address)
     command = ("gc", "--keep=0s", "--yes", "--lake", address)
-    assert "Deleted" in succeed(*command)
-    assert len(saved) and store.load_training_set("model").frame.equals(saved.frame)
-    store.delete_training_set("model")
     assert "features/book_state_v1" in succeed(*command)
+    assert len(saved) and store.load_training_set("model").frame.equals(saved.frame)
+    assert "Nothing to delete" in succeed(*command)
+
+
+def test_gc_spares_the_files_of_a_set_that_has_only_a_recipe(ingested, ticks):
+    """As version 0.1.0 saved them."""
+    needed = next(iter(ingested.files("books").values())).path
+    recipe = {"as_of": correct(ingested, ticks, 1).isoformat(), "features": [], "labels": [], "grid": None}
+    recipe |= {"max_age": None, "keep_unlabelled": False, "digest": "", "files": [needed]}
+    ingested.storage.put("training_sets/old.json", json.dumps(recipe).encode())
+    command = ("gc", "--keep=0s", "--yes", "--lake", ingested.address)
+    assert "Deleted" in succeed(*command) and needed in parquet_files(ingested)
+    FeatureStore(ingested.address).delete_training_set("old")
+    assert needed in succeed(*command)

@@ -60,7 +60,8 @@ def test_status_tells_missing_stale_and_held_back_days(lake):
     assert (january["book_days"], january["books"], january["missing"], january["held_back"]) == (2, 40, 5, 1)
     assert january["why"] == "held back 28: positive_levels; missing 29-31: books; missing 27-31: trades"
     assert (february["month"], february["missing"]) == ("2025-02", 28)
-    assert (march["trades"], march["stale"], march["why"]) == (1440, 1, "stale 1: quality")
+    assert (march["trades"], march["stale"]) == (1440, 1)
+    assert march["why"] == "stale 1: quality; unbuilt 1-2: trade_gaps"
 
 
 def test_status_tells_sources_and_calendar_coverage(lake):

@@ -11,7 +11,7 @@ from tests.feature_store.lakes import DATES, declare, minute_file, minute_lake, 
 GROUPS = {
     "sources": "sources",
     "market": "book_checkpoints book_messages book_updates books calendar calendar_coverage calendar_sources "
-    "deep_levels gaps snapshot_checks trades",
+    "deep_levels gaps snapshot_checks trade_gaps trades",
     "quality": "held_back level_completeness quality_results",
     "features": "bars_1m bars_1s book_flow book_shape book_state price_impact release_clock smoothed_mid "
     "trade_flow trade_flow_1s volatility vpin",
@@ -47,6 +47,7 @@ def test_each_asset_is_in_its_group_and_described_and_no_check_blocks(lake):
     assert {group: " ".join(sorted(names)) for group, names in groups.items()} == GROUPS
     assert {key.path[0] for key in graph.get(dg.AssetKey("volatility")).parent_keys} == {
         "bars_1m",
+        "books",
         "held_back",
     }
     checks = list(map(graph.get_check_spec, graph.asset_check_keys))

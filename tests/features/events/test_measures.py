@@ -2,18 +2,21 @@ from datetime import date
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from polars.testing import assert_frame_equal
 
 from depthstore import FeatureStore
 from depthstore.errors import DepthstoreError
+from depthstore.features.arrays import TIME
 from depthstore.features.events.inputs import WindowInputs
 from depthstore.features.events.market import WindowMarket
 from depthstore.ingest.pipeline import ingest
-from depthstore.lake import Day
-from depthstore.market.schemas import TRADES, books_table
+from depthstore.lake import Day, Provenance
+from depthstore.market.schemas import GAPS, TRADES, books_table
 from depthstore.times import DAY, MINUTE, SECOND, day_of, instant, to_micros
 from tests.deriving import derive, give_verdicts, left_to_do
+from tests.feature_store.lakes import build_views
 from tests.minute_lake import VENUE, put
 
 SYMBOL = "SYNTHETICBTC"
@@ -103,10 +106,10 @@ def test_flow_and_price_summaries_by_hand(lake):
     mids = np.array([100.0, 100.0, 101.0, 101.0, 100.0])
     store(lake, books(RELEASE - np.arange(5, 0, -1) * MINUTE, 1.0, bid=mids - 0.5, ask=mids + 0.5))
     trades = {
-        "ts": RELEASE + np.array([-400, -300, -200, -30, 0]) * SECOND,
-        "side": ["sell", "buy", "buy", "sell", "buy"],
-        "price": [90.0, 100.0, 102.0, 101.0, 150.0],
-        "size": [50.0, 1.0, 2.0, 1.0, 50.0],
+        "ts": RELEASE + np.array([-500, -400, -300, -200, -30, 0]) * SECOND,
+        "side": ["sell", "sell", "buy", "buy", "sell", "buy"],
+        "price": [90.0, 90.0, 100.0, 102.0, 101.0, 150.0],
+        "size": [50.0, 50.0, 1.0, 2.0, 1.0, 50.0],
         "size_unit": "base",
     }
     store(lake, pl.DataFrame(trades), TRADES)
@@ -126,6 +129,38 @@ def test_flow_and_price_summaries_by_hand(lake):
     }
     assert around.select(list(expected)).row(0, named=True) == pytest.approx(expected)
     assert around["volume_5m"].to_list() == [4, 0, None]
+
+
+def test_flow_is_null_exactly_where_the_stores_is(lake):
+    """A trade a second. Ids jump in minute 20, and run on through the silence of minutes 40 to 49."""
+    seconds = np.r_[0:1_210, 1_240:2_400, 3_000:3_600]
+    ids = np.arange(len(seconds)) + 4_800 * (seconds >= 1_240)
+    trades = pl.DataFrame({"ts": RELEASE + seconds * SECOND, "trade_id": ids.astype(str)})
+    constants = {"side": "buy", "price": 100.0, "size": 1.0, "size_unit": "base", "aggregated": False}
+    store(lake, trades.with_columns(**{name: pl.lit(each) for name, each in constants.items()}), TRADES)
+    build_views(lake, "trade_flow")
+    times = RELEASE + np.arange(70) * MINUTE
+    asked = pl.DataFrame({"venue": VENUE, "symbol": SYMBOL, "ts": pl.Series(times).cast(TIME)})
+    served = FeatureStore(lake.address).get_features(asked, ["trade_flow:volume"])["volume"].rolling_sum(5)
+    assert market(lake, *times).before()["volume_5m"].to_list() == served.to_list()
+    assert served.is_null().arg_true().to_list() == [*range(6), *range(21, 26), *range(61, 70)]
+    assert served[47] == 0
+
+
+def test_a_window_that_lost_books_is_left_out(lake):
+    store(lake, numbered(RELEASE))
+    ((day, stored),) = (lake := lake.latest()).files("books").items()
+    lost = [[RELEASE + each * SECOND] for each in (130, 131, 140)]
+    made = Provenance("test", {"tables": "gaps"})
+    rows = lake.parquet(stored).read()
+    lake.commit(
+        GAPS, [lake.stage(GAPS, day, made, pa.table([*lost, ["sequence_break"]], schema=GAPS.schema))]
+    )
+    lake.commit(books_table(20), [lake.stage(books_table(20), day, made, rows)])
+    around = market(lake, RELEASE, RELEASE + 3 * MINUTE)
+    assert around.before()["reason"].to_list() == [None, "gap"]
+    assert around.after(1)["reason"].to_list() == [None, None]
+    assert around.after(5)["reason"].to_list() == ["gap", None]
 
 
 def test_windows_are_stored_or_counted_by_reason(lake, tmp_path):

@@ -1,6 +1,10 @@
 import numpy as np
+import polars as pl
 import pytest
 
+from depthstore.lake import Day
+from depthstore.market.schemas import books_table
+from depthstore.models.direction.dataset import _read_books
 from depthstore.models.direction.sampling import (
     STEP,
     Books,
@@ -10,7 +14,8 @@ from depthstore.models.direction.sampling import (
     split_times,
     usable_spans,
 )
-from depthstore.times import DAY, SECOND
+from depthstore.times import DAY, SECOND, day_of
+from tests.minute_lake import VENUE, put
 
 REACH = Reach(2 * SECOND, SECOND)
 STEPS_A_DAY = DAY // STEP
@@ -27,11 +32,13 @@ def test_no_row_reaches_across_a_gap_that_opens_and_closes_between_two_steps():
     assert usable_spans(books(ts, after_gap=[1504]), REACH).tolist() == [[21, 141], [171, 290]]
 
 
-def test_a_silence_and_a_one_sided_book_break_a_run_too():
+def test_a_silence_and_a_one_sided_book_break_a_run_too(lake):
     ts = np.arange(300) * STEP
     assert usable_spans(books(ts, unquoted=[150]), REACH).tolist() == [[21, 139], [172, 289]]
     ts[150:] += 6 * SECOND
-    assert usable_spans(books(ts), REACH).tolist() == [[21, 139], [231, 349]]
+    day, rows = Day(VENUE, "A", day_of(0)), pl.DataFrame({"ts": ts, "bid_price_1": 1.0, "ask_price_1": 2.0})
+    stored = _read_books(put(lake, books_table(20), day, rows), day)
+    assert usable_spans(stored, REACH).tolist() == [[21, 139], [231, 349]]
 
 
 def test_a_slow_feed_is_told_from_a_quiet_market():
