@@ -52,7 +52,7 @@ def find_gaps(lake: Lake, day: Day) -> pa.Table:
         if (stored := lake.files("trades").get(day.shifted(by))) and stored.rows
     ]
     times = np.concatenate([np.empty(0, np.int64), *(part.times for part in parts)])
-    proven = np.zeros(len(times), np.bool_)
+    explained = np.zeros(len(times), np.bool_)
     found: list[tuple[str, int, int, int | None]] = [
         (NO_DATA, start, times[:1].min(initial=start + DAY), None)
     ]
@@ -69,10 +69,11 @@ def find_gaps(lake: Lake, day: Day) -> pa.Table:
         lower, upper = np.sort([at[skips], at[skips + 1]], axis=0)
         lost = (skipped[skips] > (allowed or 0)) | in_gap(lost_frames, upper, lower)
         found += zip(repeat(SKIPPED_IDS), lower[lost], upper[lost] + 1, skipped[skips][lost].tolist())
-        proven[own][:-1] = np.diff(np.maximum.accumulate(run.ids)) <= 1
+        explained[own] = in_gap(np.column_stack([lower, upper])[lost], run.times + 1, run.times)
+        explained[own][:-1] |= np.diff(np.maximum.accumulate(run.ids)) <= 1
     # A silence that ids do not explain is lost from the moment that it outlasts the trailing pace.
     following = np.append(times[1:], start + 2 * DAY)
-    doubtful = np.flatnonzero((following - times > SHORTEST_MAX_AGE) & ~proven[: len(times)])
+    doubtful = np.flatnonzero((following - times > SHORTEST_MAX_AGE) & ~explained)
     for i, patience in zip(doubtful, _patience(times, doubtful), strict=True):
         found.append((SILENCE if i + 1 < len(times) else NO_DATA, times[i] + patience, following[i], None))
     clipped = ((max(int(a), start), min(int(b), start + DAY), cause, ids) for cause, a, b, ids in found)

@@ -67,9 +67,7 @@ def test_a_jump_in_ids_is_null_from_the_last_trade_before_it(lake, tmp_path, ven
     seconds = np.r_[0:120, 600:780]
     take_trades(lake, tmp_path, venue, seconds, np.arange(300) + 4_800 * (seconds >= 600), origin)
     spans = [(119, 600)] if origin == NOON else [(119, 300), (300, 600)]
-    assert [each for each in gaps(lake, origin) if each[2] == "skipped_ids"] == [
-        (*each, "skipped_ids", 4_800) for each in spans
-    ]
+    assert gaps(lake, origin) == [(*each, "skipped_ids", 4_800) for each in spans]
     assert volumes(lake, venue, range(2, 14), origin) == [None] * 10 + [60, 60]
 
 
