@@ -67,7 +67,7 @@ def find_gaps(lake: Lake, day: Day) -> pa.Table:
         skipped, at = np.diff(run.ids[order]) - 1, run.times[order]
         skips = np.flatnonzero(skipped > 0)
         lower, upper = np.sort([at[skips], at[skips + 1]], axis=0)
-        lost = (skipped[skips] > (allowed or 0)) | in_gap(lost_frames, upper, lower)
+        lost = (skipped[skips] > (0 if run.aggregated else allowed or 0)) | in_gap(lost_frames, upper, lower)
         found += zip(repeat(SKIPPED_IDS), lower[lost], upper[lost] + 1, skipped[skips][lost].tolist())
         explained[own] = in_gap(np.column_stack([lower, upper])[lost], run.times + 1, run.times)
         explained[own][:-1] |= np.diff(np.maximum.accumulate(run.ids)) <= 1

@@ -14,9 +14,10 @@ def size_unit(venue: str, symbol: str) -> str:
 
 
 def skipped_ids_allowed(venue: str) -> int | None:
-    """How many trade ids in a row may be missing with no trade lost. None where ids are not known to run on.
+    """How many ids of single trades in a row may be missing with no trade lost. None where ids are not known to run on.
 
-    Binance's futures feeds leave out insurance-fund and auto-deleveraging fills, which have ids too.
+    Binance's futures feeds leave out insurance-fund and auto-deleveraging fills, which have ids too. No id of an
+    aggregate may be missing.
     """
     return {"binance-spot": 0, "binance-usdm": 10, "binance-coinm": 10}.get(venue)
 

@@ -135,6 +135,16 @@ def test_a_row_for_each_book_keeps_the_books_sequence(lake, tmp_path):
     assert same.all() and not same.has_nulls() and sequence.max() > len(sequence)
 
 
+def test_a_side_that_has_run_out_of_known_levels_is_not_taken_as_thin(lake, tmp_path):
+    bids, asks = [(100 - k, 1) for k in range(25)], [(101 + k, 1) for k in range(25)]
+    eaten = [(price, 0) for price, _ in bids[:22]]
+    messages = [streams.rest(5, streams.NOON, bids, asks), streams.diff(6, 6, streams.NOON + 100, eaten)]
+    lake = take(lake, streams.write(tmp_path / "eaten.jsonl", messages), venue="binance-spot")
+    assert not build(lake, select=["book_state"]).problems
+    rows = FeatureStore(lake.address).sql("select mid, depth_20 from features.book_state order by sequence")
+    assert rows.rows() == [(100.5, 40), (89.5, None)]
+
+
 @pytest.mark.parametrize("accept", [False, True])
 def test_unproven_levels_give_null_unless_the_user_accepts_them(lake, tmp_path, accept):
     bids, asks = [(100 - k, 1) for k in range(3)], [(101 + k, 1) for k in range(3)]

@@ -106,9 +106,10 @@ class Inputs:
         reach = days_in_reach(view, Day(span.venue, span.symbol, day_of(span.start)))
         self.plan.verdicts.require_judged(reach if self.plan.roots(view) else ())
         days = [day for day in reach if not self.plan.verdicts.is_held_back(day)]
-        return {name: self._load(view, name, days, *view.reach(span.start, span.end)) for name in view.inputs}
+        return {name: self._load(view, name, days, span) for name in view.inputs}
 
-    def _load(self, view: Definition, name: str, days: list[Day], start: int, end: int) -> pl.DataFrame:
+    def _load(self, view: Definition, name: str, days: list[Day], span: Span) -> pl.DataFrame:
+        start, end = view.reach(span.start, span.end)
         if name == "calendar":
             rows = self.plan.releases.rows(start, end)
             return rows.select(columns_of(view, name, rows.columns))
@@ -137,7 +138,7 @@ class Inputs:
         rows = pa.Table.from_batches(parts) if parts else schema.empty_table().select(read)
         # Polars takes a stream of one batch several times as quickly as a table.
         frame = pl.DataFrame(rows.combine_chunks().to_reader())
-        return without_unproven(frame).select(columns) if masked else frame
+        return without_unproven(frame, span.venue).select(columns) if masked else frame
 
     def _groups(self, stored: Stored, columns: list[str], start: int, end: int) -> list[pa.RecordBatch]:
         first, last = np.searchsorted(self.plan.lookup.starts(stored), [start, end]).tolist()

@@ -64,7 +64,9 @@ class WindowMarket:
         # A minute can go on in the next row group or the next day's file, so the samples are sampled again.
         sampled = summaries.once_a_minute(pa.concat_tables(map(summaries.once_a_minute, parts)))
         books = pl.DataFrame(sampled).rechunk()
-        return summaries.describe(books if self._inputs.accepts_unproven else without_unproven(books))
+        return summaries.describe(
+            books if self._inputs.accepts_unproven else without_unproven(books, self._instrument[0])
+        )
 
     def _flow(self) -> Iterator[pl.DataFrame]:
         """A day's times at once, so that memory is that of a day's trades."""
