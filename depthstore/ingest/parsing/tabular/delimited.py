@@ -104,9 +104,9 @@ class Delimited(SourceTable):
     def _regular(self, data: bytes, line: int, lines: int, attempts: Iterable[Wanted]) -> pl.DataFrame | None:
         """Parse with Polars, or return None unless every row is one full line: Polars pads short rows."""
         quoted = b'"' in data
-        width, uneven = divmod(_separators(data, self.separator, quoted) + lines, lines)
+        width = _common_width(data, self.separator, quoted)
         # Polars would try to inflate bytes that start like a compressed stream.
-        if uneven or width not in self._widths or data[0] in b"x(\x1f":
+        if width is None or width not in self._widths or data[0] in b"x(\x1f":
             return None
         for types in attempts:
             schema = {
@@ -171,12 +171,12 @@ class Delimited(SourceTable):
         return frame, "".join(lines[done:]).encode(), line + done
 
 
-def _separators(data: bytes, separator: str, quoted: bool) -> int:
-    """Count the separators outside quotes. Unquoted data is counted in pieces that fit the CPU cache."""
-    codes, separators = np.frombuffer(data, np.uint8), 0
-    for piece in np.array_split(codes, 1 if quoted else len(codes) // (1 << 17) + 1):
-        found = piece == ord(separator)
-        if quoted:
-            found &= ~np.logical_xor.accumulate(piece == ord('"'))
-        separators += int(np.count_nonzero(found))
-    return separators
+def _common_width(data: bytes, separator: str, quoted: bool) -> int | None:
+    """The number of cells in a line, if every line has the same. Separators inside quotes do not count."""
+    marks = data.translate(None, bytes(set(range(256)) - set(f'{separator}\n"'.encode())))
+    if quoted:
+        codes = np.frombuffer(marks, np.uint8)
+        quotes = codes == ord('"')
+        marks = codes[~(np.logical_xor.accumulate(quotes) | quotes)].tobytes()
+    line = marks[: marks.find(b"\n") + 1]
+    return len(line) if line and marks == line * (len(marks) // len(line)) else None
