@@ -163,6 +163,30 @@ def test_a_file_that_fails_its_checksum_is_not_ingested(host, fetch, lake):
     assert rows(lake) == 0
 
 
+def test_a_stale_checksum_costs_one_download_and_holds_up_no_other_day(host, fetch, lake):
+    paths = [SPOT.replace("-30", f"-{day}") for day in range(27, 31)]
+    for path in paths:
+        host.publish(path, aggregates(5))
+    host.files |= dict.fromkeys(paths[:3], aggregates(4))
+    for _ in range(2):
+        assert "3 could not be done" in str(fetch("binance-spot", first="2025-01-27").exception)
+    assert host.ranges_asked(paths[0]) == [None, f"bytes={len(host.files[paths[0]])}-"] and rows(lake) == 5
+    host.publish(paths[0], host.files[paths[0]])
+    for part in Path(lake.address).rglob("*-2[89].zip.part"):
+        part.with_suffix("").write_bytes(part.read_bytes())
+    assert fetch("binance-spot", first="2025-01-27").exit_code == 0
+
+
+@pytest.mark.parametrize("shut_out", [False, True])
+def test_403_is_a_missing_day_only_while_the_host_serves_others(host, fetch, lake, shut_out):
+    host.files[LINEAR] = BYBIT_TRADES
+    host.faults[LINEAR] = [None, 403] if shut_out else []
+    host.faults[LINEAR.replace("-30", "-31")] = [403]
+    result = fetch("bybit-linear", "--only", "trades", last="2025-01-31")
+    assert ("may be refusing" in str(result.exception), result.exit_code) == (shut_out, shut_out)
+    assert ("missing: trades 2025-01-31 (HTTP 403)" in result.stdout, rows(lake)) == (not shut_out, 1)
+
+
 def test_a_republished_file_replaces_the_old(host, fetch, lake):
     for count in (5, 7):
         host.publish(SPOT, aggregates(count))

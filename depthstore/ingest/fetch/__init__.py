@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from depthstore.errors import DepthstoreError
 from depthstore.ingest.fetch.archives import Archive, ArchivedMarket, FetchSettings
-from depthstore.ingest.fetch.download import Absent, Downloader, sha256_of
+from depthstore.ingest.fetch.download import Absent, Downloader, Forbidden, WrongChecksum, sha256_of
 from depthstore.lake import Lake
 
 FIRST_DAY = date(2017, 1, 1)
@@ -58,27 +58,66 @@ def download_archives(
         for kind in market.kinds
         if only in (None, kind)
     ]
-    fetched, in_a_row = Fetched(), dict.fromkeys(market.kinds, 0)
+    fetched = Fetched()
     with FileLock(folder / ".lock"), requests.Session() as session:
         downloader = Downloader(session, settings, progress)
+        hosts = {kind: _Host(downloader, folder, fetched) for kind in market.kinds}
         for number, archive in enumerate(archives, 1):
-            if in_a_row[archive.kind] == _FAILURES_IN_A_ROW:
-                continue
-            name = f"{archive.kind} {archive.day}"
-            progress(f"[{number}/{len(archives)}] {name}")
-            try:
-                path, is_new = _get(downloader, archive, folder)
-                (fetched.downloaded if is_new else fetched.present).append(path)
-            except Absent as error:
-                fetched.missing.append(f"{name} ({error})")
-            except DepthstoreError as error:
-                fetched.failed.append(str(error))
-                in_a_row[archive.kind] += 1
-                if in_a_row[archive.kind] == _FAILURES_IN_A_ROW and archive.day < days[-1]:
+            host = hosts[archive.kind]
+            if host.failures_in_a_row < _FAILURES_IN_A_ROW:
+                progress(f"[{number}/{len(archives)}] {archive.kind} {archive.day}")
+                host.fetch(archive)
+                if host.failures_in_a_row >= _FAILURES_IN_A_ROW and archive.day < days[-1]:
                     fetched.failed.append(f"The {archive.kind} after {archive.day} were not tried.")
-                continue
-            in_a_row[archive.kind] = 0
+        for host in hosts.values():
+            host.settle_forbidden()
     return fetched
+
+
+class _Host:
+    """Fetches one kind of archive, and adds each outcome to `fetched`."""
+
+    def __init__(self, downloader: Downloader, folder: Path, fetched: Fetched) -> None:
+        self._downloader, self._folder, self._fetched = downloader, folder, fetched
+        self.failures_in_a_row = 0
+        self._known_url: str | None = None
+        self._forbidden: list[Archive] = []
+
+    def fetch(self, archive: Archive) -> None:
+        try:
+            path, is_new = _get(self._downloader, archive, self._folder)
+            (self._fetched.downloaded if is_new else self._fetched.present).append(path)
+            self._known_url = archive.url(path.name)
+        except Forbidden:
+            self._forbidden.append(archive)
+            if self._known_url is not None:
+                self.settle_forbidden()
+            return
+        except Absent as error:
+            self._fetched.missing.append(f"{archive.kind} {archive.day} ({error})")
+        except WrongChecksum as error:
+            self._fetched.failed.append(str(error))
+        except DepthstoreError as error:
+            self._fetched.failed.append(str(error))
+            self.failures_in_a_row += 1
+            return
+        self.failures_in_a_row = 0
+
+    def settle_forbidden(self) -> None:
+        """A 403 means a missing day only if the host still serves a file that it is known to have."""
+        archives, self._forbidden = self._forbidden, []
+        if not archives:
+            return
+        if self._known_url is not None and self._downloader.serves(self._known_url):
+            self._fetched.missing += [f"{each.kind} {each.day} (HTTP 403)" for each in archives]
+            self.failures_in_a_row = 0
+            return
+        first, self.failures_in_a_row = archives[0], self.failures_in_a_row + 1
+        self._fetched.failed.append(
+            f"{first.url(first.names[0])}: HTTP 403 for {len(archives)} days of {first.kind} from {first.day}, and "
+            "the host serves no other file of them, so it may be refusing this machine. Check the symbol, the "
+            "dates and your access, and run the command again."
+        )
 
 
 def _get(downloader: Downloader, archive: Archive, folder: Path) -> tuple[Path, bool]:

@@ -15,8 +15,7 @@ from depthstore.errors import DepthstoreError, InputError
 from depthstore.ingest.fetch.archives import FetchSettings
 from depthstore.ingest.parsing.source_file import SourceFile
 
-# A bucket that cannot be listed answers 403 for a key that it does not have.
-_ABSENT = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
+_ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
 _BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 _MAGIC = {".zip": b"PK", ".gz": b"\x1f\x8b"}
 _LONGEST_WAIT, _REPORT_SECONDS = 120, 5
@@ -25,6 +24,14 @@ T = TypeVar("T")
 
 class Absent(DepthstoreError):
     """The host does not have the file."""
+
+
+class Forbidden(Absent):
+    """A bucket that cannot be listed answers 403 for a key that it lacks, but so does a host that shuts us out."""
+
+
+class WrongChecksum(DepthstoreError):
+    """The archive is sound, and is not the one that the published checksum describes."""
 
 
 class _Interrupted(Exception):
@@ -56,18 +63,36 @@ class Downloader:
         except Absent:
             return None
 
+    def serves(self, url: str) -> bool:
+        """Whether the host lets us have this file now."""
+        try:
+            self._retried(url, lambda: self._get(url, {}).close(), lambda: 0)
+        except DepthstoreError:
+            return False
+        return True
+
     def download(self, url: str, target: Path, sha256: str | None) -> None:
         part, version = (target.with_name(target.name + end) for end in (".part", ".version.part"))
 
-        def attempt() -> None:
+        def attempt() -> bool:
             self._receive(url, part, version)
-            if problem := _fault(part, target.suffix, sha256):
+            if sha256 is not None and sha256_of(part) == sha256:
+                return True
+            if problem := _fault(part, target.suffix):
                 part.unlink()
                 raise _Interrupted(problem)
+            return sha256 is None
 
-        self._retried(url, attempt, lambda: _size(part))
-        part.replace(target)
-        version.unlink(missing_ok=True)
+        # The unverified file stays as it is, so a later run downloads nothing unless the host has replaced it.
+        is_verified = self._retried(url, attempt, lambda: _size(part))
+        if not is_verified and not (target.exists() and sha256_of(target) == sha256_of(part)):
+            raise WrongChecksum(
+                f"{url}: the archive is whole, but does not match its published SHA-256. Run the command again "
+                f"once the host has corrected one of them or, to trust the file, copy {part} to {target.name}."
+            )
+        if is_verified:
+            part.replace(target)
+            version.unlink(missing_ok=True)
 
     def _retried(self, url: str, attempt: Callable[[], T], received: Callable[[], int]) -> T:
         """An attempt that gets further than any before it is not counted."""
@@ -96,6 +121,8 @@ class Downloader:
         if response.ok or (status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE and "Range" in headers):
             return response
         response.close()
+        if status == HTTPStatus.FORBIDDEN:
+            raise Forbidden(f"HTTP {status}")
         if status in _ABSENT:
             raise Absent(f"HTTP {status}")
         if status in _BUSY or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
@@ -137,10 +164,8 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
-def _fault(path: Path, suffix: str, sha256: str | None) -> str | None:
-    """With no published checksum, inflating the archive tests the CRC that it carries."""
-    if sha256 is not None:
-        return None if sha256_of(path) == sha256 else "the file does not match its published SHA-256"
+def _fault(path: Path, suffix: str) -> str | None:
+    """Inflating the archive tests the CRC that it carries."""
     with path.open("rb") as file:
         if file.read(2) != _MAGIC[suffix]:
             return f"the answer is not a {suffix} file"
