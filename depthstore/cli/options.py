@@ -11,6 +11,7 @@ DEFAULT_LAKE = "lake"
 class Format(StrEnum):
     TABLE = "table"
     CSV = "csv"
+    TSV = "tsv"
     JSON = "json"
 
 

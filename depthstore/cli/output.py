@@ -19,6 +19,8 @@ TABLE_ROWS = 2_000
 # What a spreadsheet would run: a sign counts unless a plain figure such as -0.4% or -35.0B follows.
 _FORMULA = r"^(\s*[=@]|[\t\r]|\s*[-+])"
 _FIGURE = r"^[-+]?[\d.,]*[%KMBT]?$"
+_FORMATS = {".csv": Format.CSV, ".tsv": Format.TSV, ".json": Format.JSON, ".txt": Format.TABLE}
+_CODECS = {".gz": "gzip", ".zst": "zstd"}
 
 
 def printable(text: str) -> str:
@@ -35,6 +37,19 @@ def fail_for(errors: Sequence[Exception | str]) -> None:
         raise DepthstoreError("\n  ".join([f"{len(errors)} could not be done:", *map(str, errors)]))
 
 
+def format_of(output: Path) -> Format | None:
+    """The text format that a file's name asks for, or None for Parquet."""
+    suffix = output.suffix.lower()
+    if suffix == ".parquet":
+        return None
+    if form := _FORMATS.get(Path(output.stem).suffix.lower() if suffix in _CODECS else suffix):
+        return form
+    raise DepthstoreError(
+        f"--output {output}: the name does not say a format. End it in .parquet, or in one of {', '.join(_FORMATS)} "
+        f"with or without {' or '.join(_CODECS)}, or pass --format."
+    )
+
+
 def write_rows(rows: Any, form: Format, output: Path | None = None) -> None:
     """Write a DuckDB relation, an Arrow table or a Polars frame. A file appears whole or not at all."""
     import duckdb
@@ -47,21 +62,34 @@ def write_rows(rows: Any, form: Format, output: Path | None = None) -> None:
         rows = duckdb.connect(config={**OFFLINE}).from_arrow(pa.table(rows))
     with tempfile.TemporaryDirectory(dir=output and output.parent) as folder:
         draft = Path(folder) / "result"
-        if output is not None and output.suffix == ".parquet":
+        if output is not None and output.suffix.lower() == ".parquet":
             rows.write_parquet(str(draft))
-        elif form == Format.CSV:
-            _cells(rows, form).write_csv(str(draft), header=True)
+        elif form in (Format.CSV, Format.TSV):
+            _cells(rows, Format.CSV).write_csv(
+                str(draft), header=True, sep="," if form == Format.CSV else "\t"
+            )
         elif form == Format.JSON:
             _write_json(_cells(rows, form), draft)
         else:
             draft.write_text(_table(rows, None if output else TABLE_ROWS), encoding="utf-8")
         if output is not None:
-            draft.replace(output)
+            _compressed(draft, _CODECS.get(output.suffix.lower())).replace(output)
         else:
             sys.stdout.flush()
             with draft.open("rb") as file:
                 shutil.copyfileobj(file, sys.stdout.buffer)
             sys.stdout.buffer.flush()
+
+
+def _compressed(path: Path, codec: str | None) -> Path:
+    import pyarrow as pa
+
+    if codec is None:
+        return path
+    packed = path.with_suffix(f".{codec}")
+    with path.open("rb") as plain, pa.CompressedOutputStream(str(packed), codec) as stream:
+        shutil.copyfileobj(plain, stream)
+    return packed
 
 
 def _cells(rows: DuckDBPyRelation, form: Format) -> DuckDBPyRelation:

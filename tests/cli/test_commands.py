@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 import subprocess
 import sys
@@ -40,6 +41,16 @@ def test_sql_formats(ingested, tmp_path):
     depthstore("sql", sql, "--output", tmp_path / "out.csv", "--lake", ingested[0])
     rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
     assert rows == [list(row), ["2025-01-31T12:00:00.001000Z", "98.0", "", "'=1+1", "-0.4%"]]
+
+
+def test_sql_output_goes_by_the_whole_name(ingested, tmp_path):
+    arguments = ("sql", "select 1 as a, 'x' as b", "--lake", ingested[0], "--output")
+    for name in ("out.tsv", "out.csv.gz"):
+        depthstore(*arguments, tmp_path / name)
+    assert (tmp_path / "out.tsv").read_text() == "a\tb\n1\tx\n"
+    assert gzip.decompress((tmp_path / "out.csv.gz").read_bytes()) == b"a,b\n1,x\n"
+    assert "does not say a format" in depthstore(*arguments, tmp_path / "out.xlsx").stderr
+    assert not (tmp_path / "out.xlsx").exists()
 
 
 def test_failures_exit_non_zero_with_a_message(ingested, tmp_path):

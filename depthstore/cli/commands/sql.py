@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from depthstore.cli.options import DEFAULT_LAKE, AsOfOption, Format, LakeOption
-from depthstore.cli.output import progress, write_rows
+from depthstore.cli.output import format_of, progress, write_rows
 
 
 def sql(
@@ -15,7 +15,10 @@ def sql(
         Format | None, typer.Option("--format", help="By default a table, or as the name of --output says.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write to a file; also .parquet.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="A .csv, .tsv, .json or .txt file, with or without .gz or .zst, or .parquet."
+        ),
     ] = None,
     as_of: AsOfOption = None,
     lake: LakeOption = DEFAULT_LAKE,
@@ -28,11 +31,11 @@ def sql(
     from depthstore.market.schemas import is_synthetic
 
     opened = Lake(lake, as_of)
-    by_name = {".csv": Format.CSV, ".json": Format.JSON}.get(output.suffix.lower() if output else "")
+    form = form or (format_of(output) if output else None)
     try:
         rows = connect(opened, query).sql(query)
         if rows is not None:
-            write_rows(rows, form or by_name or Format.TABLE, output)
+            write_rows(rows, form or Format.TABLE, output)
     except duckdb.Error as error:
         raise explained(error, opened, query) from None
     if is_synthetic(opened):
