@@ -8,9 +8,14 @@ from pathlib import Path
 
 from depthstore.errors import DepthstoreError, InputError
 from depthstore.ingest.days import derivations as market
+from depthstore.ingest.days.feasible import stored_provenance
 from depthstore.ingest.days.inputs import Spools
+from depthstore.ingest.days.plan import key_of, sources_in
 from depthstore.ingest.days.spool import MEMORY_BYTES, Spool
+from depthstore.ingest.days.unused import INSIDE_ANOTHER, describe, unused_sources
+from depthstore.ingest.recovery import recover
 from depthstore.ingest.sources.discovery import absolute, files_under
+from depthstore.ingest.sources.readings import readings
 from depthstore.ingest.sources.refusals import file_state, note_refusal
 from depthstore.ingest.sources.registry import (
     CALENDAR,
@@ -22,10 +27,12 @@ from depthstore.ingest.sources.registry import (
     ignored,
     register,
     registered,
+    registry,
 )
 from depthstore.ingest.sources.scanner import SourceScanner
 from depthstore.lake import Day, Lake
 from depthstore.lake.derivation import Among, Progress, quiet
+from depthstore.lake.period import everything
 from depthstore.lake.reconcile import reconcile
 from depthstore.lake.workers import worker_pool
 
@@ -59,7 +66,7 @@ def ingest(
     `options` are `venue`, `symbol`, `tz` and `date_order`. They are remembered with each path.
     Hundreds of files are shared among up to `workers` processes, for which `progress` must pickle.
     """
-    lake = lake.latest()
+    lake = recover(lake, progress)
     known, roots = registered(lake), [absolute(Path(path)) for path in paths]
     given = {name: value for name, value in options.items() if value is not None}
     folders = [
@@ -70,6 +77,9 @@ def ingest(
     run = _Run(lake, known | {folder.path: folder for folder in folders}, progress, build=True)
     if not files:
         raise DepthstoreError(f"There are no files in {', '.join(map(str, roots))}. Check the path.")
+    if any(source.is_legacy for source in known.values()):
+        # The first release passed over a file that lay inside another. Read again, it fills that one's holes.
+        run.again = {part.source.path for part, why in unused_sources(lake) if why == INSIDE_ANOTHER}
     todo = [(path, _given(known, path) | given) for path in files]
     new = [each for each in todo if not run.scanner.is_up_to_date(*each)]
     shares = min(workers, len(new) // _FILES_A_WORKER)
@@ -101,7 +111,7 @@ def register_changes(
     lake: Lake, progress: Progress = quiet, only: Iterable[Path] | None = None
 ) -> IngestResult:
     """Read and register the watched files that are new or changed, and leave their days to be built."""
-    lake = lake.latest()
+    lake = recover(lake, progress)
     known = registered(lake)
     run = _Run(lake, known, progress, build=False)
     run.take({path: _given(known, path) for path in (changed_files(lake) if only is None else only)}, [])
@@ -114,12 +124,31 @@ def changed_files(lake: Lake) -> list[Path]:
     return [path for path in scanner.watched() if not scanner.is_up_to_date(path, _given(known, path))]
 
 
-def forget(lake: Lake, paths: Iterable[Path | str]) -> list[Source]:
+def notices(lake: Lake, sources: Iterable[Source]) -> list[str]:
+    """What a command that has read these files must say: which are unfinished, and whose rows are unused."""
+    sources = list(sources)
+    days = {piece.day for source in sources for piece in source.pieces}
+    unused = describe(unused_sources(lake.latest(), days.__contains__)) if days else {}
+    return [*(describe_unfinished(source) for source in sources if source.unfinished), *unused.values()]
+
+
+def describe_unfinished(source: Source) -> str:
+    return (
+        f"{source.path}: the recording is unfinished. Its whole lines are taken, and the rest when it comes."
+    )
+
+
+def rebuild(lake: Lake) -> None:
+    """Bring the market tables up to date with the registry."""
+    _build(lake, everything, {})
+
+
+def forget(lake: Lake, paths: Iterable[Path | str], progress: Progress = quiet) -> list[Source]:
     """Take files, or folders with all that is registered under them, out of the registry and the tables.
 
-    The folders around them no longer pick them up.
+    That includes all the earlier bytes that a path has held. The folders around them no longer pick them up.
     """
-    lake = lake.latest()
+    lake = recover(lake, progress)
     known, roots = registered(lake), [absolute(Path(path)) for path in paths]
     folders = [path for path, source in known.items() if source.format == FOLDER]
     watched = [*map(Path, [*folders, *SourceScanner(lake, known).configured])]
@@ -131,9 +160,29 @@ def forget(lake: Lake, paths: Iterable[Path | str]) -> list[Source]:
         chosen += under or [Source(str(root), IGNORED)]
     marks = [Source(source.path, FORGOTTEN) for source in chosen]
     register(lake, [*marks, *(Source(str(root), IGNORED) for root in roots)])
-    instruments = {piece.day[:2] for source in chosen for piece in source.pieces}
+    held = [each for source in chosen for each in registry(lake).versions.get(source.path, ())]
+    instruments = {instrument for source in held for instrument in source.instruments}
     _build(lake, lambda day: day[:2] in instruments, {})
+    _confirm_forgotten(lake.latest(), held, progress)
     return chosen
+
+
+def _confirm_forgotten(lake: Lake, sources: list[Source], progress: Progress) -> None:
+    """Say where rows of these sources remain."""
+    copies = {each.source_id: each.path for versions in registry(lake).versions.values() for each in versions}
+    for source in sources:
+        if source.pieces and (copy := copies.get(source.source_id)):
+            progress(
+                f"The rows of {source.path} stay, as {copy} had the same bytes. Forget that too to drop them."
+            )
+            continue
+        for table, day in map(key_of, source.pieces):
+            made = stored_provenance(lake, table, day)
+            if made and source.source_id in sources_in(made):
+                raise DepthstoreError(
+                    f"{source.path} is forgotten, but {table} of {day} still has its rows: the day has others that "
+                    "can be read neither from a file nor from the lake. Run `depthstore check`."
+                )
 
 
 def _build(lake: Lake, among: Among, spools: Spools) -> set[tuple[str, Day]]:
@@ -166,14 +215,16 @@ class _Run:
         self.records: list[Source] = []
         self.spools: dict[tuple[str, str], Spool] = {}
         self.days: set[Day] = set()
-        self.kinds = {source.synthetic for source in known.values() if source.pieces or source.synthetic}
+        self.again: set[str] = set()
+        held = (source for versions in registry(lake).versions.values() for source in versions)
+        self.kinds = {source.synthetic for source in held if source.pieces or source.synthetic}
 
     def take(self, files: Mapping[Path, dict[str, str]], folders: list[Source]) -> None:
         failed_before = len(self.outcome.failed)
         for number, (path, given) in enumerate(files.items(), 1):
             old = self.known.get(str(path))
             self.days.update(piece.day for piece in (old.pieces if old else ()))
-            if self.scanner.is_up_to_date(path, given):
+            if str(path) not in self.again and self.scanner.is_up_to_date(path, given):
                 self.outcome.unchanged += 1
                 continue
             self.progress(f"[{number}/{len(files)}] {path}")
@@ -197,7 +248,7 @@ class _Run:
         if (
             old is not None
             and (old.pieces or old.format == CALENDAR)
-            and not has_rows
+            and not (has_rows or source.unfinished)
             and old.source_id != source.source_id
         ):
             raise InputError(
@@ -211,16 +262,6 @@ class _Run:
                     path, f"the file is {ours} and the lake holds {theirs} data. Pass another --lake."
                 )
             self.kinds.add(source.synthetic)
-        if old is not None and old.source_id != source.source_id:
-            # The old bytes may still be registered at a path from which they were moved here.
-            twins = [
-                each for each in self.known.values() if each.source_id == old.source_id and each is not old
-            ]
-            self.records += [Source(each.path, FORGOTTEN) for each in twins if not Path(each.path).exists()]
-            if dropped := {piece.day for piece in old.pieces} - {piece.day for piece in source.pieces}:
-                self.progress(
-                    f"  replaces bytes that also covered {len(dropped)} other days, from {min(dropped)}"
-                )
         self.records.append(source)
         self.outcome.read.append(source)
         self.spools[source.path, source.fingerprint] = spool
@@ -232,11 +273,14 @@ class _Run:
         if self.build:
             # A day of an update stream can carry its book into any number of later ones.
             pieces = (piece for source in (*self.known.values(), *self.records) for piece in source.pieces)
-            streams = {piece.day[:2] for piece in pieces if piece.kind == UPDATES} & {
-                day[:2] for day in self.days
-            }
+            linked = {piece.day[:2] for piece in pieces if piece.kind == UPDATES}
+            # So can a new latency carry rows, from each day into the next.
+            known = registry(self.lake).by_fingerprint
+            retimed = (source for source in readings(self.lake).sources if source.fingerprint not in known)
+            linked.update(instrument for source in retimed for instrument in source.instruments)
+            linked &= {day[:2] for day in self.days}
             self.outcome.days |= _build(
-                self.lake, lambda day: day in self.days or day[:2] in streams, self.spools
+                self.lake, lambda day: day in self.days or day[:2] in linked, self.spools
             )
         for spool in self.spools.values():
             spool.close()

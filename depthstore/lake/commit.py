@@ -15,6 +15,7 @@ from deltalake.transaction import AddAction, CommitProperties, PostCommitHookPro
 
 from depthstore.errors import DepthstoreError
 from depthstore.lake.delta_log import Stored, TableLog, fingerprint_of
+from depthstore.lake.log_damage import commit_path, log_folder
 from depthstore.lake.storage import Storage
 from depthstore.lake.tables import Key, Table
 from depthstore.lake.writer import Staged, folder_of
@@ -40,6 +41,7 @@ def commit(
         if not storage.exists(file.path):
             raise DepthstoreError(f"{storage.uri(file.path)} was deleted before its commit. Run this again.")
         groups[file.key[:-1]][file.key] = file
+    storage.sync(file.path for file in staged)
     # While the table is at this version, all its commits since the snapshot are ours.
     undisturbed = seen.version if seen else 0
     for changes in groups.values():
@@ -51,12 +53,22 @@ def commit(
                 if changes:
                     undisturbed += log.version == undisturbed
                     _overwrite(log, table, changes)
+                    _sync_log(storage, table.name, log.version)
                 break
             except CommitFailedError:
                 if attempt == _ATTEMPTS:
                     raise
                 undisturbed = -1
                 time.sleep(random.uniform(0, 0.02 * attempt))
+
+
+def _sync_log(storage: Storage, name: str, version: int) -> None:
+    """Sync the log from this version on: Delta does not say which later one it gave the commit."""
+    paths = [f"{log_folder(name)}/_last_checkpoint"]
+    while not storage.remote and storage.exists(path := commit_path(name, version)):
+        paths += [path, path.removesuffix("json") + "checkpoint.parquet"]
+        version += 1
+    storage.sync(paths)
 
 
 def _still_needed(log: TableLog, seen: Mapping[Key, Stored], changes: _Changes) -> _Changes:

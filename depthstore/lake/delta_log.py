@@ -11,6 +11,7 @@ from deltalake import DeltaTable, Schema
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from depthstore.errors import DepthstoreError
+from depthstore.lake.log_damage import log_folder, require_whole
 from depthstore.lake.storage import Storage
 from depthstore.lake.tables import Day, Key, Table
 from depthstore.lake.writer import folder_of
@@ -47,10 +48,17 @@ class TableLog:
         """That version, by default the newest, or the last one before it that was committed by `as_of`."""
         if version is None and not storage.exists(f"{folder_of(name)}/_delta_log"):
             return None
+        if version is not None:
+            require_whole(storage, name, version)
         try:
             delta = _delta(storage, name, version if as_of is None else None)
         except TableNotFoundError:
             return None
+        except DeltaError as error:
+            raise DepthstoreError(
+                f"{storage.uri(log_folder(name))} cannot be read ({str(error).partition(chr(10))[0]}). Run "
+                "`depthstore build`, which mends a damaged last commit. Any other needs a backup."
+            ) from None
         if as_of is not None:
             # Commit times, because `load_as_version(datetime)` goes by file times, which a copy changes.
             limit = to_micros(as_of) // 1000

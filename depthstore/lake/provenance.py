@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 FOOTER_KEY = b"depthstore.provenance"
 _as_json = json.JSONEncoder(sort_keys=True, default=str, check_circular=False).encode
@@ -25,10 +26,13 @@ class Provenance:
 
     definition: str
     inputs: Mapping[str, str]
+    notes: Sequence[Any] = field(default=(), compare=False)
+    """More for the footer, which is no part of the fingerprint."""
 
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.definition, self.inputs)
 
     def footer(self) -> dict[bytes, bytes]:
-        return {FOOTER_KEY: json.dumps({"definition": self.definition, "inputs": self.inputs}).encode()}
+        content = {"definition": self.definition, "inputs": self.inputs}
+        return {FOOTER_KEY: json.dumps(content | ({"notes": self.notes} if self.notes else {})).encode()}

@@ -1,10 +1,12 @@
 """The folder or `s3://` prefix that holds a lake."""
 
 import contextlib
+import errno
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +14,10 @@ import pyarrow.fs as pafs
 
 from depthstore.errors import DepthstoreError
 from depthstore.lake.provenance import fingerprint
+from depthstore.lake.s3 import s3_filesystem, s3_options
+
+_SYNCED_IN_TURN = 16
+_LOCAL = pafs.LocalFileSystem()
 
 
 class Storage:
@@ -23,9 +29,15 @@ class Storage:
         if "://" in text and not self.remote:
             raise DepthstoreError(f"A lake is a folder or an s3:// address; got {text!r}.")
         self.address = text.rstrip("/") if self.remote else str(Path(text).expanduser().resolve())
-        self.options = _s3_options() if self.remote else {}
+
+    @property
+    def options(self) -> dict[str, str]:
         """The `storage_options` of deltalake and Polars."""
-        self.filesystem = _s3(self.options) if self.remote else pafs.LocalFileSystem()
+        return s3_options() if self.remote else {}
+
+    @property
+    def filesystem(self) -> pafs.FileSystem:
+        return s3_filesystem(self.options) if self.remote else _LOCAL
 
     def uri(self, relative: str) -> str:
         """As DuckDB, Polars and deltalake take it."""
@@ -34,6 +46,10 @@ class Storage:
     def path(self, relative: str) -> str:
         """As `filesystem` takes it."""
         return self.uri(relative).removeprefix("s3://")
+
+    def local(self, relative: str) -> Path:
+        """For a lake that is a folder."""
+        return Path(self.uri(relative))
 
     @property
     def workspace(self) -> Path:
@@ -92,35 +108,43 @@ class Storage:
         draft.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.write_bytes(content)
+            _sync(draft)
             draft.replace(self.path(relative))
         finally:
             draft.unlink(missing_ok=True)
+        self.sync([relative])
+
+    def sync(self, relatives: Iterable[str]) -> None:
+        """Make these files, and their names in the lake's folders, outlast a power cut."""
+        if self.remote:
+            return
+        paths = {self.local(str(each)) for path in map(Path, relatives) for each in (path, *path.parents)}
+        if len(paths) < _SYNCED_IN_TURN:
+            list(map(_sync, paths))
+            return
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(_sync, paths))
 
     def delete(self, relative: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(relative))
 
 
+def _sync(path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return  # Another writer has removed it.
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some network file systems cannot sync a folder.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+            raise
+    finally:
+        os.close(descriptor)
+
+
 def remove_scratch(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.with_suffix(".lock").unlink(missing_ok=True)
-
-
-def _s3_options() -> dict[str, str]:
-    """Read once for all clients, which would each pick other variables. Keys are left to their own chains."""
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    options = {
-        "aws_endpoint_url": endpoint,
-        "aws_region": os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"),
-        "aws_allow_http": endpoint and str(endpoint.startswith("http://")).lower(),
-    }
-    return {name: value for name, value in options.items() if value}
-
-
-def _s3(options: dict[str, str]) -> pafs.FileSystem:
-    return pafs.S3FileSystem(
-        endpoint_override=options.get("aws_endpoint_url"),
-        region=options.get("aws_region"),
-        # One request for a small file in place of three, and nothing left behind by a killed writer.
-        allow_delayed_open=True,
-    )

@@ -1,7 +1,7 @@
 """Writing a partition's Parquet file. No reader sees it until it is committed."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote
@@ -32,13 +32,15 @@ def folder_of(table_name: str) -> str:
     return table_name.replace(".", "/")
 
 
+def partition_folder(table_name: str, partition_by: Sequence[str], key: Key) -> str:
+    folders = [f"{name}={quote(str(value), safe='')}" for name, value in zip(partition_by, key, strict=True)]
+    return "/".join([folder_of(table_name), *folders])
+
+
 def new_path(table: Table, key: Key, provenance: Provenance) -> str:
     """A path that was never used: a file is never overwritten, since a reader may have it open."""
-    folders = [
-        f"{name}={quote(str(value), safe='')}" for name, value in zip(table.partition_by, key, strict=True)
-    ]
     name = f"{provenance.fingerprint}-{uuid.uuid4().hex[:12]}.parquet"
-    return "/".join([folder_of(table.name), *folders, name])
+    return f"{partition_folder(table.name, table.partition_by, key)}/{name}"
 
 
 class PartitionWriter:

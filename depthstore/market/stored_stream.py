@@ -1,11 +1,13 @@
 """Reading an instrument-day's update stream back from `book_messages`, `book_updates` and `book_checkpoints`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
+from depthstore.lake.delta_log import Stored
 from depthstore.lake.lake import Lake
 from depthstore.lake.tables import Day
 from depthstore.market.companions import companion
@@ -15,8 +17,9 @@ from depthstore.market.schemas import BOOK_CHECKPOINTS, BOOK_MESSAGES, BOOK_UPDA
 class StoredStream:
     """The stream is in stretches. Each has a row group of messages, one of levels, and a checkpoint before it."""
 
-    def __init__(self, lake: Lake, day: Day) -> None:
-        files = [
+    def __init__(self, lake: Lake, day: Day, files: Sequence[Stored | None] = ()) -> None:
+        """`files` are those of the three tables, if they are not the ones written with the day's `books`."""
+        files = files or [
             companion(lake, table.name, day) for table in (BOOK_MESSAGES, BOOK_UPDATES, BOOK_CHECKPOINTS)
         ]
         if None in files:

@@ -1,11 +1,16 @@
 """All that `depthstore check` does: read every file back, judge the days, and audit the views."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import polars as pl
 
+from depthstore.errors import DepthstoreError
 from depthstore.feature_store.audit.audit import audit_lake
+from depthstore.ingest.pipeline import rebuild
+from depthstore.ingest.recovery import mend_logs, recover, unregistered_days
+from depthstore.ingest.sources.registry import SOURCES
 from depthstore.lake import Day, Lake
 from depthstore.lake.damage import Damage, find_damage, record
 from depthstore.lake.reconcile import reconcile
@@ -39,6 +44,16 @@ class Inspection(NamedTuple):
     damaged: bool
 
 
+def mend(lake: Lake, progress: Callable[[str], None]) -> Lake:
+    """Mend the table logs, and publish again the market days of any commit that was lost."""
+    lake = lake.latest()
+    if (mended := mend_logs(lake, progress)).state() != lake.state():
+        # Damage that stands in the way is for `inspect` to name.
+        with suppress(DepthstoreError):
+            rebuild(recover(mended, progress))
+    return mended.latest()
+
+
 def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Callable[[str], None]) -> Inspection:
     """Files that belong to no day are read whatever months are wanted."""
     paths = {
@@ -51,6 +66,9 @@ def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Callable[[str
     damaged = find_damage(lake, paths)
     lake = record(lake, damaged)
     problems = [f"{each.describe(lake)}. Run `depthstore build`." for each in damaged]
+    if not any(each.table == SOURCES.name for each in damaged):
+        lake = recover(lake, progress)
+        problems += unregistered_days(lake)
     unreadable = _days_of(damaged)
     days = [day for day in Verdicts.of(lake).days() if wanted(Month.of(day.date)) and day not in unreadable]
     judged = reconcile(QUALITY, lake, set(days).__contains__, progress)

@@ -7,6 +7,7 @@ import pyarrow as pa
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.registry.tables import LEAKY_VIEWS, VIEW_DEFINITIONS
 from depthstore.ingest import pipeline
+from depthstore.ingest.recovery import mend_logs
 from depthstore.ingest.sources.registry import SOURCES, restore
 from depthstore.lake import Lake, Provenance
 from depthstore.lake.damage import Damage, find_damage, record
@@ -22,7 +23,7 @@ def repair(graph: Graph, lake: Lake, progress: Progress = quiet) -> dict[Damage,
 
     Raises if the registry of sources is one of those, as nothing can then be built safely.
     """
-    damaged = find_damage(lake := lake.latest())
+    damaged = find_damage(lake := mend_logs(lake, progress))
     for each in damaged:
         progress(f"damaged: {each.describe(lake)}")
         if each.table == SOURCES.name and not restore(lake, each.key):

@@ -15,6 +15,7 @@ from depthstore.feature_store.registry.tables import unserved as unserved_views
 from depthstore.feature_store.registry.versions import Versions
 from depthstore.ingest import pipeline
 from depthstore.ingest.days.plan import offered_plans
+from depthstore.ingest.days.unused import describe, unused_sources
 from depthstore.ingest.sources.refusals import refusals
 from depthstore.ingest.sources.registry import registered
 from depthstore.lake import TIME, Day, Key, Lake
@@ -106,7 +107,7 @@ class Status:
         return pa.Table.from_pylist(rows, _TABLES)
 
     def sources(self) -> pa.Table:
-        """The files that are new, changed or refused, and the files and folders that are gone."""
+        """The files that are new, changed, refused, unfinished or unused, and the files and folders that are gone."""
         changed = pipeline.changed_files(self.lake)
         refused = refusals(self.lake, changed)
         rows = [
@@ -118,6 +119,13 @@ class Status:
             for path in changed
         ]
         rows += [{"state": "gone", "path": path} for path in self._known if not Path(path).exists()]
+        rows += [
+            {"state": "unfinished", "path": path, "problem": pipeline.describe_unfinished(source)}
+            for path, source in self._known.items()
+            if source.unfinished
+        ]
+        unused = describe(unused_sources(self.lake))
+        rows += [{"state": "unused", "path": path, "problem": why} for path, why in unused.items()]
         return pa.Table.from_pylist(rows, _SOURCES)
 
     def calendar(self) -> pa.Table:

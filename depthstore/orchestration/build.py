@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.training.saved import migrate
-from depthstore.ingest.pipeline import register_changes
+from depthstore.ingest.pipeline import notices, register_changes
+from depthstore.ingest.recovery import mend_logs, unregistered_days
 from depthstore.lake import Derivation, Lake
 from depthstore.lake.catalog import write_catalog
 from depthstore.lake.derivation import Progress, quiet
@@ -26,7 +27,10 @@ from depthstore.operations.discovery import graph_of
 from depthstore.operations.repair import repair, still_damaged
 from depthstore.times import Month
 
-_ABOUT_REFUSED = "(Options go to `depthstore ingest FILE`; `depthstore forget FILE` passes it over.)"
+_ABOUT_REFUSED = (
+    "(Options go to `depthstore ingest FILE`; `depthstore forget FILE` passes it over, and drops all rows that were "
+    "ever read from that path.)"
+)
 _SLOW_SECONDS = 10
 """Work that takes longer than this shows its progress, and is followed by a new catalog."""
 _DISK_FULL = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT)]
@@ -53,10 +57,11 @@ def build(
     progress: Progress = quiet,
 ) -> Built:
     """Build the assets in `select`, or all, and their upstream. Collect failures; only a full disk stops the build."""
-    graph = graph_of(lake := lake.latest())
+    graph = graph_of(lake := mend_logs(lake, progress))
     chosen = graph.named(name for each in select for name in each.split(",")) if select else graph.order
     periods, unrepaired = graph.needs(chosen, Period.of(first, last)), repair(graph, lake, progress)
-    problems = [f"{error} {_ABOUT_REFUSED}" for error in register_changes(lake, progress).failed]
+    changes = register_changes(lake, progress)
+    problems = [*(f"{error} {_ABOUT_REFUSED}" for error in changes.failed), *unregistered_days(lake.latest())]
     for problem in migrate(lake):
         progress(f"warning: {problem}")
     partitions, catalog_at = 0, time.monotonic()
@@ -72,6 +77,8 @@ def build(
             if tasks and time.monotonic() - catalog_at > _SLOW_SECONDS:
                 write_catalog(lake)
                 catalog_at = time.monotonic()
+    for notice in notices(lake, changes.read):
+        progress(f"warning: {notice}")
     lost = still_damaged(lake, list(unrepaired))
     problems = [
         *(f"{each.describe(lake)}, and is unrecoverable: {unrepaired[each]}" for each in lost),

@@ -29,8 +29,10 @@ def repeat_shares(lake: Lake, days: Iterable[Day]) -> dict[tuple[str, Day], floa
             if any(inputs.get(part.input_name) != part.source.fingerprint for part in day_plan.parts):
                 continue
         kept = companion(lake, schemas.BOOK_MESSAGES.name, day) if day_plan.kind == UPDATES else stored
+        # A file that only fills holes is expected to repeat the others.
+        read = sum(part.piece.rows for part in day_plan.parts if not part.fills)
         if kept is not None:
-            shares[table, day] = max(0.0, 1 - kept.rows / sum(part.piece.rows for part in day_plan.parts))
+            shares[table, day] = max(0.0, 1 - kept.rows / read)
     return shares
 
 

@@ -121,7 +121,7 @@ def test_a_correction_makes_only_what_read_it_stale(lake, tmp_path):
     paths = [write(tmp_path / "in" / f"{n}.data", random_bybit(n, 5, NOON + n * DAY)) for n in range(3)]
     load(lake, tmp_path / "in", venue="bybit-spot")
     before, then = contents(lake), datetime.now(UTC)
-    corrected = random_bybit(9, 3, NOON + DAY)
+    corrected = random_bybit(9, 5, NOON + DAY)
     write(paths[1], corrected)
     register_changes(lake)
     assert left_to_do(lake, "market") == {"books": [("bybit-spot", "ABCUSDT", date(2025, 2, 1))]}
@@ -216,7 +216,7 @@ def test_one_feed_wins_a_day_whatever_the_order(tmp_path):
 def test_a_bad_file_stops_no_other_and_changes_nothing(lake, tmp_path):
     good = write(tmp_path / "in" / "good.data", random_bybit(0, 9))
     bad = write(tmp_path / "in" / "bad.data", random_bybit(1, 9, NOON + DAY))
-    bad.write_bytes(bad.read_bytes()[:-20])
+    bad.write_bytes(bad.read_bytes()[:-20] + b"\n")
     (tmp_path / "in" / "empty.data").touch()
     (tmp_path / "in" / "good.data.CHECKSUM").write_text("0" * 64)
     outcome = ingest(lake, [tmp_path / "in", tmp_path / "absent"], venue="bybit-spot")

@@ -40,9 +40,10 @@ def test_an_ingest_that_cannot_write_says_so_and_changes_no_partition(
     largest_file, ingested, ticks, tmp_path
 ):
     old = contents(ingested.address)
-    write_ticks(ticks, seed=1)
     clean = Lake.create(tmp_path / "clean")
-    ingest(clean, [ticks], venue="bybit-linear")
+    for seed in (0, 1):
+        write_ticks(ticks, seed)
+        ingest(clean, [ticks], venue="bybit-linear")
     new = contents(clean.address)
     done = run("ingest", ticks, "--lake", ingested.address, largest_file=largest_file)
     assert_clear_failure(done, "File too large")

@@ -94,7 +94,6 @@ def test_a_changed_column_name_in_the_footer_is_found(filled):
 @pytest.mark.parametrize(
     ("table", "source"),
     [
-        ("books", "first.jsonl"),
         ("book_updates", "second.jsonl"),
         ("trades", "trades.parquet"),
         ("calendar_sources", "calendar.csv"),

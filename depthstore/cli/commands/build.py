@@ -18,6 +18,7 @@ def build(
     lake: LakeOption = DEFAULT_LAKE,
 ) -> None:
     """Build whatever is missing or stale, from source files to scores."""
+    from depthstore.ingest.recovery import mend_logs
     from depthstore.lake import Lake
     from depthstore.lake.catalog import write_catalog
     from depthstore.operations.settings_check import idle_settings, validate
@@ -26,7 +27,7 @@ def build(
     start, end = (None if month is None else Month.parse(month) for month in (first, last))
     if start and end and start > end:
         raise DepthstoreError(f"--from {start} is after --to {end}. Swap them.")
-    opened = Lake(lake)
+    opened = mend_logs(Lake(lake), progress)
     validate(opened)
     built = runs.build(opened, start, end, select or (), progress)
     write_catalog(opened)

@@ -14,11 +14,11 @@ def check(
     from depthstore.lake import Lake
     from depthstore.lake.catalog import write_catalog
     from depthstore.market.schemas import is_synthetic
-    from depthstore.operations.check import inspect
+    from depthstore.operations.check import inspect, mend
     from depthstore.operations.settings_check import idle_settings, validate
 
     start, end = (None if month is None else Month.parse(month) for month in (first, last))
-    opened = Lake(lake)
+    opened = mend(Lake(lake), progress)
     validate(opened)
     for warning in idle_settings(opened):
         progress(f"warning: {warning}")

@@ -52,6 +52,8 @@ def fetch(
         outcome = pipeline.ingest(opened, paths, progress, venue=market.venue)
         write_catalog(opened)
         print(f"Ingested {len(outcome.read)} files; {outcome.unchanged} were already in the lake.")
+        for notice in pipeline.notices(opened, outcome.read):
+            progress(f"warning: {notice}")
         problems += outcome.failed
     elif not problems:
         problems.append(

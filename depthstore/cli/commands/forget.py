@@ -19,7 +19,7 @@ def forget(
     from depthstore.lake.catalog import write_catalog
 
     opened = Lake(lake)
-    for source in pipeline.forget(opened, paths):
+    for source in pipeline.forget(opened, paths, progress):
         print(printable(f"Forgot {source.path}"))
     write_catalog(opened)
     progress("`depthstore build` takes their rows out of features and studies too.")

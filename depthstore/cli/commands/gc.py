@@ -19,11 +19,17 @@ def gc(
 ) -> None:
     """List replaced and abandoned files, and delete them once confirmed."""
     from depthstore.feature_store.training.saved import needed_files
+    from depthstore.ingest.days.unused import only_copies
     from depthstore.lake import Lake
-    from depthstore.lake.gc import delete_garbage, find_garbage
+    from depthstore.lake.gc import Garbage, delete_garbage, find_garbage
 
     opened, retention = Lake(lake), duration(keep, "--keep")
-    listed = find_garbage(opened, retention, needed_files(opened))
+
+    def garbage() -> list[Garbage]:
+        now = opened.latest()
+        return find_garbage(now, retention, {*needed_files(now), *only_copies(now)})
+
+    listed = garbage()
     if not listed:
         print(f"Nothing to delete. Files replaced in the last {keep} are kept.")
         return
@@ -35,6 +41,6 @@ def gc(
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise DepthstoreError("Nothing was deleted. Answer y, or pass --yes.")
         # A training set may have been saved while the question was open.
-        listed = sorted(set(listed).intersection(find_garbage(opened, retention, needed_files(opened))))
+        listed = sorted(set(listed).intersection(garbage()))
     delete_garbage(opened, listed)
     print(f"Deleted {len(listed):,}.")

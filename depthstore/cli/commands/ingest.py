@@ -52,4 +52,6 @@ def ingest(
     for name, day in sorted(outcome.days):
         if name == "books" and (gaps := opened.files("gaps").get(day)) and gaps.rows:
             progress(f"{day}: {gaps.rows} spans have no book; the table `gaps` says why.")
+    for notice in pipeline.notices(opened, outcome.read):
+        progress(f"warning: {notice}")
     fail_for(outcome.failed)

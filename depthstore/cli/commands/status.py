@@ -7,6 +7,7 @@ from depthstore.cli.options import DEFAULT_LAKE, Format, FormatOption, LakeOptio
 from depthstore.cli.output import printable, progress, write_rows
 
 _SOURCES_SHOWN = 20
+_TO_READ = ("new", "changed")
 
 
 class StatusPart(StrEnum):
@@ -55,16 +56,13 @@ def status(
         print(f"  {span['start_at']:%F %R} to {span['end_at']:%F %R} UTC, releases: {span['releases']}")
     print("Source files:" + ("" if sources else " none is new, changed or gone"))
     for source in sources[:_SOURCES_SHOWN]:
-        print(
-            printable(
-                f"  {'refused' if source['problem'] else source['state']:8}{source['problem'] or source['path']}"
-            )
-        )
+        state = "refused" if source["problem"] and source["state"] in _TO_READ else source["state"]
+        print(printable(f"  {state:7} {source['problem'] or source['path']}"))
     if len(sources) > _SOURCES_SHOWN:
         print(f"  and {len(sources) - _SOURCES_SHOWN:,} more; --show sources lists them")
     if (
         whole
         or any(each for name in ("stale", "unbuilt", "studies") for each in months[name].to_pylist())
-        or any(source["state"] != "gone" for source in sources)
+        or any(source["state"] in _TO_READ for source in sources)
     ):
         print("\n`depthstore build` brings the lake up to date.")

@@ -11,8 +11,9 @@ from depthstore.ingest.calendar.releases import SCHEMA
 from depthstore.ingest.calendar.scheduled import is_scheduled
 from depthstore.ingest.days.inputs import DayInputs, Spools
 from depthstore.ingest.sources import registry
-from depthstore.ingest.sources.registry import SOURCES, Source, registered
-from depthstore.lake import Derivation, Key, Lake, Provenance, Table, Upstream
+from depthstore.ingest.sources.readings import readings
+from depthstore.ingest.sources.registry import SOURCES, Source
+from depthstore.lake import Derivation, Key, Lake, Provenance, Table, Upstream, fingerprint
 from depthstore.lake.derivation import Among, Made, Wanted
 from depthstore.lake.settings import Section
 from depthstore.market.schemas import CALENDAR, CALENDAR_COVERAGE
@@ -55,7 +56,7 @@ class CalendarFiles(Derivation):
             provenance = Provenance(_READING, {"source": name})
             possible = lake.is_current(self.name, (name,), provenance) or inputs.has_file(source)
             wanted[name,] = provenance if possible else None
-        return wanted
+        return wanted | dict.fromkeys((name,) for name in _unaccounted(lake))
 
     def make(self, lake: Lake, key: Key) -> Made:
         with closing(DayInputs(lake, self._spools)) as inputs:
@@ -70,16 +71,22 @@ class MergedCalendar(Derivation):
 
     def wanted(self, lake: Lake, among: Among) -> Wanted:
         calendars, settings = _calendars(lake), lake.settings.section("calendar", CalendarSettings)
+        if _unaccounted(lake) and not calendars:
+            return {(): None}
         if not calendars and not lake.files(CALENDAR.name):
             return {}
         kept = {key[0]: stored.fingerprint for key, stored in lake.files(CALENDAR_SOURCES.name).items()}
         inputs = {name: f"{each.source_id} {kept.get(name, 'absent')}" for name, each in calendars.items()}
+        inputs |= {name: kept[name] for name in _unaccounted(lake)}
+        if replaced := _replacements(lake):
+            inputs["replaced"] = fingerprint(replaced)
         choices = settings.model_dump_json(include=set(settings.choices("lead_hours latency_ms")))
         return {(): Provenance(_MERGING, {**inputs, "reading": _READING, "settings": choices})}
 
     def make(self, lake: Lake, key: Key) -> Made:
         source_ids = {name: source.source_id for name, source in _calendars(lake).items()}
-        rows = lake.scan(CALENDAR_SOURCES, [(name,) for name in source_ids]).collect()
+        rows = lake.scan(CALENDAR_SOURCES, [(name,) for name in (*source_ids, *_unaccounted(lake))]).collect()
+        rows = _not_replaced(rows, _replacements(lake))
         rows = rows.with_columns(source_id=pl.col("fingerprint").replace(source_ids))
         settings = lake.settings.section("calendar", CalendarSettings)
         yield CALENDAR, _with_availability(merge_releases(rows), settings)
@@ -88,8 +95,55 @@ class MergedCalendar(Derivation):
 
 def _calendars(lake: Lake) -> dict[str, Source]:
     """By fingerprint, in order."""
-    found = {each.fingerprint: each for each in registered(lake).values() if each.format == registry.CALENDAR}
+    found = {each.fingerprint: each for each in readings(lake).sources if each.format == registry.CALENDAR}
     return dict(sorted(found.items()))
+
+
+def _unaccounted(lake: Lake) -> list[str]:
+    """The stored calendars that were not forgotten, and that no stored reading of the same bytes stands for."""
+    known, calendars = registry.registry(lake).by_fingerprint, _calendars(lake)
+    stored = [key[0] for key in lake.files(CALENDAR_SOURCES.name)]
+    waiting = {each.source_id for name, each in calendars.items() if name not in stored}
+    return [
+        name
+        for name in stored
+        if name not in calendars and (name not in known or known[name].source_id in waiting)
+    ]
+
+
+def _replacements(lake: Lake) -> list[tuple[str, str]]:
+    """The fingerprints of each calendar and of an earlier one at its path."""
+    found = readings(lake)
+    shared = {name: each for name, each in _calendars(lake).items() if each.source_id in found.paths}
+    return [(new, old) for new in shared for old in shared if found.replaces(shared[new], shared[old])]
+
+
+def _not_replaced(rows: pl.DataFrame, replacements: list[tuple[str, str]]) -> pl.DataFrame:
+    """A calendar replaces an earlier one at its path only in the spans that it covers."""
+    if not replacements:
+        return rows
+    pairs = pl.DataFrame(replacements, ["fingerprint", "older"], orient="row")
+    at = pl.col("release_at")
+    covered = rows.select("fingerprint", start="covered_from", end="covered_to")
+    listed = rows.group_by("fingerprint").agg(start=at.min(), end=at.max() + timedelta(microseconds=1))
+    spans = (
+        pl.concat(
+            [
+                covered,
+                listed.filter(~pl.col("fingerprint").is_in(covered.drop_nulls()["fingerprint"].implode())),
+            ]
+        )
+        .unique()
+        .join(pairs, on="fingerprint")
+        .drop("fingerprint")
+    )
+    replaced = (
+        rows.select("fingerprint", "release_at")
+        .unique()
+        .join(spans, left_on="fingerprint", right_on="older")
+        .filter(at.is_between("start", "end", "left"))
+    )
+    return rows.join(replaced, on=["fingerprint", "release_at"], how="anti", maintain_order="left")
 
 
 def _with_availability(rows: pl.DataFrame, settings: CalendarSettings) -> pl.DataFrame:

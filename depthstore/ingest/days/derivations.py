@@ -8,9 +8,11 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from depthstore.errors import DepthstoreError
+from depthstore.ingest.days.feasible import feasible_plans
+from depthstore.ingest.days.holdings import Holdings
 from depthstore.ingest.days.inputs import DayInputs, Spools
-from depthstore.ingest.days.plan import BOOKS, COMPANION_TABLES, DayPlan, is_built, offered_plans, plan
-from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, TRADES, Piece, registered
+from depthstore.ingest.days.plan import BOOKS, COMPANION_TABLES, DayPlan, offered_plans, with_notes
+from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, TRADES
 from depthstore.lake import Day, Derivation, Lake, Staged, Table, Upstream
 from depthstore.lake.derivation import Among, Made, Progress, Wanted
 from depthstore.market import schemas
@@ -55,7 +57,9 @@ class MarketDays(Derivation):
 
     @contextmanager
     def session(self, lake: Lake, keys: Sequence[Day], progress: Progress) -> Iterator[Callable[[Day], Made]]:
-        plans = {day: each for day, each in self._plans(lake, set(keys).__contains__).items() if each}
+        plans = {
+            day: with_notes(each) for day, each in self._plans(lake, set(keys).__contains__).items() if each
+        }
         with closing(DayInputs(lake, self._spools)) as inputs:
             writer = _DayWriter(lake, plans, inputs)
 
@@ -67,40 +71,12 @@ class MarketDays(Derivation):
 
     def admit(self, lake: Lake, staged: Sequence[Staged]) -> None:
         # A repaired day keeps its fingerprint, but its verdict may have been reached on the damaged rows.
-        inputs = DayInputs(lake, {})
-        if repaired := {file.key for file in staged if inputs.is_damaged(self.name, Day(*file.key))}:
+        holdings = Holdings(lake)
+        if repaired := {file.key for file in staged if holdings.is_damaged(self.name, Day(*file.key))}:
             lake.latest().commit(HELD_BACK, [], repaired)
 
     def _plans(self, lake: Lake, among: Among) -> dict[Day, DayPlan | None]:
-        """Leave out a source that went before its rows were stored. None keeps a day that would lose rows by that."""
-        inputs, plans = DayInputs(lake, self._spools), offered_plans(lake)
-        offered, frozen = plans, set()
-        lost: set[tuple[str, Piece]] = set()
-        while True:
-            chosen = {day: each for (table, day), each in plans.items() if table == self.name and among(day)}
-            unbuilt = _unbuilt(lake, chosen.values())
-            for day, each in sorted(unbuilt.items()):
-                if each.previous and each.previous.day in frozen:
-                    frozen.add(day)
-            parts = ((day, part) for day, each in unbuilt.items() if day not in frozen for part in each.parts)
-            if not (gone := [(day, part) for day, part in parts if not inputs.can_give(part)]):
-                return {day: None if day in frozen else each for day, each in chosen.items()}
-            for day, part in gone:
-                if inputs.has_rows_of_others(self.name, day, offered[self.name, day].parts):
-                    frozen.add(day)
-                else:
-                    lost.add((part.source.fingerprint, part.piece))
-            plans = plan(registered(lake).values(), lake.settings.depth, lost)
-
-
-def _unbuilt(lake: Lake, plans: Iterable[DayPlan]) -> dict[Day, DayPlan]:
-    """Those that are not built, with the unbuilt days before them whose closing books they need."""
-    found: dict[Day, DayPlan] = {}
-    each: DayPlan | None
-    for each in plans:
-        while each and each.day not in found and not is_built(lake, each):
-            found[each.day], each = each, each.previous
-    return found
+        return feasible_plans(lake, self.name, among, DayInputs(lake, self._spools))
 
 
 def _check_depth(lake: Lake) -> None:

@@ -6,82 +6,81 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from depthstore.errors import InputError
-from depthstore.ingest.days.plan import BOOKS, COMPANION_TABLES, Part, definition, key_of
+import pyarrow as pa
+
+from depthstore.errors import DepthstoreError, InputError
+from depthstore.ingest.days.choice import Part
+from depthstore.ingest.days.holdings import Holdings
+from depthstore.ingest.days.plan import INCOMPLETE, definition, sources_in
 from depthstore.ingest.days.spool import Spool
-from depthstore.ingest.sources.registry import UPDATES, Piece, Source, registered
+from depthstore.ingest.sources.registry import UPDATES, Source, registered, registry
 from depthstore.ingest.sources.scanner import SourceScanner
-from depthstore.lake import Day, Lake
+from depthstore.lake import Lake
 
 Spools = Mapping[tuple[str, str], Spool]
 """The rows of files, by path and fingerprint."""
+_SHORT_TAIL = 10_000
 
 
 class DayInputs:
     def __init__(self, lake: Lake, spools: Spools) -> None:
         """`spools` are of files just read, and stay the caller's to close."""
         self._lake, self._scanner = lake, SourceScanner(lake, registered(lake))
+        self.holdings = Holdings(lake)
         self._opened: dict[tuple[str, str], Spool] = {}
         self._spools = ChainMap(self._opened, dict(spools))
+        self._at_hand: dict[tuple[str, str], bool] = {}
         self._copies: dict[str, list[Source]] = {}
-        for source in self._scanner.known.values():
-            self._copies.setdefault(source.fingerprint, []).append(source)
+        for versions in registry(lake).versions.values():
+            for source in versions:
+                self._copies.setdefault(source.fingerprint, []).append(source)
 
-    def is_damaged(self, table: str, day: Day) -> bool:
-        """Whether any stored file of the day is, so that none of its rows can stand in for a source."""
-        names = (
-            [table, *(each.name for each in COMPANION_TABLES if table == BOOKS)] if self._lake.damaged else []
-        )
-        files = (self._lake.files(name).get(day) for name in names)
-        return any(stored.path in self._lake.damaged for stored in files if stored)
-
-    def has_file(self, source: Source, piece: Piece | None = None) -> bool:
-        return any(map(self._is_at_hand, self._holders(source, piece)))
+    def has_file(self, source: Source) -> bool:
+        return any(map(self._is_at_hand, self._copies_of(source)))
 
     def can_give(self, part: Part) -> bool:
-        return self.has_file(part.source, part.piece) or bool(self._stored_inputs(part))
-
-    def has_rows_of_others(self, table: str, day: Day, parts: Iterable[Part]) -> bool:
-        """Whether the stored day was made from any source that is not among these."""
-        if self.is_damaged(table, day):
-            return True
-        stored = self._lake.files(table).get(day)
-        inputs = self._lake.provenance(stored).inputs if stored else {}
-        planned = {part.source.fingerprint for part in parts}
-        return any(value not in planned for name, value in inputs.items() if name.startswith("source "))
+        return self.has_file(part.source) or bool(self.holdings.of(part))
 
     def spool(self, part: Part) -> Spool:
-        """One that holds the part's rows."""
-        holders = self._holders(part.source, part.piece)
-        read = any((each.path, each.fingerprint) in self._spools for each in holders)
-        inputs = [] if read else self._stored_inputs(part)
+        """One that holds the part's rows, or as many of them as the lake has."""
+        if (spool := self._read_already(part.source)) is not None:
+            return spool
+        held = self.holdings.of(part)
+        merged_with = [frozenset(sources_in(each.build.provenance)) for each in held]
         # A day with no other source was not cut, so the short tail of yesterday's file need not be inflated.
-        whole_tail = part.piece.kind == UPDATES and len(inputs) == 1 and part.piece.rows <= 10_000
-        if not (whole_tail and self._has_todays_definition(part.piece)):
+        built = held[0].build.provenance if merged_with == [{part.source.source_id}] else None
+        is_whole = built and INCOMPLETE not in built.inputs and built.definition == definition(part.piece)
+        is_short = part.piece.kind == UPDATES and part.piece.rows <= _SHORT_TAIL
+        if not (is_whole and is_short and not held[0].shift):
             try:
-                return self.of_file(part.source, part.piece)
+                return self.of_file(part.source)
             except InputError:
-                if not inputs:
+                if not held:
                     raise
         from depthstore.ingest.days.stored import stored_batches
 
         spool = Spool(self._lake.storage.workspace)
-        for batch in stored_batches(self._lake, part.piece, part.source.source_id):
-            spool.add(batch)
+        spool.merged_with = frozenset.intersection(*merged_with)
+        for holding in held:
+            try:
+                for batch in stored_batches(self._lake, part, holding):
+                    spool.add(batch)
+            except (pa.ArrowInvalid, OSError) as error:
+                raise DepthstoreError(
+                    f"{part.source.path} is gone, and the lake's rows of {part.piece.day} cannot be read "
+                    f"({error}). Put the file back, or run `depthstore check`."
+                ) from None
         return spool
 
-    def of_file(self, source: Source, piece: Piece | None = None) -> Spool:
-        holders = self._holders(source, piece)
-        for each in holders:
-            if (each.path, each.fingerprint) in self._spools:
-                return self._spools[each.path, each.fingerprint]
-        for each in holders:
-            if Path(each.path).is_file():
-                again, spool = self._scanner.scan(Path(each.path), each.given)
-                if again.fingerprint == source.fingerprint:
-                    self._spools[each.path, each.fingerprint] = spool
-                    return spool
-                spool.close()
+    def of_file(self, source: Source) -> Spool:
+        if (spool := self._read_already(source)) is not None:
+            return spool
+        for each in filter(self._is_at_hand, self._copies_of(source)):
+            again, spool = self._scanner.scan(Path(each.path), each.given, each.recorded_bytes)
+            if again.fingerprint == source.fingerprint:
+                self._spools[each.path, each.fingerprint] = spool
+                return spool
+            spool.close()
         raise InputError(
             source.path,
             "the file is gone or has changed. Put it back, or give up its rows with `depthstore forget`.",
@@ -95,28 +94,17 @@ class DayInputs:
     def close(self) -> None:
         self.keep_only(())
 
-    def _holders(self, source: Source, piece: Piece | None) -> list[Source]:
-        return [each for each in self._copies[source.fingerprint] if piece is None or piece in each.pieces]
+    def _copies_of(self, source: Source) -> list[Source]:
+        """A path can say the instrument, so the same fingerprint is not enough."""
+        copies = self._copies.get(source.fingerprint, [])
+        return [each for each in copies if each.pieces == source.pieces]
+
+    def _read_already(self, source: Source) -> Spool | None:
+        keys = ((each.path, each.fingerprint) for each in self._copies_of(source))
+        return next((self._spools[key] for key in keys if key in self._spools), None)
 
     def _is_at_hand(self, source: Source) -> bool:
-        if (source.path, source.fingerprint) in self._spools:
-            return True
-        return self._scanner.is_up_to_date(Path(source.path), source.given) or self._scanner.has_same_bytes(
-            source
-        )
-
-    def _has_todays_definition(self, piece: Piece) -> bool:
-        """Rows that an older definition stored may lack something that the file has."""
-        return self._lake.provenance(self._lake.files(BOOKS)[piece.day]).definition == definition(piece)
-
-    def _stored_inputs(self, part: Part) -> list[str]:
-        """The sources of the stored day, if this part's is one of them."""
-        table, day = key_of(part.piece)
-        stored = self._lake.files(table).get(day)
-        if stored is None or self.is_damaged(table, day):
-            return []
-        provenance = self._lake.provenance(stored)
-        same_kind = provenance.definition.startswith(part.piece.kind)
-        if not same_kind or provenance.inputs.get(part.input_name) != part.source.fingerprint:
-            return []
-        return [name for name in provenance.inputs if name.startswith("source ")]
+        key = source.path, source.fingerprint
+        if key not in self._at_hand:
+            self._at_hand[key] = key in self._spools or self._scanner.has_same_bytes(source)
+        return self._at_hand[key]

@@ -1,18 +1,20 @@
-"""Which sources make each instrument-day. It follows from the registry alone, so order of ingest cannot matter."""
+"""Which sources make each instrument-day. It follows from the registry and the settings alone."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from depthstore.book.messages import Rule
 from depthstore.ingest.batches import Feed
-from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, TRADES, UPDATES, Piece, Source, registered
+from depthstore.ingest.days.choice import Part, PartKey, choose
+from depthstore.ingest.sources.readings import readings
+from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, TRADES, UPDATES, Piece
 from depthstore.lake import Day, Lake, Provenance, Table, fingerprint
 from depthstore.market import schemas
 from depthstore.market.venues import has_partial_snapshots
-from depthstore.times import MINUTE
 
 BOOKS = "books"
 REPLAY_TABLES = (
@@ -26,19 +28,12 @@ COMPANION_TABLES = (*REPLAY_TABLES, schemas.DEEP_LEVELS)
 _PARTLY_PROVEN, _SPOT_DEPTH = "updates with partial snapshots", "Binance spot's partial depth"
 VERSIONS = {UPDATES: 1, _PARTLY_PROVEN: 2, SNAPSHOTS: 1, _SPOT_DEPTH: 2, TRADES: 1}
 """Raise one when the rows that it makes of the same sources change."""
-
-
-class Part(NamedTuple):
-    source: Source
-    piece: Piece
-
-    @property
-    def input_name(self) -> str:
-        return f"source {self.source.source_id}"
+INCOMPLETE = "incomplete"
+"""The input that names the sources of which the lake had only some rows, and no file."""
 
 
 class DayPlan(NamedTuple):
-    """`parts` are of one feed, in time order. None lies inside another."""
+    """`parts` are of one feed, in time order."""
 
     day: Day
     parts: tuple[Part, ...]
@@ -67,28 +62,53 @@ def key_of(piece: Piece) -> tuple[str, Day]:
     return TRADES if piece.kind == TRADES else BOOKS, piece.day
 
 
-def plan(sources: Iterable[Source], depth: int, leave_out: Iterable[tuple[str, Piece]] = ()) -> Plans:
-    """`leave_out` has the source fingerprint and piece of rows that can no longer be had."""
-    lost = set(leave_out)
-    offered: dict[tuple[str, Day], list[Part]] = defaultdict(list)
-    for source in sources:
-        for piece in source.pieces:
-            if not lost or (source.fingerprint, piece) not in lost:
-                offered[key_of(piece)].append(Part(source, piece))
+def plan(
+    lake: Lake,
+    only: str | None = None,
+    lost: Collection[PartKey] = (),
+    incomplete: Collection[PartKey] = (),
+) -> Plans:
+    """`only` is a main table. `lost` and `incomplete` have the keys of parts that cannot be had, or not whole."""
     plans: Plans = {}
-    for table, day in sorted(offered):
-        yesterday = plans.get((table, day.shifted(-1)))
-        plans[table, day] = _day_plan(day, _winner(offered[table, day]), yesterday, depth)
+    for (table, day), offered in offered_parts(lake).items():
+        if only in (None, table) and (parts := [part for part in offered if part.key not in lost]):
+            chosen = choose(parts, readings(lake))
+            partial = [part.source.source_id for part in chosen if part.key in incomplete]
+            yesterday = plans.get((table, day.shifted(-1)))
+            plans[table, day] = _day_plan(day, chosen, partial, yesterday, lake.settings.depth)
     return plans
 
 
+def offered_parts(lake: Lake) -> dict[tuple[str, Day], list[Part]]:
+    """By main table and day, in order, all that the lake's registry offers."""
+    return lake.cached(_find_parts, SOURCES.name)
+
+
+def _find_parts(lake: Lake) -> dict[tuple[str, Day], list[Part]]:
+    offered: dict[tuple[str, Day], list[Part]] = defaultdict(list)
+    for source in readings(lake).sources:
+        for piece in source.pieces:
+            offered[key_of(piece)].append(Part(source, piece))
+    return {key: offered[key] for key in sorted(offered)}
+
+
 def offered_plans(lake: Lake) -> Plans:
-    """The plans of all that the lake's registry offers."""
-    return lake.cached(_plan_registry, SOURCES.name)
+    """The plans if every source can be had."""
+    return lake.cached(plan, SOURCES.name)
 
 
-def _plan_registry(lake: Lake) -> Plans:
-    return plan(registered(lake).values(), lake.settings.depth)
+def sources_in(provenance: Provenance) -> dict[str, str]:
+    """The fingerprint of each source of a day, by source id."""
+    inputs = provenance.inputs.items()
+    return {name.removeprefix("source "): value for name, value in inputs if name.startswith("source ")}
+
+
+def with_notes(day_plan: DayPlan) -> DayPlan:
+    """With its sources' rows of the registry in its provenance, so that the day can stand in for them."""
+    sources = (part.source._replace(pieces=(part.piece,), stamp="") for part in day_plan.parts)
+    return day_plan._replace(
+        provenance=replace(day_plan.provenance, notes=[each.to_row() for each in sources])
+    )
 
 
 def is_built(lake: Lake, day_plan: DayPlan) -> bool:
@@ -104,57 +124,24 @@ def is_built(lake: Lake, day_plan: DayPlan) -> bool:
     )
 
 
-def _winner(parts: Sequence[Part]) -> tuple[Part, ...]:
-    """Of the feeds that cover nearly as much of the day as any, the richest."""
-    if len(parts) == 1:
-        return tuple(parts)
-    feeds: dict[tuple[str, Feed], list[Part]] = defaultdict(list)
-    for part in sorted(parts, key=_time_order):
-        chain = feeds[part.piece.kind, part.piece.feed]
-        if not chain or part.piece.last_at > chain[-1].piece.last_at:
-            chain.append(part)
-    longest = max(map(_covered, feeds.values()))
-    return tuple(
-        max((chain for chain in feeds.values() if _covered(chain) + MINUTE >= 0.9 * longest), key=_richness)
-    )
-
-
-def _time_order(part: Part) -> tuple:
-    piece = part.piece
-    opening = (piece.first_at, piece.first_id, piece.opens_with_snapshot)
-    return (*opening, -piece.last_at, -piece.rows, part.source.source_id, part.source.fingerprint)
-
-
-def _covered(chain: Sequence[Part]) -> int:
-    total = reached = 0
-    for _, piece in chain:
-        total, reached = total + piece.last_at - max(piece.first_at, reached), piece.last_at
-    return total
-
-
-def _richness(chain: Sequence[Part]) -> tuple:
-    source, piece = chain[0]
-    return (
-        piece.kind == UPDATES,
-        not piece.feed.aggregated,
-        piece.depth or float("inf"),
-        piece.feed.rule != Rule.NO_IDS,
-        sum(part.piece.rows for part in chain),
-        piece.feed.name,
-        source.source_id,
-    )
-
-
-def _day_plan(day: Day, parts: tuple[Part, ...], yesterday: DayPlan | None, depth: int) -> DayPlan:
+def _day_plan(
+    day: Day, parts: tuple[Part, ...], incomplete: Sequence[str], yesterday: DayPlan | None, depth: int
+) -> DayPlan:
     kind = parts[0].piece.kind
     inputs = {part.input_name: part.source.fingerprint for part in parts}
+    if replaced := [(part.source.source_id, part.replaced) for part in parts if part.replaced]:
+        inputs["replaced"] = fingerprint(replaced)
+    if incomplete:
+        inputs[INCOMPLETE] = " ".join(incomplete)
     companions: tuple[Table, ...] = ()
     previous, closing = None, ""
     if kind == UPDATES:
         companions = REPLAY_TABLES
-        if yesterday is not None and yesterday.kind == UPDATES and continues(yesterday.parts[-1], parts[0]):
+        last = yesterday and max(yesterday.parts, key=lambda part: part.piece.last_at)
+        if yesterday and last and yesterday.kind == UPDATES and continues(last, parts[0]):
             previous, inputs["opening book"] = yesterday, yesterday.closing
         since = [part.source.fingerprint for part in since_anchor(parts)]
+        since += [inputs[name] for name in ("replaced", INCOMPLETE) if name in inputs]
         anchored = any(part.piece.anchored for part in parts)
         closing = fingerprint(day, since, None if anchored else inputs.get("opening book"))
     elif kind == SNAPSHOTS and any((part.piece.depth or 0) > depth for part in parts):
@@ -176,11 +163,15 @@ def definition(piece: Piece) -> str:
 
 def continues(earlier: Part, later: Part) -> bool:
     """Whether the later part needs the earlier one's book, and a break between them would show."""
-    one_file = earlier.source.fingerprint == later.source.fingerprint
+    one_file = earlier.source.fingerprint == later.source.fingerprint or bool(
+        earlier.replaced or later.replaced
+    )
     checkable = one_file or later.piece.feed.rule != Rule.NO_IDS
     return earlier.piece.feed == later.piece.feed and checkable and not later.piece.opens_with_snapshot
 
 
 def since_anchor(parts: tuple[Part, ...]) -> tuple[Part, ...]:
-    """The parts from the last one that has a snapshot, or all if none has."""
+    """The parts from the last one that has a snapshot, or all if none has or if any fills holes."""
+    if any(part.fills for part in parts):
+        return parts
     return parts[max((i for i, part in enumerate(parts) if part.piece.anchored), default=0) :]

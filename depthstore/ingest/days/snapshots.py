@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from depthstore.ingest.ahead import ahead
+from depthstore.ingest.days.choice import Part
 from depthstore.ingest.days.inputs import DayInputs
 from depthstore.ingest.days.order import grouped, reordered, selected
+from depthstore.ingest.days.overlap import Stamps, kept_rows, overlap
 from depthstore.ingest.days.plan import DayPlan
 from depthstore.ingest.days.spool import Spool, level_counts
 from depthstore.ingest.sources.registry import Piece
@@ -43,26 +46,43 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> dict[str, Sta
 
 
 def _books(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> Iterator[pl.DataFrame]:
-    sequence, ends = 0, [part.piece.first_at for part in plan.parts[1:]]
-    for part, end in zip(plan.parts, [*ends, None], strict=True):
-        for frame in grouped(
-            _ordered(day_inputs.spool(part), part.piece, lake.storage.workspace), _GROUP_ROWS
-        ):
-            # Where two files overlap, the later one takes over at its first row.
-            frame = frame if end is None else frame.filter(pl.col("available_at") < end)
-            yield _at_depth(frame, lake.settings.depth, bool(plan.companions)).with_columns(
-                sequence=pl.int_range(sequence, sequence + frame.height),
-                proven_levels=pl.min_horizontal("bid_levels", "ask_levels"),
-                source_depth=pl.lit(part.piece.depth, pl.Int32),
-                replayed=False,
-                after_gap=False,
-                source_id=pl.lit(part.source.source_id),
-            )
-            sequence += frame.height
+    folder, sequence = lake.storage.workspace, 0
+    parts = [(part, spool) for part in plan.parts if (spool := day_inputs.spool(part)).rows(part.piece)]
+    rows = [_columns(lake, plan, part, _ordered(spool, part.piece, folder)) for part, spool in parts]
+    frames: Iterator[pl.DataFrame] = chain.from_iterable(rows)
+    if overlap(chosen := [part for part, _ in parts]):
+        stamps = [_stamps(spool, part.piece, folder) for part, spool in parts]
+        keep = np.concatenate(kept_rows(chosen, stamps))
+        frames, times = selected(frames, keep), np.concatenate([each.available_at for each in stamps])[keep]
+        if (times[1:] < times[:-1]).any():
+            frames = grouped(reordered(frames, np.argsort(times, kind="stable"), folder), _GROUP_ROWS)
+    for frame in frames:
+        yield frame.with_columns(sequence=pl.int_range(sequence, sequence + frame.height))
+        sequence += frame.height
+
+
+def _columns(lake: Lake, plan: DayPlan, part: Part, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same columns for every part, but for `sequence`."""
+    tables = (books_table(lake.settings.depth), *plan.companions)
+    names = dict.fromkeys(name for table in tables for name in table.schema.names if name != "sequence")
+    for frame in grouped(frames, _GROUP_ROWS):
+        yield _at_depth(frame, lake.settings.depth, bool(plan.companions)).with_columns(
+            proven_levels=pl.min_horizontal("bid_levels", "ask_levels"),
+            source_depth=pl.lit(part.piece.depth, pl.Int32),
+            replayed=False,
+            after_gap=False,
+            source_id=pl.lit(part.source.source_id),
+        )[list(names)]
+
+
+def _stamps(spool: Spool, piece: Piece, folder: Path) -> Stamps:
+    times = pl.concat(frame.select("available_at", "ts") for frame in _ordered(spool, piece, folder))
+    at, ts = (column.to_numpy() for column in times)
+    return Stamps(at, ts, ts, np.zeros(len(ts), np.bool_), spool.merged_with)
 
 
 def _ordered(spool: Spool, piece: Piece, folder: Path) -> Iterator[pl.DataFrame]:
-    times = spool.times(piece) if spool.pieces else np.empty(0)
+    times = spool.times(piece)
     if (times[1:] > times[:-1]).all():
         yield from spool.parts(piece)
         return

@@ -38,6 +38,8 @@ class Spool:
     def __init__(self, folder: Path, latency: int = 0) -> None:
         self.bytes = 0
         self.releases: Releases | None = None
+        self.merged_with: frozenset[str] = frozenset()
+        """For rows that come from the lake, the sources that they were merged with already."""
         self._folder, self._latency = folder, latency
         self._file: IO[bytes] | None = None
         self._pieces: dict[_Key, Piece] = {}
@@ -69,6 +71,15 @@ class Spool:
         """`available_at` of each snapshot or trade, in file order."""
         parts = self._times[piece.kind, piece.day, piece.feed]
         return np.concatenate([np.empty(0, np.int64), *map(self._fetch, parts)])
+
+    def messages(self, piece: Piece) -> np.ndarray:
+        """The messages of an update stream, without their levels."""
+        return self.times(piece)
+
+    def rows(self, piece: Piece) -> int:
+        """Fewer than the piece says, or none, where the lake kept only some."""
+        found = self._pieces.get((piece.kind, piece.day, piece.feed))
+        return found.rows if found else 0
 
     def is_in_order(self, piece: Piece) -> bool:
         """Whether the piece's times never decrease."""
@@ -107,6 +118,7 @@ class Spool:
             key = self._count(UPDATES, batch, times[start:stop], batch.feed.depth, opening)
             size = sum(each.nbytes for each in (part.messages, *part.price, *part.size))
             self._parts[key].append(self._keep(part, size))
+            self._times[key].append(self._keep(part.messages, 0))
 
     def _add_rows(self, batch: Snapshots | Trades) -> None:
         times = batch.frame["available_at"].to_numpy() + self._latency

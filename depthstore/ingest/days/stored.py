@@ -1,4 +1,4 @@
-"""A source's rows as the lake keeps them, in the batches that its reader gave, with its latency already added."""
+"""A source's rows as the lake keeps them, in the batches that its reader gave, with today's latency added."""
 
 from collections.abc import Iterator
 
@@ -7,38 +7,51 @@ import numpy as np
 from depthstore.book.messages import Rule, bound_snapshots
 from depthstore.book.stretches import CodedMessages, stored_stretch
 from depthstore.ingest.batches import Batch, Snapshots, Trades, Updates
-from depthstore.ingest.sources.registry import TRADES, UPDATES, Piece
+from depthstore.ingest.days.choice import Part
+from depthstore.ingest.days.holdings import STREAM_TABLES, Holding
+from depthstore.ingest.sources.registry import TRADES, UPDATES
 from depthstore.lake import Lake
-from depthstore.market.companions import companion
 from depthstore.market.schemas import DEEP_LEVELS, LEVEL_FIELDS, level_columns
 from depthstore.market.stored_stream import StoredStream
 from depthstore.market.venues import has_partial_snapshots
 
 
-def stored_batches(lake: Lake, piece: Piece, source_id: str) -> Iterator[Batch]:
+def stored_batches(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
+    piece = part.piece
     if piece.kind != UPDATES:
-        yield from _rows(lake, piece, source_id)
+        yield from _rows(lake, part, holding)
         return
-    stream = StoredStream(lake, piece.day)
+    stream = StoredStream(lake, holding.build.day, [holding.build.files[name] for name in STREAM_TABLES])
     for stretch in range(len(stream)):
         messages, table = stored_stretch(stream, stretch)
         if piece.feed.rule == Rule.NO_IDS and has_partial_snapshots(piece.day.venue):
             # Version 1 stored the bounds of Binance's snapshots only.
             bound_snapshots(messages.messages, messages.price)
-        own = np.flatnonzero(table["source_id"].to_numpy() == source_id)
-        yield Updates(piece.day.venue, piece.day.symbol, piece.feed, *CodedMessages.of(messages.at(own)))
+        times = messages.messages["available_at"]
+        times += holding.shift
+        own = (
+            (table["source_id"].to_numpy() == part.source.source_id)
+            & (holding.start <= times)
+            & (times < holding.stop)
+        )
+        if own.any():
+            chosen = messages.at(np.flatnonzero(own))
+            yield Updates(piece.day.venue, piece.day.symbol, piece.feed, *CodedMessages.of(chosen))
 
 
-def _rows(lake: Lake, piece: Piece, source_id: str) -> Iterator[Batch]:
+def _rows(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
     import polars as pl
 
+    piece, files = part.piece, holding.build.files
     day, depth = piece.day, lake.settings.depth
-    file = lake.parquet(lake.files(TRADES if piece.kind == TRADES else "books")[day])
-    deep = None if piece.kind == TRADES else companion(lake, DEEP_LEVELS.name, day)
+    file, deep = lake.parquet(files[TRADES if piece.kind == TRADES else "books"]), files.get(DEEP_LEVELS.name)
     deep_batches = lake.parquet(deep).iter_batches(8_192) if deep else None
+    at = pl.col("available_at")
+    own = (pl.col("source_id") == part.source.source_id) & at.is_between(holding.start, holding.stop, "left")
     for batch in file.iter_batches(8_192):
-        frame = pl.DataFrame(batch).with_columns(pl.col("ts", "available_at").cast(pl.Int64))
-        own = pl.col("source_id") == source_id
+        frame = pl.DataFrame(batch).with_columns(
+            pl.col("ts").cast(pl.Int64), at.cast(pl.Int64) + holding.shift
+        )
         if piece.kind == TRADES:
             columns = ["ts", "available_at", "trade_id", "side", "price", "size"]
             yield Trades(day.venue, day.symbol, piece.feed, frame.filter(own).select(columns))

@@ -11,9 +11,11 @@ import polars as pl
 import pyarrow as pa
 
 from depthstore.ingest.ahead import ahead
+from depthstore.ingest.days.choice import Part
 from depthstore.ingest.days.inputs import DayInputs
 from depthstore.ingest.days.order import grouped, reordered
-from depthstore.ingest.days.plan import DayPlan, Part
+from depthstore.ingest.days.overlap import Stamps, kept_rows, overlap
+from depthstore.ingest.days.plan import DayPlan
 from depthstore.ingest.days.spool import Spool
 from depthstore.lake import Lake, Staged
 from depthstore.market.schemas import TRADES
@@ -34,8 +36,8 @@ _Parts = list[tuple[Part, Spool]]
 
 def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> dict[str, Staged]:
     parts = [(part, day_inputs.spool(part)) for part in plan.parts]
-    parts = [(part, spool) for part, spool in parts if spool.pieces]
-    frames = _frames(parts)
+    parts = [(part, spool) for part, spool in parts if spool.rows(part.piece)]
+    frames = _frames(parts, _kept(parts))
     if not _is_in_order(parts):
         frames = reordered(frames, _order(parts), lake.storage.workspace)
     with lake.writer(_AS_WRITTEN, plan.day, plan.provenance) as writer:
@@ -57,21 +59,47 @@ def _tables(frames: Iterator[pl.DataFrame], plan: DayPlan) -> Iterator[pa.Table]
         sequence += frame.height
 
 
-def _frames(parts: _Parts) -> Iterator[pl.DataFrame]:
-    """Yield trades in file order. Those with no id are marked `overtaken` from the next file's first row."""
-    ends = [part.piece.first_at for part, _ in parts[1:]]
+def _kept(parts: _Parts) -> list[np.ndarray] | None:
+    """A mask for each part, or None if no row gives way to another part's."""
+    chosen = [part for part, _ in parts]
+    if not overlap(chosen):
+        return None
+    with_ids = (
+        not frame["trade_id"].has_nulls() for part, spool in parts for frame in spool.parts(part.piece)
+    )
+    if not any(part.replaced for part in chosen) and all(with_ids):
+        return None
+    return kept_rows(chosen, [_stamps(part, spool) for part, spool in parts])
+
+
+def _stamps(part: Part, spool: Spool) -> Stamps:
+    has_id = pl.col("trade_id").is_not_null()
+    identity = (
+        pl.when(has_id)
+        .then(pl.col("trade_id").cast(pl.String).hash())
+        .otherwise(pl.struct("ts", "price", "size").hash())
+    )
+    frames = (
+        frame.select("available_at", "ts", identity=identity, has_id=has_id)
+        for frame in spool.parts(part.piece)
+    )
+    at, ts, hashes, with_id = (column.to_numpy() for column in pl.concat(frames))
+    return Stamps(at, ts, hashes, with_id, spool.merged_with)
+
+
+def _frames(parts: _Parts, kept: list[np.ndarray] | None) -> Iterator[pl.DataFrame]:
+    """Yield trades in file order. Those that give way to another part's are marked `overtaken`."""
     sources = pl.Enum(sorted({part.source.source_id for part, _ in parts}))
-    for (part, spool), end in zip(parts, [*ends, None], strict=True):
-        overtaken = (
-            pl.lit(False) if end is None else pl.col("trade_id").is_null() & (pl.col("available_at") >= end)
-        )
+    for i, (part, spool) in enumerate(parts):
+        read = 0
         for frame in spool.parts(part.piece):
             yield frame.select(
                 *("ts", "available_at", "trade_id", "price", "size"),
                 side=pl.col("side").cast(pl.Enum(["buy", "sell"])),
                 source_id=pl.lit(part.source.source_id, sources),
-                overtaken=overtaken,
+                overtaken=False if kept is None else pl.Series(~kept[i][read : read + frame.height]),
             )
+            read += frame.height
 
 
 def _is_in_order(parts: _Parts) -> bool:
@@ -130,8 +158,8 @@ def _once(frames: Iterator[pl.DataFrame], parts: _Parts) -> Iterator[pl.DataFram
 def _repeated_hashes(parts: _Parts) -> np.ndarray:
     if _ids_rise(parts):
         return np.empty(0, np.uint64)
-    hashes, count = np.empty(sum(part.piece.rows for part, _ in parts), np.uint64), 0
-    for frame in _frames(parts):
+    hashes, count = np.empty(sum(spool.rows(part.piece) for part, spool in parts), np.uint64), 0
+    for frame in _frames(parts, None):
         own = _hashes(frame.drop_nulls("trade_id"))
         hashes[count : count + len(own)] = own
         count += len(own)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from depthstore.book import replay
-from depthstore.book.messages import NO_ID
 from depthstore.book.order_book import OrderBook
 from depthstore.book.stretches import CodedMessages, stretches
+from depthstore.ingest.days.choice import Part
 from depthstore.ingest.days.gaps import GapFinder
 from depthstore.ingest.days.inputs import DayInputs
-from depthstore.ingest.days.plan import DayPlan, Part, continues, is_built, since_anchor
+from depthstore.ingest.days.plan import DayPlan, continues, is_built, since_anchor
+from depthstore.ingest.days.splice import splice
 from depthstore.ingest.days.stream_rows import (
     Stretch,
     book_rows,
@@ -25,12 +26,10 @@ from depthstore.ingest.days.stream_rows import (
     message_rows,
     update_rows,
 )
-from depthstore.ingest.sources.registry import Piece
 from depthstore.lake import Lake, Staged
 from depthstore.lake.writer import FAST_CODEC
 from depthstore.market.schemas import books_table
 from depthstore.market.stored_stream import StoredStream
-from depthstore.times import MINUTE
 
 _WRITTEN_BEHIND = 2
 
@@ -86,12 +85,12 @@ def opening_book(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> OrderBook:
     """Yesterday's saved closing book or, if yesterday is not built, the same book replayed from its sources."""
     book, unbuilt, earlier = OrderBook(), [], plan.previous
     while earlier is not None:
-        if is_built(lake, earlier) and not day_inputs.is_damaged("books", earlier.day):
+        if is_built(lake, earlier) and not day_inputs.holdings.is_damaged("books", earlier.day):
             stream = StoredStream(lake, earlier.day)
             book = OrderBook(stream.checkpoint(len(stream)))
             break
         unbuilt.append(since_anchor(earlier.parts))
-        earlier = None if unbuilt[-1][0].piece.anchored else earlier.previous
+        earlier = None if any(part.piece.anchored for part in unbuilt[-1]) else earlier.previous
     for parts in reversed(unbuilt):
         for _ in _replay(parts, day_inputs, book, 0):
             pass
@@ -100,11 +99,8 @@ def opening_book(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> OrderBook:
 
 def _replay(parts: tuple[Part, ...], day_inputs: DayInputs, book: OrderBook, depth: int) -> Iterator[Stretch]:
     sequence = 0
-    for i, part in enumerate(parts):
-        if i and not part.piece.opens_with_snapshot and not continues(parts[i - 1], part):
-            book.forget()
-        rows = day_inputs.spool(part).parts(part.piece)
-        for new in stretches(_until(rows, parts[i + 1].piece) if i + 1 < len(parts) else rows):
+    for part, rows in _spliced(parts, day_inputs, book):
+        for new in stretches(rows):
             before = book.checkpoint
             replayed = book.replay(new, part.piece.feed.rule, depth)
             kept = np.flatnonzero(replayed.outcome != replay.REPEAT)
@@ -118,14 +114,45 @@ def _replay(parts: tuple[Part, ...], day_inputs: DayInputs, book: OrderBook, dep
                 sequence += len(kept)
 
 
-def _until(parts: Iterator[CodedMessages], later: Piece) -> Iterator[CodedMessages]:
-    """Where two files overlap, the later one takes over at its first message."""
-    for part in parts:
-        ids, times = part.messages["update_id"], part.messages["available_at"]
-        leads_to_it = (ids == later.first_id) & later.opens_with_snapshot & ~part.messages["is_snapshot"]
-        earlier = (ids != NO_ID) & ((ids < later.first_id) | leads_to_it) & (times < later.first_at + MINUTE)
-        overlap = np.flatnonzero((times >= later.first_at) & ~earlier)
-        if len(overlap):
-            yield part.at(slice(overlap[0]))
-            return
-        yield part
+def _spliced(
+    parts: tuple[Part, ...], day_inputs: DayInputs, book: OrderBook
+) -> Iterator[tuple[Part, Iterator[CodedMessages]]]:
+    """Each run of one part's messages. The book is forgotten where a break before a run would not show."""
+    spools = [(part, spool) for part in parts if (spool := day_inputs.spool(part)).rows(part.piece)]
+    if len(spools) == 1 and not spools[0][0].replaced:
+        yield spools[0][0], spools[0][1].parts(spools[0][0].piece)
+        return
+    present = [part for part, _ in spools]
+    messages = [spool.messages(part.piece) for part, spool in spools]
+    cursors = [_Cursor(spool.parts(part.piece)) for part, spool in spools]
+    earlier, reached = None, 0
+    for i, start, stop in splice(present, messages):
+        part = present[i]._replace(piece=present[i].piece._replace(opens_with_snapshot=False))
+        if earlier and not messages[i]["is_snapshot"][start] and not continues(earlier, part):
+            book.forget()
+        yield part, cursors[i].between(start, stop, reached)
+        earlier, reached = part, max(reached, int(messages[i]["available_at"][stop - 1]))
+
+
+class _Cursor:
+    """Reads a part's messages forward, a run at a time."""
+
+    def __init__(self, batches: Iterable[CodedMessages]) -> None:
+        self._batches = iter(batches)
+        self._batch, self._offset = next(self._batches), 0
+
+    def between(self, start: int, stop: int, not_before: int) -> Iterator[CodedMessages]:
+        """No message is available before the one that it follows, whatever the two recorders' clocks say."""
+        while True:
+            end = self._offset + len(self._batch.messages)
+            if start < end:
+                rows = self._batch
+                if start > self._offset or stop < end:
+                    rows = rows.at(slice(max(0, start - self._offset), stop - self._offset))
+                if rows.messages["available_at"][0] < not_before:
+                    rows = rows._replace(messages=rows.messages.copy())
+                    rows.messages["available_at"] = rows.messages["available_at"].clip(not_before)
+                yield rows
+            if stop <= end:
+                return
+            self._batch, self._offset = next(self._batches), end

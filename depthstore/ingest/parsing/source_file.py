@@ -1,17 +1,22 @@
 """A vendor file's bytes: plain, gzip, zstd or the one member of a zip."""
 
+import gzip
 import io
 import itertools
+import json
+import re
 import struct
 import zipfile
+import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import zstandard
 from isal import igzip, isal_zlib
 
 from depthstore.errors import InputError
@@ -25,7 +30,9 @@ HEAD_BYTES = 256 << 10
 BLOCK_BYTES = 4 << 20
 _USUAL_LINE_BYTES = 64 << 10
 _FEED = 10
-_DAMAGE: Any = (EOFError, OSError, isal_zlib.error, zipfile.BadZipFile)
+_DAMAGE: Any = (EOFError, OSError, isal_zlib.error, zipfile.BadZipFile, zlib.error, zstandard.ZstdError)
+_GZIP, _ZSTD, _ZIP = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", (b"PK\x03\x04", b"PK\x05\x06")
+_RECORDING = re.compile(rb"\s*\d*\s*\{.*\}\s*\n")
 _AGAIN = "Download or copy it again."
 
 
@@ -40,6 +47,10 @@ class Block(NamedTuple):
 class SourceFile:
     def __init__(self, path: Path, block_bytes: int = BLOCK_BYTES) -> None:
         self.path, self.block_bytes = path, block_bytes
+        self.recorded_bytes: int | None = None
+        """Set for a recording: this much of the file is read, and it may end anywhere, unless it is a zip."""
+        self.unfinished = False
+        """Whether reading a recording to its end left part of a line or of a compressed block."""
 
     def error(self, problem: str, line: int | None = None) -> InputError:
         return InputError(self.path, problem, line)
@@ -47,28 +58,47 @@ class SourceFile:
     @cached_property
     def head(self) -> bytes:
         """The first bytes after inflating, to recognise the format by."""
-        with self.open() as stream:
-            return stream.read(HEAD_BYTES)
+        try:
+            with self.open() as stream:
+                return stream.read(HEAD_BYTES)
+        except InputError:
+            with self.open(may_be_cut=True) as stream:
+                if _RECORDING.match(head := stream.read(HEAD_BYTES)):
+                    return head
+            raise
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
+    def open(self, may_be_cut: bool = False) -> Iterator[IO[bytes]]:
         """The inflated bytes. An xlsx workbook is a zip too, but is not unpacked."""
         with ExitStack() as stack:
-            raw = stack.enter_context(self.path.open("rb"))
+            raw: IO[bytes] = stack.enter_context(self.path.open("rb"))
             magic = raw.read(4)
             raw.seek(0)
+            if self.recorded_bytes is not None and magic not in _ZIP:
+                raw, may_be_cut = io.BufferedReader(_Start(raw, self.recorded_bytes)), True
             inflated: Any = None
-            if magic[:2] == b"\x1f\x8b":
+            if magic[:2] == _GZIP:
                 inflated = igzip.open(raw)
-            elif magic == b"\x28\xb5\x2f\xfd":
+            elif magic == _ZSTD:
                 inflated = pa.CompressedInputStream(raw, "zstd")
-            elif magic in (b"PK\x03\x04", b"PK\x05\x06"):
-                inflated = self._member(raw, stack)
-            if inflated is None:
-                raw.seek(0)
-                yield raw
+            elif magic in _ZIP:
+                inflated, may_be_cut = self._member(raw, stack), False
+                if inflated is None:
+                    raw.seek(0)
+            yield raw if inflated is None else io.BufferedReader(_Guarded(self, inflated, raw, may_be_cut))
+
+    def up_to_cut(self) -> Iterator[bytes]:
+        """All that inflates from a gzip or zstd file with no end. The fast readers drop their last piece."""
+        self.unfinished = self.recorded_bytes is not None
+        with self.path.open("rb") as file, suppress(EOFError):
+            is_gzip = file.peek(2)[:2] == _GZIP
+            raw: Any = file if self.recorded_bytes is None else _Start(file, self.recorded_bytes)
+            if is_gzip:
+                yield from iter(gzip.GzipFile(fileobj=raw).read1, b"")
             else:
-                yield io.BufferedReader(_Guarded(self, inflated, raw))
+                inflater = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
+                # Small pieces, as a kilobyte can inflate to 32 MB.
+                yield from map(inflater.decompress, iter(lambda: raw.read(1024), b""))
 
     def whole_lines(self) -> Iterator[memoryview]:
         """The file in pieces of about `block_bytes` that end in a line feed, without a UTF-8 byte-order mark."""
@@ -87,6 +117,12 @@ class SourceFile:
                     data = np.resize(data, size + len(rest) + 1)
                 data[size : size + len(rest)] = np.frombuffer(rest, np.uint8)
                 size += len(rest)
+                if data[size - 1] != _FEED and self.recorded_bytes is not None and not self._is_zip():
+                    start = data[:size].tobytes().rfind(b"\n") + 1
+                    if not _is_whole_message(data[start:size].tobytes()):
+                        self.unfinished, size = True, start
+                    if not size:
+                        return
                 data[size] = _FEED
                 yield data[: size + (data[size - 1] != _FEED)].data
 
@@ -96,6 +132,10 @@ class SourceFile:
         for data in self.whole_lines():
             yield Block(data, line, lines := _line_feeds(data))
             line += lines
+
+    def _is_zip(self) -> bool:
+        with self.path.open("rb") as file:
+            return file.read(4) in _ZIP
 
     def _too_long(self, pieces: int, start: np.ndarray) -> InputError:
         """Build the error for an overlong line. Finding its number means reading the earlier pieces again."""
@@ -140,6 +180,30 @@ def _line_feeds(lines: memoryview) -> int:
     return int(sum(np.count_nonzero(data[i : i + 262_144] == _FEED) for i in range(0, len(data), 262_144)))
 
 
+def _is_whole_message(line: bytes) -> bool:
+    """A message is a JSON object, after any receive time."""
+    try:
+        return not line.strip() or isinstance(json.loads(line.lstrip(b"0123456789 \t")), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+class _Start(io.RawIOBase):
+    """The first bytes of a file that may be growing."""
+
+    def __init__(self, raw: Any, size: int) -> None:
+        self._raw, self._size = raw, size
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return int(self._raw.tell())
+
+    def readinto(self, buffer: Any) -> int:
+        return int(self._raw.readinto(memoryview(buffer)[: self._size - self.tell()]))
+
+
 class _AsGzip(io.RawIOBase):
     """A zip member's deflate stream, with the header and trailer that make it a gzip file."""
 
@@ -164,15 +228,18 @@ class _AsGzip(io.RawIOBase):
 class _Guarded(io.RawIOBase):
     """Enforces the decompression limits, and turns a stream's failures into errors that name the file."""
 
-    def __init__(self, file: SourceFile, inflated: Any, raw: IO[bytes]) -> None:
+    def __init__(self, file: SourceFile, inflated: Any, raw: IO[bytes], may_be_cut: bool) -> None:
         self._file, self._inflated, self._raw, self._given = file, inflated, raw, 0
+        self._may_be_cut = may_be_cut
+        self._rest: Iterator[bytes] | None = None
+        self._piece = io.BytesIO()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            count = int(self._inflated.readinto(buffer))
+            count = self._inflate(buffer)
         except _DAMAGE as error:
             raise self._file.error(
                 f"the file is cut short or damaged after {self._given:,} inflated bytes ({error}). {_AGAIN}"
@@ -184,3 +251,22 @@ class _Guarded(io.RawIOBase):
                 f"{MAX_INFLATED_BYTES >> 30} GiB. If it is market data, unpack or split it first."
             )
         return count
+
+    def _inflate(self, buffer: Any) -> int:
+        if self._rest is None:
+            try:
+                return int(self._inflated.readinto(buffer))
+            except _DAMAGE:
+                if not self._may_be_cut:
+                    raise
+            self._rest = _after(self._file.up_to_cut(), self._given)
+        while not (count := self._piece.readinto(buffer)) and (piece := next(self._rest, None)):
+            self._piece = io.BytesIO(piece)
+        return count
+
+
+def _after(pieces: Iterator[bytes], skipped: int) -> Iterator[bytes]:
+    for piece in pieces:
+        if len(piece) > skipped:
+            yield piece[skipped:]
+        skipped = max(0, skipped - len(piece))

@@ -1,4 +1,4 @@
-"""The registry of source files: what was at each path when it was last read, and what it covers."""
+"""The registry of source files: each reading of each path, and what it covers. Rows are only ever added."""
 
 from __future__ import annotations
 
@@ -9,20 +9,25 @@ import uuid
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from depthstore.book.messages import Rule
 from depthstore.ingest.batches import Feed
-from depthstore.lake import TIME, Day, Key, Lake, Provenance, Table
+from depthstore.lake import TIME, Day, Key, Lake, Provenance, Staged, Table
+from depthstore.lake.provenance import FOOTER_KEY
+from depthstore.lake.writer import new_path
 
 UPDATES, SNAPSHOTS, TRADES = "updates", "snapshots", "trades"
 FOLDER, FORGOTTEN, EMPTY, CALENDAR = "folder", "forgotten", "empty", "calendars"
 IGNORED = "ignored"
 """Forgotten, and passed over in the folders around it until it is ingested by name."""
+RECORDINGS = frozenset({"bybit_stream", "binance_stream"})
+"""The formats that a recorder writes a line at a time, so that any number of whole lines is a sound file."""
 _MOST_FILES = 16
+_SPARES = "sources/_spares"
 
 SOURCES = Table(
     "sources",
@@ -60,6 +65,16 @@ class Piece(NamedTuple):
     """It has a snapshot, so that its closing book owes nothing to what came before."""
 
 
+class Timing(NamedTuple):
+    """The latency in a source's times."""
+
+    latency: int
+    is_own: bool
+    """It was set for the file's path, not for the whole lake."""
+    rows: str
+    """A fingerprint of all else that decides the rows: the bytes, the format and the options."""
+
+
 class Source(NamedTuple):
     path: str
     format: str
@@ -74,9 +89,60 @@ class Source(NamedTuple):
     """The options given to `ingest`, which hold for the path from then on."""
     synthetic: bool = False
     pieces: tuple[Piece, ...] = ()
+    timing: Timing | None = None
+    unfinished: bool = False
+    """A recording that ends in part of a line or of a compressed block."""
+    is_legacy: bool = False
+    """Registered by the first release, which noted no timing, and dropped a path's earlier bytes."""
+    registered_at: int = 0
+
+    @property
+    def instruments(self) -> frozenset[tuple[str, str]]:
+        return frozenset((piece.day.venue, piece.day.symbol) for piece in self.pieces)
+
+    @property
+    def recorded_bytes(self) -> int | None:
+        """For a recording, how much of the file was read. It may have grown since."""
+        return int(self.stamp.split()[0]) if self.stamp and self.format in RECORDINGS else None
 
     def is_unchanged(self) -> bool:
         return stamp_of(self.path) == self.stamp
+
+    def to_row(self) -> dict[str, Any]:
+        contents = {name: getattr(self, name) for name in ("pieces", "timing", "unfinished", "is_legacy")}
+        return {name: getattr(self, name) for name in SOURCES.schema.names} | {
+            "given": json.dumps(self.given),
+            "pieces": json.dumps(contents, default=str),
+        }
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Source:
+        contents = json.loads(row["pieces"])
+        if isinstance(contents, list):
+            contents = {"pieces": contents, "timing": None, "is_legacy": True}
+        contents["timing"] = contents["timing"] and Timing(*contents["timing"])
+        contents["pieces"] = tuple(
+            Piece(
+                kind,
+                Day(venue, symbol, date.fromisoformat(day)),
+                Feed(name, depth, Rule(rule), *units),
+                *rest,
+            )
+            for kind, (venue, symbol, day), (name, depth, rule, *units), *rest in contents["pieces"]
+        )
+        return cls(**row | contents | {"given": json.loads(row["given"])})
+
+
+class Registry(NamedTuple):
+    versions: dict[str, list[Source]]
+    """By path, the bytes that it has held since it was last forgotten, oldest first, each as it was last read."""
+    current: dict[str, Source]
+    """By path, in order, the newest of those."""
+    ignored: list[Path]
+    by_fingerprint: dict[str, Source]
+    """Every reading that there has been, forgotten or not."""
+    source_ids: set[str]
+    """The same. Stored rows of any other source are missing from the registry, not forgotten."""
 
 
 def stamp_of(path: Path | str) -> str | None:
@@ -87,22 +153,37 @@ def stamp_of(path: Path | str) -> str | None:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
+def registry(lake: Lake) -> Registry:
+    return lake.cached(_read_registry, SOURCES.name)
+
+
 def registered(lake: Lake) -> dict[str, Source]:
-    """By path, in order."""
-    return {path: source for path, source in _records(lake).items() if source.format != IGNORED}
+    """What each path held when it was last read, in order."""
+    return registry(lake).current
 
 
 def ignored(lake: Lake) -> list[Path]:
-    return [Path(path) for path, source in _records(lake).items() if source.format == IGNORED]
+    return registry(lake).ignored
 
 
-def _records(lake: Lake) -> dict[str, Source]:
-    return lake.cached(_read_records, SOURCES.name)
-
-
-def _read_records(lake: Lake) -> dict[str, Source]:
-    rows = _newest_rows(lake)
-    return {path: _source(rows[path]) for path in sorted(rows) if rows[path]["format"] != FORGOTTEN}
+def _read_registry(lake: Lake) -> Registry:
+    rows, newest = [Source.from_row(row) for row in _rows(lake)], {}
+    paths: dict[str, dict[str, Source]] = {}
+    for source in rows:
+        newest[source.path], held = source, paths.setdefault(source.path, {})
+        if source.is_legacy or source.format in (FORGOTTEN, IGNORED):
+            held.clear()
+        if source.format not in (FORGOTTEN, IGNORED):
+            held.pop(source.source_id, None)
+            held[source.source_id] = source
+    versions = {path: list(paths[path].values()) for path in sorted(paths) if paths[path]}
+    return Registry(
+        versions,
+        {path: each[-1] for path, each in versions.items()},
+        [Path(path) for path, source in newest.items() if source.format == IGNORED],
+        {source.fingerprint: source for source in rows},
+        {source.source_id for source in rows},
+    )
 
 
 def register(lake: Lake, sources: Sequence[Source]) -> None:
@@ -111,14 +192,36 @@ def register(lake: Lake, sources: Sequence[Source]) -> None:
         return
     lake = lake.latest()
     folded = list(lake.files(SOURCES.name)) if len(lake.files(SOURCES.name)) >= _MOST_FILES else []
-    rows = _newest_rows(lake) if folded else {}
-    for source in sources:
-        encoded = {"given": json.dumps(source.given), "pieces": json.dumps(source.pieces, default=str)}
-        rows[source.path] = source._asdict() | encoded | {"registered_at": time.time_ns() // 1000}
-    table = pa.Table.from_pylist(list(rows.values()), SOURCES.schema)
-    staged = lake.stage(SOURCES, (uuid.uuid4().hex,), Provenance("sources@1", {}), table)
+    rows = _rows(lake) if folded else []
+    # The order of rows decides what replaces what, so a clock that is set back must not change it.
+    times = (each.registered_at for each in registry(lake).by_fingerprint.values())
+    now = max(time.time_ns() // 1000, max(times, default=0) + 1)
+    for number, source in enumerate(sources):
+        rows.append(source.to_row() | {"registered_at": source.registered_at or now + number})
+    table = pa.Table.from_pylist(_distinct(rows), SOURCES.schema)
+    made = Provenance("sources@1", {key[0]: "folded" for key in folded})
+    staged = lake.stage(SOURCES, (uuid.uuid4().hex,), made, table)
     # Nothing else could make this file again, so it has a spare.
     lake.storage.put(_spare(staged.key), lake.storage.get(staged.path) or b"")
+    _commit(lake, staged, folded)
+
+
+def recommit(lake: Lake) -> Lake:
+    """Commit again each file whose commit was lost, as its spare shows. Gives the lake afterwards."""
+    spares = [(each.base_name,) for each in lake.storage.list(_SPARES) if not each.extension]
+    for key in spares:
+        if key in lake.files(SOURCES.name) or (content := _sound_spare(lake, key)) is None:
+            continue
+        footer = pq.read_metadata(pa.BufferReader(content))
+        made = Provenance(**json.loads(footer.metadata[FOOTER_KEY]))
+        staged = Staged(key, new_path(SOURCES, key, made), len(content), footer.num_rows)
+        lake.storage.put(staged.path, content)
+        _commit(lake, staged, [(name,) for name in made.inputs])
+        lake = lake.latest()
+    return lake
+
+
+def _commit(lake: Lake, staged: Staged, folded: Sequence[Key]) -> None:
     lake.commit(SOURCES, [staged], folded)
     for key in folded:
         lake.storage.delete(_spare(key))
@@ -126,20 +229,26 @@ def register(lake: Lake, sources: Sequence[Source]) -> None:
 
 def restore(lake: Lake, key: Key) -> bool:
     """Put back a damaged file of the registry from its spare, if that is sound."""
-    content = lake.storage.get(_spare(key))
-    try:
-        pq.read_table(pa.BufferReader(content or b""), page_checksum_verification=True)
-    except (pa.ArrowInvalid, OSError):
-        return False
-    lake.storage.put(lake.files(SOURCES.name)[key].path, content or b"")
-    return True
+    content = _sound_spare(lake, key)
+    if content is not None:
+        lake.storage.put(lake.files(SOURCES.name)[key].path, content)
+    return content is not None
 
 
 def _spare(key: Key) -> str:
-    return f"{SOURCES.name}/_spares/{key[0]}"
+    return f"{_SPARES}/{key[0]}"
 
 
-def _newest_rows(lake: Lake) -> dict[str, dict]:
+def _sound_spare(lake: Lake, key: Key) -> bytes | None:
+    content = lake.storage.get(_spare(key))
+    try:
+        pq.ParquetFile(pa.BufferReader(content or b""), page_checksum_verification=True).read()
+    except (pa.ArrowInvalid, OSError):
+        return None
+    return content
+
+
+def _rows(lake: Lake) -> list[dict[str, Any]]:
     rows = []
     for stored in lake.files(SOURCES.name).values():
         table = lake.parquet(stored).read(use_threads=False)
@@ -148,14 +257,12 @@ def _newest_rows(lake: Lake) -> dict[str, dict]:
             .append_column("registered_at", table["registered_at"].cast(pa.int64()))
             .to_pylist()
         )
-    return {row["path"]: row for row in sorted(rows, key=lambda row: row["registered_at"])}
+    return _distinct(rows)
 
 
-def _source(row: dict) -> Source:
-    pieces = tuple(
-        Piece(kind, Day(venue, symbol, date.fromisoformat(day)), Feed(name, depth, Rule(rule), *units), *rest)
-        for kind, (venue, symbol, day), (name, depth, rule, *units), *rest in json.loads(row["pieces"])
-    )
-    return Source(*(row[name] for name in Source._fields))._replace(
-        given=json.loads(row["given"]), pieces=pieces
-    )
+def _distinct(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Oldest first, with the newest row of each reading."""
+    rows = sorted(rows, key=lambda row: row["registered_at"])
+    # A row of the first release also says that the path's earlier bytes are dropped, so no later row stands for it.
+    newest = {(row["path"], row["fingerprint"], row["format"], row["pieces"][:1] == "["): row for row in rows}
+    return sorted(newest.values(), key=lambda row: row["registered_at"])

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import json
+import math
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
+from functools import lru_cache
+from itertools import accumulate, chain
 from pathlib import Path
 
 import xxhash
@@ -18,10 +21,10 @@ from depthstore.ingest.days.spool import OutOfOrder, Spool
 from depthstore.ingest.parsing.source_file import HEAD_BYTES, SourceFile
 from depthstore.ingest.sources.discovery import absolute, files_under
 from depthstore.ingest.sources.options import IngestSettings, Options
-from depthstore.ingest.sources.registry import EMPTY, FOLDER, Source, ignored, stamp_of
+from depthstore.ingest.sources.registry import EMPTY, FOLDER, RECORDINGS, Source, Timing, ignored, stamp_of
 from depthstore.lake import Lake, fingerprint
 from depthstore.market.schemas import SYNTHETIC_PREFIX
-from depthstore.times import MILLISECOND
+from depthstore.times import MILLISECOND, MINUTE, SECOND
 
 
 class SourceScanner:
@@ -55,29 +58,52 @@ class SourceScanner:
         return old.fingerprint == self._fingerprint(old.source_id, old.format, *self._options(path, given))
 
     def has_same_bytes(self, source: Source) -> bool:
-        """Whether reading it again would give the same rows, though its times may have changed."""
+        """Whether reading it again would give the same rows, though its times may have changed or lines been added."""
         path = Path(source.path)
-        options, latency = self._options(path, source.given)
+        if not path.is_file():
+            return False
+        source_id = source.source_id if source.is_unchanged() else _hash_of(path, source.recorded_bytes)
         return (
-            path.is_file()
-            and self._fingerprint(_hash_of(path), source.format, options, latency) == source.fingerprint
+            self._fingerprint(source_id, source.format, *self._options(path, source.given))
+            == source.fingerprint
         )
 
-    def scan(self, path: Path, given: Mapping[str, str]) -> tuple[Source, Spool]:
+    def timing_of(self, source: Source) -> Timing | None:
+        """The first release noted no latency, so it is found as the one that gives the source's fingerprint."""
+        if source.timing is not None:
+            return source.timing
+        options, now = self._options(Path(source.path), source.given)
+        parts = source.source_id, source.format, _used(source.format, options)
+        is_same = fingerprint(*parts, now) == source.fingerprint
+        latency = now if is_same else _find_latency(json.dumps(parts, default=str), source.fingerprint)
+        # If in doubt whether a removed setting gave the path a longer latency, keep it: a shorter one could leak.
+        return None if latency is None else Timing(latency, latency > now, fingerprint(*parts))
+
+    def latency_now(self, source: Source, timing: Timing) -> int:
+        """A path's own latency outlives its entry in the settings, which may go when the folder does."""
+        own = self._chosen(Path(source.path), source.given).get("latency_ms")
+        if own is None and timing.is_own:
+            return timing.latency
+        return round(float(own or self.settings.latency_ms) * MILLISECOND)
+
+    def scan(self, path: Path, given: Mapping[str, str], size: int | None = None) -> tuple[Source, Spool]:
+        """Of a recording, only the first `size` bytes are read: by default, those that it has now."""
         options, latency = self._options(path, given)
         stamp, file = stamp_of(path), SourceFile(path)
         spool = Spool(self.lake.storage.workspace, latency)
         try:
             str(path).encode()
             with ThreadPoolExecutor(1) as pool:
-                empty = len(file.head) < HEAD_BYTES and not file.head.removeprefix(b"\xef\xbb\xbf").strip()
-                name = EMPTY if empty else readers.recognise(file, options)
-                source_id = pool.submit(_hash_of, path)
-                for batch in () if empty else ahead(readers.reader(name).read(file, options)):
+                name = _format_of(file, options)
+                if name in RECORDINGS and stamp is not None:
+                    file.recorded_bytes = size or int(stamp.split()[0])
+                hashing = pool.submit(_hash_of, path, file.recorded_bytes)
+                for batch in () if name == EMPTY else ahead(readers.reader(name).read(file, options)):
                     spool.add(batch)
-            if stamp is None or stamp != stamp_of(path):
+            source_id = hashing.result()
+            if stamp is None or (stamp != stamp_of(path) and not _has_only_grown(file, source_id)):
                 raise file.error("the file changed while it was read. Ingest it when it is complete.")
-            identity = source_id.result(), self._fingerprint(source_id.result(), name, options, latency)
+            identity = source_id, self._fingerprint(source_id, name, options, latency)
             synthetic = _is_synthetic(file, spool)
         except BaseException as error:
             spool.close()
@@ -88,29 +114,66 @@ class SourceScanner:
             if isinstance(error, OSError) and error.filename == str(path):
                 raise file.error(f"{error.strerror}. Check the path and its permissions.") from None
             raise
-        return Source(str(path), name, *identity, stamp, dict(given), synthetic, spool.pieces), spool
+        is_own = "latency_ms" in self._chosen(path, given)
+        timing = Timing(latency, is_own, fingerprint(source_id, name, _used(name, options)))
+        source = Source(
+            str(path), name, *identity, stamp, dict(given), synthetic, spool.pieces, timing, file.unfinished
+        )
+        return source, spool
 
     def _options(self, path: Path, given: Mapping[str, str]) -> tuple[Options, int]:
+        chosen = self._chosen(path, given)
+        latency = round(chosen.pop("latency_ms", self.settings.latency_ms) * MILLISECOND)
+        return Options(**chosen, mappings=self.settings.mappings), latency
+
+    def _chosen(self, path: Path, given: Mapping[str, str]) -> dict:
         """Nearer the file wins, and the command line wins over the settings."""
-        chosen: dict = {"latency_ms": self.settings.latency_ms}
+        chosen: dict = {}
         for place in (path.anchor, *accumulate(str(path).split(os.sep), lambda a, b: a + os.sep + b)):  # noqa: PTH206
             chosen |= self.configured.get(place, {})
             if place in self.known and self.known[place].format == FOLDER:
                 chosen |= self.known[place].given
-        chosen |= given
-        latency = round(chosen.pop("latency_ms") * MILLISECOND)
-        return Options(**chosen, mappings=self.settings.mappings), latency
+        return chosen | dict(given)
 
     def _fingerprint(self, source_id: str, format_name: str, options: Options, latency: int) -> str:
-        used = options if format_name in readers.USE_MAPPINGS else options._replace(mappings=())
-        return fingerprint(source_id, format_name, used, latency)
+        return fingerprint(source_id, format_name, _used(format_name, options), latency)
 
 
-def _hash_of(path: Path) -> str:
-    digest = xxhash.xxh3_64()
+def _used(format_name: str, options: Options) -> Options:
+    return options if format_name in readers.USE_MAPPINGS else options._replace(mappings=())
+
+
+@lru_cache(maxsize=1 << 16)
+def _find_latency(parts: str, wanted: str) -> int | None:
+    """Tries the round figures up to a minute."""
+    known = json.loads(parts)
+    steps = (
+        (100, 5 * MILLISECOND),
+        (MILLISECOND, 200 * MILLISECOND),
+        (10 * MILLISECOND, SECOND),
+        (SECOND, MINUTE),
+    )
+    latencies = chain.from_iterable(range(step, most + 1, step) for step, most in steps)
+    return next((each for each in latencies if fingerprint(*known, each) == wanted), None)
+
+
+def _format_of(file: SourceFile, options: Options) -> str:
+    empty = len(file.head) < HEAD_BYTES and not file.head.removeprefix(b"\xef\xbb\xbf").strip()
+    return EMPTY if empty else readers.recognise(file, options)
+
+
+def _has_only_grown(file: SourceFile, source_id: str) -> bool:
+    if file.recorded_bytes is None or _hash_of(file.path, file.recorded_bytes) != source_id:
+        return False
+    return SourceFile(file.path).head.startswith(file.head)
+
+
+def _hash_of(path: Path, size: int | None) -> str:
+    digest, left = xxhash.xxh3_64(), math.inf if size is None else size
     with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
+        while chunk := file.read(int(min(1 << 20, left))):
             digest.update(chunk)
+            left -= len(chunk)
     return digest.hexdigest()
 
 
