@@ -37,13 +37,13 @@ def kept_rows(parts: Sequence[Part], stamps: Sequence[Stamps]) -> list[np.ndarra
     for i in by_priority(parts):
         own = stamps[i]
         keep = outside_replaced(parts[i], own.available_at, own.identity, _rows(stamps, kept, "identity"))
-        rivals = {
-            k: mask
-            for k, mask in kept.items()
-            if parts[k].source.source_id not in own.merged_with and not _replaced_by(parts[i], parts[k])
-        }
         if not own.has_id.all():
-            keep &= own.has_id | _lacking(own, stamps, rivals)
+            rivals = {k: mask for k, mask in kept.items() if not _replaced_by(parts[i], parts[k])}
+            # Rows that were merged with a rival's before are known to be no repeats on another clock.
+            unmet = {
+                k: mask for k, mask in rivals.items() if parts[k].source.source_id not in own.merged_with
+            }
+            keep &= own.has_id | ~(_repeated(own, stamps, rivals) | _taken(own, stamps, unmet))
         kept[i] = keep
     return [kept[i] for i in range(len(parts))]
 
@@ -78,17 +78,26 @@ def _rows(stamps: Sequence[Stamps], masks: dict[int, np.ndarray], column: str) -
     return np.concatenate(chosen) if chosen else np.empty(0, np.int64)
 
 
-def _lacking(own: Stamps, stamps: Sequence[Stamps], rivals: dict[int, np.ndarray]) -> np.ndarray:
-    """The rows that lie outside the rivals' spans, or in a hole within one."""
-    at = own.available_at
-    inside, at_edge = np.zeros((2, len(at)), np.bool_)
+def _within(own: Stamps, stamps: Sequence[Stamps], rivals: dict[int, np.ndarray], margin: int) -> np.ndarray:
+    """The rows that lie at least `margin` inside the span of a rival."""
+    within = np.zeros(len(own.ts), np.bool_)
     for times in (stamps[i].available_at[mask] for i, mask in rivals.items() if mask.any()):
-        inside |= (times.min() < at) & (at < times.max())
-        at_edge |= (at == times.min()) | (at == times.max())
-    contested = inside | at_edge
-    if not contested.any():
-        return ~contested
-    repeated = contested & np.isin(own.identity, _rows(stamps, rivals, "identity"))
+        within |= (times.min() + margin <= own.available_at) & (own.available_at <= times.max() - margin)
+    return within
+
+
+def _repeated(own: Stamps, stamps: Sequence[Stamps], rivals: dict[int, np.ndarray]) -> np.ndarray:
+    repeated = _within(own, stamps, rivals, 0)
+    if repeated.any():
+        repeated[repeated] = np.isin(own.identity[repeated], _rows(stamps, rivals, "identity"))
+    return repeated
+
+
+def _taken(own: Stamps, stamps: Sequence[Stamps], rivals: dict[int, np.ndarray]) -> np.ndarray:
+    """The rows inside a rival's span that are in no hole of it. A file can be cut between two rows of one time."""
+    inside = _within(own, stamps, rivals, 1)
+    if not inside.any():
+        return inside
     taken = np.unique(_rows(stamps, rivals, "ts"))
     after = np.searchsorted(taken, own.ts)
     distance = np.minimum(
@@ -97,5 +106,5 @@ def _lacking(own: Stamps, stamps: Sequence[Stamps], rivals: dict[int, np.ndarray
     near = inside & (distance <= max(SECOND, np.median(np.diff(taken)) if len(taken) > 1 else 0))
     # Two recorders with clocks of their own repeat hardly a row exactly. Only rows well clear of the rivals' are new.
     interleaved = ((own.ts.min() < taken) & (taken < own.ts.max())).any()
-    other_clock = interleaved and np.count_nonzero(repeated) < _SHARE_REPEATED * np.count_nonzero(near)
-    return np.asarray(~repeated & ~(near if other_clock else inside & (distance == 0)))
+    few_repeats = np.count_nonzero(_repeated(own, stamps, rivals)) < _SHARE_REPEATED * np.count_nonzero(near)
+    return np.asarray(near if interleaved and few_repeats else inside & (distance == 0))
