@@ -113,7 +113,7 @@ def test_a_hole_is_filled_from_another_file(lake, tmp_path, kind, other, main_fi
         take(lake, tmp_path / name, slots, kind)
         (tmp_path / name).unlink()
     assert times(lake, kind) == times_of(range(7))
-    assert gaps(lake) == [] and not left_to_do(lake, "market")
+    assert gaps(lake) == [] and not left_to_do(lake, "books", "trades")
 
 
 def test_a_backup_on_another_clock_fills_a_binance_gap(lake, tmp_path):
@@ -194,7 +194,7 @@ def test_a_new_latency_reaches_rows_whose_file_is_gone(lake, tmp_path, kind, fir
     (tmp_path / "file").unlink()
     for latency in (25, 2):
         lake.storage.put("depthstore.toml", b"[build]\nworkers = 1\n[ingest]\nlatency_ms = %d\n" % latency)
-        assert left_to_do(lake, "market")
+        assert left_to_do(lake, "books", "trades")
         built(lake)
         assert times(lake, kind, "available_at") == times_of(range(16), latency)
 
@@ -206,7 +206,7 @@ def test_a_folders_own_latency_outlives_its_setting(lake, tmp_path):
     take(lake, tmp_path / "in" / "file", range(4))
     shutil.rmtree(tmp_path / "in")
     lake.storage.put("depthstore.toml", b"")
-    assert not left_to_do(lake, "market")
+    assert not left_to_do(lake, "books", "trades")
 
 
 def test_the_first_releases_days_stay_until_a_file_is_ingested_again(lake, tmp_path, as_first_release):
@@ -214,7 +214,7 @@ def test_the_first_releases_days_stay_until_a_file_is_ingested_again(lake, tmp_p
     take(lake, tmp_path / "main", [0, 1, 4, 5])
     take(lake, tmp_path / "hole", [2, 3])
     as_first_release.undo()
-    assert not register_changes(lake).read and not left_to_do(lake, "market")
+    assert not register_changes(lake).read and not left_to_do(lake, "books", "trades")
     assert times(lake) == times_of([0, 1, 4, 5]) and states(lake) == {("unused", "hole")}
     load(lake, tmp_path / "hole")
     assert times(lake) == times_of(range(6))
@@ -253,7 +253,7 @@ def test_a_damaged_last_commit_is_named_and_mended(lake, tmp_path, table, left, 
     with pytest.raises(DepthstoreError, match=f"{commit.name} is empty or cut short.*depthstore build"):
         Lake(lake.address).files(table)
     remedy(Lake(lake.address))
-    assert contents(lake) == before and not left_to_do(lake, "market")
+    assert contents(lake) == before and not left_to_do(lake, "books", "trades")
 
 
 @pytest.mark.parametrize("ending", ["json", "checkpoint.parquet"])

@@ -70,7 +70,7 @@ class Spool:
     def times(self, piece: Piece) -> np.ndarray:
         """`available_at` of each snapshot or trade, in file order."""
         parts = self._times[piece.kind, piece.day, piece.feed]
-        return np.concatenate([np.empty(0, np.int64), *map(self._fetch, parts)])
+        return np.concatenate([*map(self._fetch, parts)]) if parts else np.empty(0, np.int64)
 
     def messages(self, piece: Piece) -> np.ndarray:
         """The messages of an update stream, without their levels."""
