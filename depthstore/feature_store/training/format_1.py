@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pydantic
-import xxhash
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.features import FeatureReader
@@ -46,16 +45,12 @@ def read_again(lake: Lake, recipe: Recipe, requests: pl.DataFrame | None) -> Tra
     found = training_set(
         reader, recipe.features, recipe.labels, asked, recipe.max_age, recipe.keep_unlabelled
     )
-    frame = found.frame.drop(LABEL_START)
-    if (
-        _digest(frame.select("ts", *frame.columns[3 if requests is None else requests.width :]))
-        != recipe.digest
-    ):
+    if found.manifest.digest != recipe.digest:
         raise DepthstoreError(
             "it no longer gives the rows that were saved. The lake's history or the manifest was altered: restore "
             "them from a backup."
         )
-    return replace(found, frame=frame)
+    return replace(found, frame=found.frame.drop(LABEL_START))
 
 
 class _Reader(FeatureReader):
@@ -115,14 +110,3 @@ class _Reader(FeatureReader):
             f"sell_markout_{name}": (bid[now] - later_mid) / mid * 1e4,
         }
         return rows_at(times[whole], columns, "ts")
-
-
-def _digest(frame: pl.DataFrame) -> str:
-    hashed = xxhash.xxh3_128()
-    for column in frame:
-        values = column.drop_nulls().to_physical()
-        hashed.update(column.is_null().to_numpy().tobytes())
-        hashed.update(
-            "\0".join(values).encode() if values.dtype == pl.String else values.to_numpy().tobytes()
-        )
-    return hashed.hexdigest()

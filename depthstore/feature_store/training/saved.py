@@ -11,16 +11,16 @@ import xxhash
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.training import format_1
-from depthstore.feature_store.training.training_set import HELD_BACK_SCHEMA, Origin, TrainingSet
+from depthstore.feature_store.training.training_set import HELD_BACK_SCHEMA, Manifest, TrainingSet
 from depthstore.lake import Lake
 
 FOLDER = "training_sets"
 
 
-class Manifest(pydantic.BaseModel):
+class Record(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(defer_build=True)
 
-    origin: Origin
+    manifest: Manifest
     feature_names: list[str]
     label_names: list[str]
     held_back: list[tuple[str, str, date, str]]
@@ -45,17 +45,17 @@ def save(lake: Lake, name: str, data: TrainingSet) -> str:
 
 
 def load(lake: Lake, name: str) -> TrainingSet:
-    manifest = _manifest(lake, name)
-    if isinstance(manifest, format_1.Recipe):
-        requests = None if manifest.grid else _rows(lake, _path(name, "requests"))
+    record = _record(lake, name)
+    if isinstance(record, format_1.Recipe):
+        requests = None if record.grid else _rows(lake, _path(name, "requests"))
         try:
-            return format_1.read_again(lake, manifest, requests)
+            return format_1.read_again(lake, record, requests)
         except DepthstoreError as error:
             raise DepthstoreError(f"The training set {name!r} cannot be read: {error}") from None
-    frame = _rows(lake, _path(name, f"{manifest.checksum}.parquet"), manifest.checksum)
-    held_back = pl.DataFrame(manifest.held_back, HELD_BACK_SCHEMA, orient="row")
-    columns = manifest.feature_names, manifest.label_names
-    return TrainingSet(frame, *columns, held_back, manifest.unlabelled, manifest.origin, lake.address)
+    frame = _rows(lake, _path(name, f"{record.checksum}.parquet"), record.checksum)
+    held_back = pl.DataFrame(record.held_back, HELD_BACK_SCHEMA, orient="row")
+    columns = record.feature_names, record.label_names
+    return TrainingSet(frame, *columns, held_back, record.unlabelled, record.manifest, lake.address)
 
 
 def delete(lake: Lake, name: str) -> None:
@@ -72,7 +72,7 @@ def migrate(lake: Lake) -> list[str]:
     problems = []
     for name in names(lake):
         try:
-            if isinstance(_manifest(lake, name), format_1.Recipe):
+            if isinstance(_record(lake, name), format_1.Recipe):
                 _write(lake, name, load(lake, name))
         except DepthstoreError as error:
             problems.append(str(error))
@@ -81,22 +81,22 @@ def migrate(lake: Lake) -> list[str]:
 
 def needed_files(lake: Lake) -> set[str]:
     """The files, relative to the lake, that sets with only a recipe are read from."""
-    manifests = (_manifest(lake, name) for name in names(lake))
-    return {file for each in manifests if isinstance(each, format_1.Recipe) for file in each.files}
+    records = (_record(lake, name) for name in names(lake))
+    return {file for each in records if isinstance(each, format_1.Recipe) for file in each.files}
 
 
 def _write(lake: Lake, name: str, data: TrainingSet) -> None:
     data.frame.write_parquet(packed := io.BytesIO())
-    manifest = Manifest(
-        origin=data.origin,
+    record = Record(
+        manifest=data.manifest,
         feature_names=data.feature_names,
         label_names=data.label_names,
         held_back=data.held_back.rows(),
         unlabelled=data.unlabelled,
         checksum=xxhash.xxh3_64_hexdigest(packed.getbuffer()),
     )
-    lake.storage.put(_path(name, f"{manifest.checksum}.parquet"), packed.getvalue())
-    lake.storage.put(_path(name), manifest.model_dump_json(indent=1).encode())
+    lake.storage.put(_path(name, f"{record.checksum}.parquet"), packed.getvalue())
+    lake.storage.put(_path(name), record.model_dump_json(indent=1).encode())
 
 
 def _rows(lake: Lake, path: str, checksum: str | None = None) -> pl.DataFrame:
@@ -107,12 +107,12 @@ def _rows(lake: Lake, path: str, checksum: str | None = None) -> pl.DataFrame:
     raise DepthstoreError(f"{lake.storage.uri(path)} is missing or damaged. Restore it from a backup.")
 
 
-def _manifest(lake: Lake, name: str) -> Manifest | format_1.Recipe:
+def _record(lake: Lake, name: str) -> Record | format_1.Recipe:
     content = lake.storage.get(_path(name))
     if content is None:
         raise _unknown(lake, name)
     try:
-        return pydantic.TypeAdapter(Manifest | format_1.Recipe).validate_json(content)
+        return pydantic.TypeAdapter(Record | format_1.Recipe).validate_json(content)
     except pydantic.ValidationError as error:
         raise DepthstoreError(
             f"{lake.storage.uri(_path(name))} is not a manifest: {error.errors()[0]['msg']}. Restore or delete it."

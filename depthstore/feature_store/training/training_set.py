@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import xxhash
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.features import FeatureReader
@@ -35,13 +36,15 @@ class RequestGrid(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Origin:
+class Manifest:
     """What a training set was read from: columns as `view@version:name`, and the Delta version of each table."""
 
     features: list[str]
     labels: list[str]
     table_versions: dict[str, int]
     synthetic: bool
+    digest: str
+    """A hash of the times, features and labels."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,12 +60,12 @@ class TrainingSet:
     label_names: list[str]
     held_back: pl.DataFrame
     unlabelled: int
-    origin: Origin
+    manifest: Manifest
     _lake: str = field(repr=False)
 
     def __repr__(self) -> str:
         return (
-            f"TrainingSet({self.frame.height:,} {'synthetic ' * self.origin.synthetic}rows, "
+            f"TrainingSet({self.frame.height:,} {'synthetic ' * self.manifest.synthetic}rows, "
             f"{len(self.feature_names)} features, labels {self.label_names}, {self.unlabelled:,} requests without a "
             f"label left out, {self.held_back.n_unique(Day._fields)} days held back)"
         )
@@ -149,14 +152,26 @@ def training_set(
     kept = asked.filter(labelled)
     frame = kept.hstack(reader.features(kept, inputs, max_age)).hstack(outcomes.filter(labelled))
     held_back = _held_back(reader, asked)
-    origin = Origin(
+    manifest = Manifest(
         features=[column.reference for column in inputs],
         labels=[column.reference for column in targets],
         table_versions=reader.lake.versions_read(),
         synthetic=is_synthetic(reader.lake),
+        digest=_digest(frame.select("ts", *frame.columns[asked.width :]).drop(LABEL_START)),
     )
     names = [column.alias for column in inputs], [column.alias for column in targets]
-    return TrainingSet(frame, *names, held_back, asked.height - frame.height, origin, reader.lake.address)
+    return TrainingSet(frame, *names, held_back, asked.height - frame.height, manifest, reader.lake.address)
+
+
+def _digest(frame: pl.DataFrame) -> str:
+    hashed = xxhash.xxh3_128()
+    for column in frame:
+        values = column.drop_nulls().to_physical()
+        hashed.update(column.is_null().to_numpy().tobytes())
+        hashed.update(
+            "\0".join(values).encode() if values.dtype == pl.String else values.to_numpy().tobytes()
+        )
+    return hashed.hexdigest()
 
 
 def _grid_requests(reader: FeatureReader, grid: RequestGrid) -> pl.DataFrame:
