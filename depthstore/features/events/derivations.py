@@ -57,7 +57,7 @@ class Matching(Derivation):
         return {_ALL_IMPORTANCES: Finding(windows.matching_warnings(lake))}
 
 
-class Measures(Derivation):
+class EventMeasures(Derivation):
     name, group = "event_measures", "events"
     tables = measures.TABLES
     upstream = (
@@ -75,7 +75,7 @@ class Measures(Derivation):
 
 
 WINDOWS, CONTROLS = MatchedWindows(windows.EVENT_WINDOWS), MatchedWindows(windows.EVENT_CONTROLS)
-EVENT_MEASURES = Measures()
+EVENT_MEASURES = EventMeasures()
 
 
 def derivations(lake: Lake) -> list[Derivation]:
