@@ -268,16 +268,18 @@ class _Run:
         self.days.update(piece.day for piece in source.pieces)
 
     def _flush(self) -> None:
+        seen = registry(self.lake).source_ids
         register(self.lake, self.records)
         self.lake = self.lake.latest()
         if self.build:
             # A day of an update stream can carry its book into any number of later ones.
             pieces = (piece for source in (*self.known.values(), *self.records) for piece in source.pieces)
             linked = {piece.day[:2] for piece in pieces if piece.kind == UPDATES}
-            # So can a new latency carry rows, from each day into the next.
+            # So can a new latency carry rows, from each day into the next. Bytes that are read again may have one.
             known = registry(self.lake).by_fingerprint
             retimed = (source for source in readings(self.lake).sources if source.fingerprint not in known)
-            linked.update(instrument for source in retimed for instrument in source.instruments)
+            reread = (source for source in self.records if source.source_id in seen)
+            linked.update(instrument for source in (*retimed, *reread) for instrument in source.instruments)
             linked &= {day[:2] for day in self.days}
             self.outcome.days |= _build(
                 self.lake, lambda day: day in self.days or day[:2] in linked, self.spools

@@ -33,6 +33,8 @@ from tests.operations.kept_rows import (
 
 FIRST = int(os.environ.get("DEPTHSTORE_TEST_FIRST_SEQUENCE", "0"))
 SEQUENCES = int(os.environ.get("DEPTHSTORE_TEST_SEQUENCES", "12"))
+# The same bytes at two paths, with a latency that changes between their readings. Few sequences come to that.
+RARE = (1045, 1297)
 STEPS = 8
 SLOT_AT = {time_of(slot): slot for slot in range(SLOTS)}
 
@@ -245,7 +247,7 @@ STEP_WEIGHTS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + SEQUENCES))
+@pytest.mark.parametrize("seed", sorted({*range(FIRST, FIRST + SEQUENCES), *RARE}))
 def test_a_lake_holds_every_row_that_was_not_forgotten_or_replaced(seed, tmp_path, monkeypatch):
     # The catalog takes a large share of each command's time, and holds no rows.
     for module in (catalog, garbage):

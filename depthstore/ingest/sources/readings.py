@@ -47,7 +47,8 @@ def _find_readings(lake: Lake) -> Readings:
             paths[source.source_id].add(path)
             places[path, source.source_id] = place
             if place:
-                written_at[source.source_id] = max(source.registered_at, written_at.get(source.source_id, 0))
+                came_at = found.came_at[path, source.source_id]
+                written_at[source.source_id] = max(came_at, written_at.get(source.source_id, 0))
     sources = _newest_of_same_bytes(each for versions in found.versions.values() for each in versions)
     return Readings([_retimed(each, scanner) for each in sources], dict(paths), written_at, places)
 

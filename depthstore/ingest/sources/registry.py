@@ -143,6 +143,8 @@ class Registry(NamedTuple):
     """Every reading that there has been, forgotten or not."""
     source_ids: set[str]
     """The same. Stored rows of any other source are missing from the registry, not forgotten."""
+    came_at: dict[tuple[str, str], int]
+    """By path and source id, when those bytes last came there. Reading them again does not change it."""
 
 
 def stamp_of(path: Path | str) -> str | None:
@@ -167,9 +169,13 @@ def ignored(lake: Lake) -> list[Path]:
 
 
 def _read_registry(lake: Lake) -> Registry:
-    rows, newest = [Source.from_row(row) for row in _rows(lake)], {}
+    rows = [Source.from_row(row) for row in _rows(lake)]
+    newest: dict[str, Source] = {}
     paths: dict[str, dict[str, Source]] = {}
+    came_at = {}
     for source in rows:
+        if source.path not in newest or newest[source.path].source_id != source.source_id:
+            came_at[source.path, source.source_id] = source.registered_at
         newest[source.path], held = source, paths.setdefault(source.path, {})
         if source.is_legacy or source.format in (FORGOTTEN, IGNORED):
             held.clear()
@@ -183,6 +189,7 @@ def _read_registry(lake: Lake) -> Registry:
         [Path(path) for path, source in newest.items() if source.format == IGNORED],
         {source.fingerprint: source for source in rows},
         {source.source_id for source in rows},
+        came_at,
     )
 
 
