@@ -45,10 +45,17 @@ class Content:
     """Slots that may have given way to a file that was then forgotten."""
     alternating: set[int] = field(default_factory=set)
     """Slots that lay between two rows of another file."""
+    withdrawn: set[int] = field(default_factory=set)
+    """Slots that may have given way to another file, whose correction then dropped them when this one was gone."""
 
     @property
     def span(self):
         return range(min(self.rows), max(self.rows) + 1)
+
+    def cuts(self, newer):
+        """The slots at which newer bytes begin or end while these go on."""
+        first, last = min(newer.rows), max(newer.rows)
+        return {first} & set(self.span[1:]) | {last} & set(self.span[:-1])
 
 
 class Model:
@@ -57,8 +64,11 @@ class Model:
         """By path, each content that was ingested from it."""
         self.ignored = set()
 
-    def read(self, path, content):
+    def read(self, path, content, at_hand):
         if path not in self.ignored and content not in self.history.setdefault(path, []):
+            dropped = {slot for each in self.history[path] for slot in each.rows} - content.rows.keys()
+            for each in self.contents() - at_hand:
+                each.withdrawn |= dropped & set(content.span)
             self.history[path].append(content)
 
     def forget(self, path, at_hand):
@@ -71,14 +81,15 @@ class Model:
     def contents(self):
         return {content for held in self.history.values() for content in held}
 
-    def expected(self, has_ids):
+    def expected(self, kind):
         """The slots that must have a row, and the slots and sizes that may.
 
         With no ids, files that alternate in time cannot be told from two recorders' clocks, so one may replace another.
+        And a file can be cut between two trades of one time, so at a cut a trade that differs is another trade.
         """
         must, may = set(), set()
         for content in self.contents():
-            if not has_ids:
+            if kind in ("trades with no id", "snapshots"):
                 others = self.contents() - {content}
                 content.alternating |= {
                     slot for each in others for slot in each.span if slot not in each.rows
@@ -91,8 +102,9 @@ class Model:
             ]
             for slot, size in content.rows.items():
                 over = [each for each in newer if slot in each.span]
-                if all(each.doubtful for each in over):
+                cuts = [each for each in over if kind == "trades with no id" and slot in content.cuts(each)]
+                if all(each.doubtful or each in cuts for each in over):
                     may.add((slot, size))
-                if not over and slot not in content.doubtful | content.alternating:
+                if not over and slot not in content.doubtful | content.alternating | content.withdrawn:
                     must.add(slot)
         return must, may

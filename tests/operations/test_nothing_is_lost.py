@@ -33,8 +33,8 @@ from tests.operations.kept_rows import (
 
 FIRST = int(os.environ.get("DEPTHSTORE_TEST_FIRST_SEQUENCE", "0"))
 SEQUENCES = int(os.environ.get("DEPTHSTORE_TEST_SEQUENCES", "12"))
-# The same bytes at two paths, with a latency that changes between their readings. Few sequences come to that.
-RARE = (1045, 1297)
+# Few sequences change the latency between two readings of the same bytes, or cut or correct a file at a shared row.
+RARE = (1045, 1233, 1244, 1297, 1409)
 STEPS = 8
 SLOT_AT = {time_of(slot): slot for slot in range(SLOTS)}
 
@@ -118,14 +118,7 @@ class World:
     def forget(self):
         if self.model.history:
             path = self.rng.choice(sorted(self.model.history))
-            at_hand = {
-                content
-                for each, content in self.files.items()
-                if self.is_retimed
-                and each != path
-                and each.exists()
-                and content in self.model.history.get(each, ())
-            }
+            at_hand = self.at_hand(but=path)
             forget([path], lake=self.lake.address)
             self.model.forget(path, at_hand)
 
@@ -171,6 +164,17 @@ class World:
                 self.gc()
         command(*arguments, **options, lake=self.lake.address)
 
+    def at_hand(self, but):
+        """The contents that can be read again from a file."""
+        return {
+            content
+            for path, content in self.files.items()
+            if self.is_retimed
+            and path != but
+            and path.exists()
+            and content in self.model.history.get(path, ())
+        }
+
     def found_in(self, folders):
         return [
             path
@@ -180,7 +184,7 @@ class World:
 
     def note_read(self, folders):
         for path in self.found_in(folders):
-            self.model.read(path, self.files[path])
+            self.model.read(path, self.files[path], self.at_hand(but=path))
 
     def configure(self):
         text = f"[build]\nworkers = 1\n[ingest]\nlatency_ms = {self.latency}\n"
@@ -223,7 +227,7 @@ class World:
         table = {"stream": "book_updates", "snapshots": "books"}.get(self.kind, "trades")
         rows = self.stored(table, "bid_size_1" if table == "books" else "size")
         (must, may), slots = (
-            self.model.expected(self.kind in ("trades", "stream")),
+            self.model.expected(self.kind),
             [slot for slot, *_ in rows],
         )
         assert must <= set(slots), "rows were lost"

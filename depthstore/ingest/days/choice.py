@@ -7,7 +7,7 @@ from typing import NamedTuple
 from depthstore.book.messages import Rule
 from depthstore.ingest.batches import Feed
 from depthstore.ingest.sources.readings import Readings
-from depthstore.ingest.sources.registry import UPDATES, Piece, Source
+from depthstore.ingest.sources.registry import TRADES, UPDATES, Piece, Source
 from depthstore.lake import Day
 from depthstore.times import MINUTE
 
@@ -23,6 +23,8 @@ class Part(NamedTuple):
     """The spans of the newer bytes that were written over it."""
     fills: bool = False
     """It adds only what the other parts lack."""
+    cuts: frozenset[int] = frozenset()
+    """The times at which newer bytes begin or end while its own file goes on. Both may have rows of such a time."""
 
     @property
     def input_name(self) -> str:
@@ -71,7 +73,13 @@ def not_replaced(parts: Sequence[Part], readings: Readings) -> list[Part]:
             and first <= each.piece.last_at
             and readings.replaces(each.source, part.source)
         ]
-        whole = [each for each in over if each.piece.first_at <= first and last <= each.piece.last_at]
+        whole = [
+            each
+            for each in over
+            if each.piece.first_at <= first
+            and last <= each.piece.last_at
+            and not (part.piece.kind == TRADES and _cuts(part, each) & {first, last})
+        ]
         # A file that keeps growing has many versions, and the last replaces all that the others did.
         paths = readings.paths.get(part.source.source_id, set())
         if paths and not any(paths <= readings.paths[each.source.source_id] for each in whole):
@@ -80,8 +88,21 @@ def not_replaced(parts: Sequence[Part], readings: Readings) -> list[Part]:
             kept.append(part)
         elif not whole:
             spans = sorted({(each.piece.first_at, each.piece.last_at) for each in over})
-            kept.append(Part(part.source, part.piece._replace(anchored=False), tuple(spans)))
+            cuts = frozenset(time for each in over for time in _cuts(part, each))
+            kept.append(Part(part.source, part.piece._replace(anchored=False), tuple(spans), cuts=cuts))
     return kept
+
+
+def _cuts(older: Part, newer: Part) -> set[int]:
+    (first, last), (start, end) = _span_of_file(older), _span_of_file(newer)
+    return {*([start] if first < start else []), *([end] if last > end else [])}
+
+
+def _span_of_file(part: Part) -> Span:
+    """Over all days of the part's instrument. A day's own ends are only bounds once a new latency has moved them."""
+    feed = part.piece.kind, part.piece.day[:2]
+    pieces = [each for each in part.source.pieces if (each.kind, each.day[:2]) == feed]
+    return min(each.first_at for each in pieces), max(each.last_at for each in pieces)
 
 
 def _is_opening_of(piece: Piece, other: Piece) -> bool:

@@ -63,7 +63,7 @@ def outside_replaced(part: Part, times: np.ndarray, identity: np.ndarray, newer:
     keep = np.ones(len(times), np.bool_)
     for start, end in part.replaced:
         inside = (start <= times) & (times <= end)
-        edge = (times == start) & (part.piece.first_at < start) | (times == end) & (part.piece.last_at > end)
+        edge = np.isin(times, list(part.cuts & {start, end}))
         edge[edge] = ~np.isin(identity[edge], newer)
         keep &= ~inside | edge
     return keep
