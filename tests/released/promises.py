@@ -17,6 +17,7 @@ from polars.testing import assert_frame_equal
 
 from depthstore import FeatureStore
 from tests.released import reads
+from tests.streams import NOON, diff, rest, write
 from tests.test_docs import ENVIRONMENT, run, script_of
 
 RESTATED = re.compile(
@@ -158,6 +159,39 @@ class TestAfterBuildCheckAndGc:
 
     def test_saved_training_sets(self, maintained):
         assert_as_recorded(maintained, "training_sets", reads.training_sets(maintained).get)
+
+
+BOOK = [(99, 1)], [(101, 1)]
+TRADE = {"e": "trade", "s": "ABCUSDT", "p": "1", "q": "2", "m": True, "M": True}
+
+
+def diffs_with_an_early_snapshot():
+    return [rest(35, NOON, *BOOK), *(diff(n * 10 + 1, n * 10 + 10, NOON + n * 1000) for n in range(1, 5))]
+
+
+def depth_between_trades():
+    for n, ms in enumerate((NOON, NOON + 900, NOON + 5000)):
+        yield ms + 5, TRADE | {"E": ms, "T": ms, "t": n}
+        if n < 2:
+            yield ms + 50, {"stream": "abcusdt@depth5", "data": rest(n + 1, 0, *BOOK)[1]}
+
+
+@pytest.mark.parametrize(
+    ("messages", "is_timed", "expected"),
+    [
+        (diffs_with_an_early_snapshot, False, [(35, 3000), (40, 3000), (50, 4000)]),
+        (diffs_with_an_early_snapshot, True, [(35, 5), (40, 3005), (50, 4005)]),
+        (depth_between_trades, False, [(1, 900), (2, 5000)]),
+    ],
+)
+def test_books_with_no_time_are_restated_without_their_file(tmp_path, messages, is_timed, expected):
+    path = write(tmp_path / "recording.jsonl", [each if is_timed else each[1] for each in messages()])
+    release = ["env", "-u", "PYTHONPATH", RELEASE / "python/bin/python", "-m", "depthstore"]
+    run([*release, "ingest", path, "--lake", "lake"], tmp_path)
+    path.unlink()
+    run(["depthstore", "build", "--select", "books", "--lake", "lake"], tmp_path)
+    query = f"select update_id, epoch_ms(available_at) - {NOON + 1} from books order by sequence"
+    assert FeatureStore(tmp_path / "lake").sql(query).rows() == expected
 
 
 class TestReleasedExamples:

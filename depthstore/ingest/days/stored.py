@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from depthstore.book.messages import Rule, bound_snapshots
+from depthstore.book.messages import Messages, Rule, bound_snapshots
 from depthstore.book.stretches import CodedMessages, stored_stretch
 from depthstore.ingest.batches import Batch, Snapshots, Trades, Updates
 from depthstore.ingest.days.choice import Part
+from depthstore.ingest.days.early_stamps import dated_stream, delays_of_books, may_be_early
 from depthstore.ingest.days.holdings import STREAM_TABLES, Holding
 from depthstore.ingest.sources.registry import TRADES, UPDATES
 from depthstore.lake import Lake
@@ -21,6 +22,14 @@ def stored_batches(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
     if piece.kind != UPDATES:
         yield from _rows(lake, part, holding)
         return
+    stretches = _stretches(lake, part, holding)
+    for each in dated_stream(part, stretches) if may_be_early(part, holding) else stretches:
+        if len(each.messages):
+            yield Updates(piece.day.venue, piece.day.symbol, piece.feed, *CodedMessages.of(each))
+
+
+def _stretches(lake: Lake, part: Part, holding: Holding) -> Iterator[Messages]:
+    piece = part.piece
     stream = StoredStream(lake, holding.build.day, [holding.build.files[name] for name in STREAM_TABLES])
     for stretch in range(len(stream)):
         messages, table = stored_stretch(stream, stretch)
@@ -35,8 +44,7 @@ def stored_batches(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
             & (times < holding.stop)
         )
         if own.any():
-            chosen = messages.at(np.flatnonzero(own))
-            yield Updates(piece.day.venue, piece.day.symbol, piece.feed, *CodedMessages.of(chosen))
+            yield messages.at(np.flatnonzero(own))
 
 
 def _rows(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
@@ -48,6 +56,12 @@ def _rows(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
     deep_batches = lake.parquet(deep).iter_batches(8_192) if deep else None
     at = pl.col("available_at")
     own = (pl.col("source_id") == part.source.source_id) & at.is_between(holding.start, holding.stop, "left")
+    delays = None
+    if may_be_early(part, holding):
+        stamps = pl.DataFrame(file.read(["ts", "source_id"]))
+        mine = (stamps["source_id"] == part.source.source_id).to_numpy()
+        delays = np.zeros(stamps.height, np.int64)
+        delays[mine] = delays_of_books(part, stamps["ts"].to_physical().to_numpy()[mine])
     for batch in file.iter_batches(8_192):
         frame = pl.DataFrame(batch).with_columns(
             pl.col("ts").cast(pl.Int64), at.cast(pl.Int64) + holding.shift
@@ -63,5 +77,11 @@ def _rows(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
                 pl.concat_list(*levels[k::4], name).list.drop_nulls().alias(name)
                 for k, name in enumerate(LEVEL_FIELDS)
             ]
-        frame = frame.filter(own).select("ts", "available_at", "update_id", *levels)
+        if delays is not None:
+            delay, delays = pl.Series(delays[: frame.height]), delays[frame.height :]
+            later = pl.col("ts", "available_at") + pl.col("delay")
+            frame = frame.with_columns(delay=delay).filter(own, pl.col("delay") >= 0).with_columns(later)
+        else:
+            frame = frame.filter(own)
+        frame = frame.select("ts", "available_at", "update_id", *levels)
         yield Snapshots(day.venue, day.symbol, piece.feed, frame)
