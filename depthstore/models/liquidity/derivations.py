@@ -15,14 +15,15 @@ from depthstore.features.events.windows import EVENT_WINDOWS
 from depthstore.lake import Derivation, Key, Lake, Table, Upstream
 from depthstore.lake.derivation import ALL_EARLIER, Among, Made, Progress, Wanted
 from depthstore.lake.pending import require_built
+from depthstore.models.evaluation.storage import to_rows
 from depthstore.models.liquidity import tables
 from depthstore.models.liquidity.estimators import UserClassifier
 from depthstore.models.liquidity.fold import Fold
-from depthstore.models.liquidity.model_rows import CUTS_MODEL, to_rows
 from depthstore.models.liquidity.notes import notes
 from depthstore.models.liquidity.nulls import shuffled_losses
 from depthstore.models.liquidity.plan import FoldPlan
 from depthstore.models.liquidity.scores import score
+from depthstore.models.liquidity.tables import CUTS_MODEL
 from depthstore.times import Month
 
 _MEASURES = tuple(Upstream(table.name, days_before=ALL_EARLIER) for table in (SUMMARIES, OUTCOMES))

@@ -12,13 +12,13 @@ from depthstore.features.events.inputs import InstrumentMonth
 from depthstore.features.events.market import WindowMarket
 from depthstore.features.events.settings import HORIZONS
 from depthstore.lake import Lake
+from depthstore.models.evaluation.storage import from_rows
 from depthstore.models.liquidity import state
 from depthstore.models.liquidity.estimators import UserClassifier
 from depthstore.models.liquidity.fold import PROBABILITIES, predict
 from depthstore.models.liquidity.layers import Layer, ladder
-from depthstore.models.liquidity.model_rows import CUTS_MODEL, from_rows
 from depthstore.models.liquidity.plan import FoldPlan
-from depthstore.models.liquidity.tables import MODELS
+from depthstore.models.liquidity.tables import CUTS_MODEL, MODELS
 from depthstore.times import instant, to_micros
 
 _ANSWER = {

@@ -9,9 +9,9 @@ import polars as pl
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from depthstore.models.evaluation.losses import brier, joint, log_loss
 from depthstore.models.liquidity.fold import MONTH, Fold
 from depthstore.models.liquidity.layers import Layer
-from depthstore.models.liquidity.losses import brier, joint, log_loss
 from depthstore.models.liquidity.state import STATES
 
 KINDS = ("event", "control")

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from depthstore.models.evaluation.losses import brier, joint, log_loss
 from depthstore.models.liquidity import resampling
 from depthstore.models.liquidity.fold import PROBABILITIES
 from depthstore.models.liquidity.layers import Layer, ladder
-from depthstore.models.liquidity.losses import brier, joint, log_loss
 from depthstore.models.liquidity.settings import LiquiditySettings
 from depthstore.models.liquidity.state import STATES
 from depthstore.models.liquidity.tables import FOLD_SCORES, SCORES, frame_of

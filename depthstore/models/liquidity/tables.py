@@ -32,6 +32,8 @@ MODELS = _by_fold(
     "One array of a fitted model.",
     {"model name dtype": TEXT, "shape": pa.list_(COUNT), "numbers": pa.list_(NUMBER)},
 )
+CUTS_MODEL = "state.cuts"
+"""The name under which a fold's cuts are kept beside its models."""
 PREDICTIONS = _by_fold(
     "predictions",
     "One model's held-out probabilities for one window.",

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from depthstore.models.evaluation.losses import brier, joint, log_loss
 from depthstore.models.liquidity import state
-from depthstore.models.liquidity.losses import brier, joint, log_loss
 
 
 def test_the_thin_book_is_the_one_in_the_top_tercile():

@@ -6,8 +6,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+from depthstore.models.evaluation.storage import from_rows, to_rows
 from depthstore.models.liquidity.estimators import Boosted, Frequencies, Logit, Terciles
-from depthstore.models.liquidity.model_rows import from_rows, to_rows
 from depthstore.models.liquidity.settings import TreeSettings
 
 ESTIMATORS = [Boosted(TreeSettings()), Logit(ordered=False, l2=1), Logit(ordered=True, l2=1)]

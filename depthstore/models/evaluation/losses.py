@@ -1,11 +1,14 @@
-"""Log-loss and Brier score for each row."""
+"""Losses for each row. `probabilities` are [row, class], and `labels` are classes numbered from zero."""
 
 import numpy as np
+
+LEAST_PROBABILITY = 1e-15
+"""Smaller probabilities are raised to this, so that one row cannot make a mean log-loss infinite."""
 
 
 def log_loss(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Minus the natural log of the probability of what happened."""
-    return -np.log(probabilities[np.arange(len(labels)), labels])
+    return -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], LEAST_PROBABILITY))
 
 
 def brier(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -16,3 +19,8 @@ def brier(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def joint(log_part: np.ndarray, brier_part: np.ndarray) -> np.ndarray:
     """The mean of a log-loss and a Brier score, or of the gains in them."""
     return (log_part + brier_part) / 2
+
+
+def squared_error(predictions: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The loss of a model that predicts a number."""
+    return (predictions - values) ** 2
