@@ -6,6 +6,7 @@ from pathlib import Path
 import depthstore
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Lake
+from depthstore.lake.derivation import asset_name
 from depthstore.lake.graph import Graph
 
 
@@ -23,7 +24,7 @@ def graph_of(lake: Lake, studies: bool = True) -> Graph:
         "sources",
         *(table.name for each in derivations for table in each.tables if "@" not in each.name),
     }
-    taken = {name.rpartition(".")[2] for name in tables}
+    taken = set(map(asset_name, tables))
     if clashes := taken.intersection(each.assets[0] for each in derivations if "@" in each.name):
         raise DepthstoreError(f"The view {min(clashes)} has the name of a built-in table. Choose another.")
     return Graph(derivations)
