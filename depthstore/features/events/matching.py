@@ -1,14 +1,14 @@
 """Event windows and their controls, from the calendar alone."""
 
-from datetime import timedelta
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from depthstore.features.arrays import TIME, micros
+from depthstore.features.arrays import TIME, micros, timeline_of
 from depthstore.features.events.settings import EventSettings
-from depthstore.times import MINUTE, SECOND
+from depthstore.times import DAY, MINUTE, SECOND
 
 _STAMP = pl.col("window_at").dt.strftime("%Y%m%dT%H%M%S%.fZ")
 _MONTH = pl.col("window_at").dt.strftime("%Y-%m").alias("month")
@@ -25,17 +25,18 @@ class Matched(NamedTuple):
 def match(calendar: pl.DataFrame, coverage: pl.DataFrame, settings: EventSettings) -> Matched:
     releases = calendar.filter("timed").select("release_at", "country").sort("country", "release_at")
     events = _events(releases, settings)
-    shifts = pl.DataFrame({"week_shift": range(1, settings.max_week_shift + 1)})
-    candidates = (
-        events.select(event_id="window_id", cluster_at="window_at")
-        .join(shifts, how="cross")
-        .with_columns(window_at=pl.col("cluster_at") + pl.col("week_shift") * pl.lit(timedelta(weeks=1)))
+    busy, reach = micros(releases, "release_at"), round(settings.clean_minutes * MINUTE)
+    numbers, shifts = week_shifted(
+        micros(events, "window_at"),
+        range(1, settings.max_week_shift + 1),
+        settings.controls,
+        lambda times: covered(times, times, coverage) & quiet(times - reach, times + reach, busy),
     )
-    times = micros(candidates, "window_at")
     pairs = (
-        candidates.filter(_covered(times, coverage) & _quiet(times, releases, settings))
+        events[numbers]
+        .select(event_id="window_id", cluster_at="window_at", week_shift=shifts)
+        .with_columns(window_at=pl.col("cluster_at") + pl.duration(weeks="week_shift"))
         .sort("cluster_at", "event_id", "week_shift")
-        .filter(pl.int_range(pl.len()).over("event_id") < settings.controls)
         .with_columns(_MONTH, control_id="control-" + _STAMP)
     )
     controls = (
@@ -47,6 +48,31 @@ def match(calendar: pl.DataFrame, coverage: pl.DataFrame, settings: EventSetting
         pl.concat([events, controls], how="diagonal").with_columns(_MONTH).sort("window_at", "window_id")
     )
     return Matched(windows, pairs, _summary(windows, pairs, coverage))
+
+
+def week_shifted(
+    times: np.ndarray, shifts: Sequence[int], count: int, usable: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each time, the first `count` of `shifts`, in weeks, that lead to a usable time.
+
+    Gives the number of the time and the shift, for each one found.
+    """
+    weeks = np.array(shifts, np.int64)
+    candidates = times[:, None] + weeks * 7 * DAY
+    good = usable(candidates.ravel()).reshape(candidates.shape)
+    numbers, places = np.nonzero(good & (good.cumsum(axis=1) <= count))
+    return numbers, weeks[places]
+
+
+def covered(starts: np.ndarray, ends: np.ndarray, spans: pl.DataFrame) -> np.ndarray:
+    """Whether the spans together hold all of each `[start, end]`."""
+    return timeline_of(spans).unbroken(starts, ends + 1)
+
+
+def quiet(starts: np.ndarray, ends: np.ndarray, busy: np.ndarray) -> np.ndarray:
+    """Whether each `[start, end]` is free of the busy times."""
+    busy = np.sort(busy)
+    return np.searchsorted(busy, starts, "left") == np.searchsorted(busy, ends, "right")
 
 
 def _events(releases: pl.DataFrame, settings: EventSettings) -> pl.DataFrame:
@@ -69,21 +95,10 @@ def _events(releases: pl.DataFrame, settings: EventSettings) -> pl.DataFrame:
     )
 
 
-def _covered(times: np.ndarray, spans: pl.DataFrame) -> np.ndarray:
-    begun, ended = (
-        np.searchsorted(np.sort(micros(spans, edge)), times, "right") for edge in ("start_at", "end_at")
-    )
-    return begun > ended
-
-
-def _quiet(times: np.ndarray, releases: pl.DataFrame, settings: EventSettings) -> np.ndarray:
-    busy, reach = np.sort(micros(releases, "release_at")), round(settings.clean_minutes * MINUTE)
-    return np.searchsorted(busy, times - reach, "left") == np.searchsorted(busy, times + reach, "right")
-
-
 def _summary(windows: pl.DataFrame, pairs: pl.DataFrame, coverage: pl.DataFrame) -> pl.DataFrame:
     event = pl.col("kind") == "event"
-    high_only = ~_covered(micros(windows, "window_at"), coverage.filter(~pl.col("high_only")))
+    times = micros(windows, "window_at")
+    high_only = ~covered(times, times, coverage.filter(~pl.col("high_only")))
     return (
         windows.with_columns(high_only=high_only)
         .group_by("month")

@@ -1,54 +1,12 @@
-"""Intervals for the mean of rows that are not independent.
-
-Rows come in blocks, such as days or months. Those of one block may be related in any way, and the blocks must be
-close to independent: choose them at least as long as whatever makes the values vary.
-"""
+"""Intervals for a model's mean gain. `block_interval` is defined lower down, since event studies use it too."""
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
-FEWEST_BLOCKS = 3
+from depthstore.intervals import FEWEST_BLOCKS, Interval, block_interval
 
-
-class Interval(NamedTuple):
-    """Both ends are None where there are too few blocks."""
-
-    low: float | None
-    high: float | None
-
-    @property
-    def above_zero(self) -> bool:
-        return self.low is not None and self.low > 0
-
-
-def block_interval(
-    values: np.ndarray, blocks: np.ndarray, level: float, strata: np.ndarray | None = None
-) -> Interval:
-    """Student's t interval for the mean of `values`. `blocks` names each row's block.
-
-    It keeps its level down to three blocks, where a bootstrap cannot: no draw lies outside the blocks' own means.
-    The variance and the degrees of freedom are Bell and McCaffrey's, which allow for blocks of unequal size.
-
-    With `strata`, the statistic is the mean of the strata's means. Balanced accuracy is one: its strata are the labels.
-    For a paired difference, pass each row's difference.
-    """
-    names, block = np.unique(blocks, return_inverse=True)
-    if len(names) < FEWEST_BLOCKS:
-        return Interval(None, None)
-    stratum = np.zeros_like(block) if strata is None else np.unique(strata, return_inverse=True)[1]
-    sizes = np.bincount(stratum)
-    means = np.bincount(stratum, values) / sizes
-    weights = 1 / (len(sizes) * sizes[stratum])
-    shares, errors = np.bincount(block, weights), np.bincount(block, weights * (values - means[stratum]))
-    # A large block pulls the mean toward itself, so its error looks smaller than it is.
-    variance = (errors**2 / (1 - shares)).sum()
-    pull = shares**2 / (1 - shares)
-    freedom = 1 / ((shares**2).sum() + pull.sum() ** 2 - (pull**2).sum())
-    reach = special.stdtrit(freedom, (1 + level) / 2) * np.sqrt(variance)
-    return Interval(float(means.mean() - reach), float(means.mean() + reach))
+__all__ = ["FEWEST_BLOCKS", "Interval", "block_interval", "bootstrap_interval"]
 
 
 def bootstrap_interval(

@@ -1,0 +1,1 @@
+"""The views of the liquidity study, read at each event window."""
