@@ -1,8 +1,10 @@
-"""`catalog.duckdb`: views only, so that any DuckDB client can query the lake with no extension."""
+"""`catalog.duckdb`: views and macros only, so that any DuckDB client can query the lake with no extension."""
+
+from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import duckdb
 import xxhash
@@ -11,6 +13,9 @@ from depthstore.errors import DepthstoreError
 from depthstore.lake.lake import Lake
 from depthstore.lake.provenance import fingerprint
 from depthstore.lake.sql import OFFLINE, Relation, literal, prepare, qualified, select
+
+if TYPE_CHECKING:
+    from depthstore.feature_store.read.relations import Relations
 
 FILE_NAME = "catalog.duckdb"
 _Stamps = dict[str, str]
@@ -34,7 +39,7 @@ def write_catalog(lake: Lake) -> str:
         relations = Relations(lake := lake.latest())
         if (stamps := {name: relations.stamp(name) for name in relations.tables}) == written:
             break
-        content = _updated(lake, relations.get, content if written else b"", written, stamps)
+        content = _updated(lake, relations, content if written else b"", written, stamps)
         storage.put(FILE_NAME, content)
         record.write_text(json.dumps({xxhash.xxh3_64_hexdigest(content): stamps}))
         written = stamps
@@ -49,9 +54,7 @@ def _recorded(record: Path, content: bytes) -> _Stamps:
         return {}
 
 
-def _updated(
-    lake: Lake, relation: Callable[[str], Relation], content: bytes, written: _Stamps, stamps: _Stamps
-) -> bytes:
+def _updated(lake: Lake, relations: Relations, content: bytes, written: _Stamps, stamps: _Stamps) -> bytes:
     changed = [view for view in {**written, **stamps} if written.get(view) != stamps.get(view)]
     with lake.storage.scratch() as scratch:
         draft = Path(scratch) / FILE_NAME
@@ -63,11 +66,18 @@ def _updated(
                 db.begin()
                 prepare(db, lake)
                 db.execute(f"create schema if not exists {_marker(lake)}")
+
+                def rows_of(relation: Relation) -> str:
+                    return f"from ({select(db, lake, relation)}) where {_at_home(lake)}"
+
                 for view in changed:
                     db.execute(f"drop view if exists {qualified(view)}")
+                    db.execute(f"drop macro table if exists {qualified(view)}")
                     if view in stamps:
-                        rows = select(db, lake, relation(view))
-                        db.execute(f"create view {qualified(view)} as from ({rows}) where {_at_home(lake)}")
+                        db.execute(f"create view {qualified(view)} as {rows_of(relations.get(view))}")
+                for view in filter(changed.__contains__, stamps):
+                    if macro := relations.macro(view, rows_of):
+                        db.execute(macro)
                 db.commit()
                 db.checkpoint()
         except duckdb.Error as error:

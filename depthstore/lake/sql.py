@@ -84,7 +84,7 @@ def _rows(table: Table, uris: list[str]) -> str:
     options = "hive_partitioning = false"
     # Hive partitioning is the fastest, but it also reads folders above the lake, such as `date=2025-01-01`.
     if table.partition_by and uris[0].count("=") == len(table.partition_by):
-        types = ", ".join(f"{literal(name)}: {_key_type(name)}" for name in table.partition_by)
+        types = ", ".join(f"{literal(name)}: '{_key_type(name)}'" for name in table.partition_by)
         options = f"hive_partitioning = true, hive_types = {{{types}}}"
     elif table.partition_by:
         # DuckDB 1.1 skips files only if this column has its usual name.
@@ -141,7 +141,7 @@ def _trap(table: Table, stale: list[Stale], nulls: dict[str, str]) -> str:
     columns |= zip(table.partition_by, names, strict=True)
     for bounds in zip(*(each.bounds for each in stale), strict=True):
         first, last = min(each[1] for each in bounds), max(each[2] for each in bounds)
-        columns[bounds[0][0]] = f"if({error}, {_time(first)}, {_time(last)})"
+        columns[bounds[0][0]] = f"case when {error} then {_time(first)} else {_time(last)} end"
     return (
         f"select {_named(columns)} from (values {keys}) as stale({', '.join(names)}) "
         f"group by {', '.join(names)}, {error}"

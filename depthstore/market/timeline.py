@@ -12,7 +12,7 @@ NEVER = np.iinfo(np.int64).max
 NO_SPANS = np.empty((0, 2), np.int64)
 LONGEST_QUIET = 10 * MINUTE
 """How far back `next_publication` looks."""
-_PACE_STEPS = 15
+PACE_STEPS, FEWEST_STEPS = 15, 5
 
 
 def default_max_age(cadence: int) -> int:
@@ -26,7 +26,9 @@ def max_ages(feed: np.ndarray, times: np.ndarray) -> np.ndarray:
     median = np.where(known > 0, steps[np.arange(len(rows)), (known - 1) // 2], 0)
     # A few rows that are hours apart are what is left of a day, and not an hourly source.
     return np.asarray(
-        (2 * np.where(known < 5, median.clip(max=MINUTE), median)).clip(SHORTEST_MAX_AGE, DAY)[back]
+        (2 * np.where(known < FEWEST_STEPS, median.clip(max=MINUTE), median)).clip(SHORTEST_MAX_AGE, DAY)[
+            back
+        ]
     )
 
 
@@ -128,7 +130,7 @@ def _interval(times: np.ndarray, rows: np.ndarray, since: np.ndarray) -> np.ndar
 
 def _trailing_steps(feed: np.ndarray, rows: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The last steps from row `first` up to each row, shortest first and padded with `NEVER`, and their count."""
-    places = rows[:, None] - np.arange(_PACE_STEPS)
+    places = rows[:, None] - np.arange(PACE_STEPS)
     known = places > first[:, None]
     steps = np.where(known, np.append(np.diff(feed, prepend=0), 0)[places.clip(0)], NEVER)
     return np.sort(steps, axis=1), known.sum(axis=1)

@@ -1,22 +1,24 @@
 """Which tables SQL has, and which of their partitions it serves."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.read.sql_macro import PARAMETERS, join_macro
 from depthstore.feature_store.registry.tables import LEAKY_VIEWS, VIEW_DEFINITIONS
 from depthstore.feature_store.registry.versions import STORED_VIEW, Versions
 from depthstore.lake import Day, Key, Lake, Stored, Table, fingerprint
 from depthstore.lake.pending import pending
 from depthstore.lake.period import month_of
-from depthstore.lake.sql import Relation, Stale
+from depthstore.lake.sql import Relation, Stale, qualified
 from depthstore.market.schemas import market_tables
 from depthstore.market.trade_gaps import TRADE_GAPS
-from depthstore.market.verdicts import JUDGED_TABLES, VERDICT_TABLES
+from depthstore.market.verdicts import HELD_BACK, JUDGED_TABLES, VERDICT_TABLES
 from depthstore.times import DAY, HOUR, midnight
 
-_SQL_VERSION = 2
+_SQL_VERSION = 3
 """Raise it when the SQL of a view changes, so that existing catalogs are written again."""
 _DECIDE_WHAT_IS_SERVED = (
     *VERDICT_TABLES,
@@ -37,7 +39,8 @@ _DECIDE_WHAT_IS_SERVED = (
 class Relations:
     def __init__(self, lake: Lake) -> None:
         self.lake, self._versions = lake, Versions(lake)
-        self._always = {table.name: table for table in (*market_tables(lake.settings.depth), TRADE_GAPS)}
+        always = (*market_tables(lake.settings.depth), TRADE_GAPS, HELD_BACK, LEAKY_VIEWS, VIEW_DEFINITIONS)
+        self._always = {table.name: table for table in always}
         self._found: dict[str, Relation] = {}
         self._first_stamps: dict[Day, int] = {}
         stored = lake.table_names()
@@ -61,6 +64,21 @@ class Relations:
                 self._found[table_name] = Relation(table, self.lake.files(table_name))
         return self._found[table_name]
 
+    def macro(self, name: str, rows_of: Callable[[Relation], str]) -> str | None:
+        """For a view of features, the statement that gives its name the point-in-time join as a macro."""
+        table = self.tables[name]
+        if not (STORED_VIEW.fullmatch(table) and table.startswith("features.")):
+            return None
+        relation = self.get(name)
+        if relation.problem:
+            query = f"select * from query_table(requests) where (select count(*) from {qualified(table)}) > 0"
+        elif name != table:
+            query = f"from {qualified(table)}(requests, max_age := max_age)"
+        else:
+            rows = f"({rows_of(relation._replace(stale=()))})" if relation.stale else qualified(table)
+            query = join_macro(self._plan, self._versions.get(table), relation.table, rows)
+        return f"create or replace macro {qualified(name)}({PARAMETERS}) as table {query}"
+
     def stamp(self, name: str) -> str:
         """A fingerprint of all that `get(name)` depends on. It opens no log."""
         table = self.tables[name]
@@ -74,7 +92,7 @@ class Relations:
     def _view(self, table: Table) -> Relation:
         """Serve the partitions that `get_features` serves, and raise for the stored ones that it refuses."""
         stored = self.lake.files(table.name)
-        if (problem := self._versions.unserved.get(table.name)) or not stored:
+        if problem := self._versions.unserved.get(table.name):
             return Relation(table, {}, problem=problem)
         try:
             view = self._versions.get(table.name)

@@ -3,12 +3,14 @@
 import re
 import tempfile
 import uuid
+from functools import partial
 from pathlib import Path
 
 import duckdb
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.relations import Relations
+from depthstore.feature_store.read.sql_macro import MACRO_TABLES
 from depthstore.lake import Lake, sql
 
 _INTROSPECTION = re.compile(r"information_schema|duckdb_|sqlite_master|pg_catalog|\bshow\b|\btables\b")
@@ -25,11 +27,16 @@ def connect(lake: Lake, query: str) -> duckdb.DuckDBPyConnection:
     connection.execute("set TimeZone = 'UTC'")
     sql.prepare(connection, lake)
     relations, words = Relations(lake), set(re.findall(r"\w+", query.lower()))
+    rows_of = partial(sql.select, connection, lake)
+    called = {f"features.{word}" for word in re.findall(r'(\w+)"?\s*\(', query.lower())}
+    macros = {each for name in called & relations.tables.keys() for each in (name, relations.tables[name])}
+    words |= {*MACRO_TABLES, *(name.rpartition(".")[2] for name in macros)} if macros else set()
     for name in relations.tables:
         # Binding every table would be slow.
         if name.rpartition(".")[2] in words or _INTROSPECTION.search(query.lower()):
-            rows = sql.select(connection, lake, relations.get(name))
-            connection.execute(f"create view {sql.qualified(name)} as {rows}")
+            connection.execute(f"create view {sql.qualified(name)} as {rows_of(relations.get(name))}")
+    for name in filter(macros.__contains__, relations.tables):
+        connection.execute(relations.macro(name, rows_of) or "")
     if re.search(r"\bfeature(_age)?\b", query, re.IGNORECASE):
         from depthstore.feature_store.read.sql_join import add_join
 

@@ -18,6 +18,7 @@ import pyarrow as pa
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.features import Column, FeatureReader
 from depthstore.feature_store.read.requests import KEYS
+from depthstore.feature_store.read.sql_macro import ZONED_TS
 from depthstore.lake import Lake
 from depthstore.lake.sql import literal
 from depthstore.times import SECOND, duration
@@ -27,16 +28,10 @@ _KEPT_BYTES = 512 << 20
 _MACRO = """
 create macro {function}(name, venue, symbol, ts, max_age := null) as _point_in_time(
     case name when null then null {groups} else name end, venue::varchar, symbol::varchar,
-    case when typeof(ts) in ('TIMESTAMP WITH TIME ZONE', 'VARCHAR') then ts::timestamptz
-    when typeof(ts) = 'TIMESTAMPTZ_NS' then ts::varchar::timestamptz
-    else error(
-        'feature() needs a time with a zone, and got ' || typeof(ts) || '. For a naive UTC time write ts::'
-        || if(typeof(ts) = 'TIMESTAMP_NS', 'timestamptz_ns.', 'timestamptz.')
-    ) end,
+    {ts},
     coalesce(max_age::varchar, ''), {age}
 )[case name when null then null {places} else 1 end]
 """
-"""Nanoseconds go through text, which rounds them down. A direct cast could round up, to a later time."""
 _TYPES = ("varchar", "varchar", "varchar", "timestamptz", "varchar", "boolean")
 
 
@@ -63,7 +58,9 @@ def add_join(connection: duckdb.DuckDBPyConnection, lake: Lake, query: str) -> N
             for place, name in enumerate(group, 1):
                 groups += f"when {literal(name)} then {literal(' '.join(group))} "
                 places += f"when {literal(name)} then {place} "
-        connection.execute(_MACRO.format(function=function, groups=groups, places=places, age=age))
+        connection.execute(
+            _MACRO.format(function=function, groups=groups, places=places, age=age, ts=ZONED_TS)
+        )
 
 
 class _Join:

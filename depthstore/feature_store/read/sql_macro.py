@@ -1,0 +1,165 @@
+"""The point-in-time join in plain SQL, as a table macro for each view, so that any DuckDB client has it.
+
+It states the rules of `market/lookup.py` a second time, as no Python runs there. A test holds the two equal.
+"""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import groupby
+
+from depthstore.errors import DepthstoreError
+from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.features.view import STAMPS, Definition
+from depthstore.lake import Day, Table
+from depthstore.lake.sql import identifier, literal
+from depthstore.market import timeline, trade_gaps
+from depthstore.times import DAY, MINUTE, SECOND
+
+PARAMETERS = "requests, max_age := null"
+MACRO_TABLES = ("books", "trades", "gaps", "trade_gaps")
+"""What the macro reads beside its view."""
+ZONED_TS = """case when typeof(ts) in ('TIMESTAMP WITH TIME ZONE', 'VARCHAR') then ts::timestamptz
+    when typeof(ts) = 'TIMESTAMPTZ_NS' then ts::varchar::timestamptz
+    else error(
+        'A point-in-time join needs a time with a zone, and got ' || typeof(ts) || '. For a naive UTC time write ts::'
+        || case typeof(ts) when 'TIMESTAMP_NS' then 'timestamptz_ns.' else 'timestamptz.' end
+    ) end"""
+"""Nanoseconds go through text, which rounds them down. A direct cast could round up, to a later time."""
+
+# Times are microseconds, so that the client's zone has no say. Names with # cannot clash with the caller's.
+# `if` is left out, as DuckDB 1 cannot run it when a later version has stored it.
+_JOIN = """
+with "#requests" as materialized (select *, row_number() over () as "#row" from query_table(requests)),
+"#asked" as materialized (
+    select *, date '1970-01-01' + (t // {DAY})::int as date from (
+        select "#row", venue::varchar as venue, symbol::varchar as symbol, epoch_us({ZONED_TS}) as t,
+            coalesce(epoch_us(max_age::interval), {max_age}) as good_for, max_age is null and {is_paced} as is_paced
+        from "#requests"
+    )
+),
+"#days" as materialized (
+    select distinct venue, symbol, date - back::int as date, back < 0 as is_later from (
+        select *, unnest(range(-1, good_for // {DAY} + 2)) as back
+        from (select distinct venue, symbol, date, good_for from "#asked")
+    )
+),
+"#found" as materialized (
+    select a.*, r."#at" as row_at, r."#date" as row_date, a.t - r."#at" as age, r."#values"
+    from "#asked" a asof left join (
+        select venue, symbol, date as "#date", epoch_us(available_at) as "#at", struct_pack({packed}) as "#values",
+            epoch_us(available_at)::hugeint * {TIES} + sequence as "#place"
+        from {rows} semi join (from "#days" where not is_later) using (venue, symbol, date)
+        {BLANK_ROW}
+    ) r on a.venue = r.venue and a.symbol = r.symbol and a.t::hugeint * {TIES} + {TIES} // 2 > r."#place"
+),
+"#late" as materialized (select distinct venue, symbol, row_date from "#found" where is_paced and age > good_for),
+"#feed" as (
+    select distinct venue, symbol, row_date, epoch_us(available_at) as since
+    from {feed} semi join (select venue, symbol, unnest([row_date - 1, row_date]) as date from "#late")
+        using (venue, symbol, date)
+    join "#late" using (venue, symbol) where date in (row_date - 1, row_date)
+),
+"#pace" as (
+    select venue, symbol, row_date, since, least({DAY}, 2 * least(
+        coalesce(quantile_disc(step, 0.5) over trailing_steps, 0),
+        case when count(step) over trailing_steps < {FEWEST_STEPS} then {MINUTE} else {DAY} end
+    )) as good_for
+    from (select *, since - lag(since) over (partition by venue, symbol, row_date order by since) as step from "#feed")
+    window trailing_steps as (partition by venue, symbol, row_date order by since rows {PACE_STEPS} - 1 preceding)
+    {BLANK_ROW}
+),
+"#losses" as (
+    select venue, symbol, since, max(until) over (partition by venue, symbol order by since) as until
+    from ({faults}) semi join "#days" using (venue, symbol, date)
+    {BLANK_ROW}
+),
+"#judged" as (
+    select f.*, f.age <= greatest(f.good_for, coalesce(p.good_for, 0)) and coalesce(l.until <= f.row_at, true)
+        and not exists (
+            from {held_back} where venue = f.venue and symbol = f.symbol and f.date between first_day and last_day
+        ) as is_good
+    from "#found" f
+    asof left join "#pace" p
+        on f.venue = p.venue and f.symbol = p.symbol and f.row_date = p.row_date and f.row_at >= p.since
+    asof left join "#losses" l on f.venue = l.venue and f.symbol = l.symbol and f.t > l.since
+    where case
+        when f.venue is null or f.symbol is null or f.t is null then true
+        when not exists (from {known} where venue = f.venue and symbol = f.symbol)
+            then error(printf('The lake has never seen the venue %s with the symbol %s.', f.venue, f.symbol))
+        when exists (
+            from {refused} where venue = f.venue and symbol = f.symbol and first_day <= f.date
+            and last_day >= greatest(f.row_date, date '1970-01-01' + ((f.t - f.good_for) // {DAY})::int)
+        ) then error(printf({problem}, f.venue, f.symbol, f.date::varchar))
+        else true end
+)
+select r.* exclude ("#row"), {values}, case when j.is_good then to_microseconds(j.age) end as {age}
+from "#requests" r join "#judged" j using ("#row") order by "#row"
+"""
+_BLANK_ROW = "union all by name select null::varchar as venue"
+"""DuckDB 1.4 gives no rows for a left ASOF join whose right side it knows to be empty."""
+_FAULTS = {
+    "books": "select venue, symbol, date, epoch_us(start_at) as since, epoch_us(end_at) as until from main.gaps",
+    "trades": "select venue, symbol, date, epoch_us(start_at) as since, epoch_us(end_at) - 1 as until "
+    f"from main.trade_gaps where cause in ({', '.join(map(literal, trade_gaps.FAULTS))})",
+}
+
+
+def join_macro(plan: ViewPlan, view: Definition, table: Table, rows: str) -> str:
+    """The query behind `features.<view>(requests)`. `rows` has the days that are served, and no trap for others."""
+    lake, paced_by = plan.lake, plan.paced_by(view) if view.max_age is None else None
+    names = [name for name in table.schema.names if name not in STAMPS]
+    held_back = [day for day in lake.files("held_back") if plan.verdicts.is_held_back(day)]
+    faults = [_FAULTS[name] for name in sorted(plan.roots(view))] or [f"{_FAULTS['books']} where false"]
+    return _JOIN.format(
+        DAY=DAY,
+        MINUTE=MINUTE,
+        TIES=2**64,
+        PACE_STEPS=timeline.PACE_STEPS,
+        FEWEST_STEPS=timeline.FEWEST_STEPS,
+        ZONED_TS=ZONED_TS,
+        BLANK_ROW=_BLANK_ROW,
+        max_age=timeline.default_max_age(view.cadence or 0) if view.max_age is None else view.max_age,
+        is_paced=paced_by is not None,
+        rows=rows,
+        feed=f"main.{paced_by or 'books'}",
+        faults=" union all ".join(faults),
+        known=_runs({day[:2]: day for day in plan.verdicts.days()}.values()),
+        held_back=_runs(held_back),
+        refused=_runs(_refused(plan, view)),
+        problem=literal(f"{view} for %s %s %s is stale or not built. Run `depthstore build`."),
+        packed=", ".join(f"{identifier(name)} := {identifier(name)}" for name in names),
+        values=", ".join(_value(name, view.per_second) for name in names),
+        age=identifier(f"{view.name}__age"),
+    )
+
+
+def _value(name: str, rates: Mapping[str, float]) -> str:
+    advance = f" + j.age / {SECOND} * {rates[name]!r}::double" if name in rates else ""
+    return f'case when j.is_good then "#values".{identifier(name)}{advance} end as {identifier(name)}'
+
+
+def _refused(plan: ViewPlan, view: Definition) -> Iterable[Day]:
+    """The days for which `get_features` raises, and those whose lost trades are not on record yet."""
+    lake, reads_trades = plan.lake, "trades" in plan.roots(view)
+    for day in plan.candidates(view):
+        with suppress(DepthstoreError):
+            if not (plan.served(view, day) and reads_trades and day in lake.files("trades")):
+                continue
+            if lake.is_current(trade_gaps.TRADE_GAPS.name, day, trade_gaps.provenance(lake, day)):
+                continue
+        yield day
+
+
+def _runs(days: Iterable[Day]) -> str:
+    """A table of each instrument's unbroken runs of these days."""
+    numbered = enumerate(sorted(days))
+    runs = [
+        [day for _, day in run]
+        for _, run in groupby(numbered, lambda each: (each[1][:2], each[1].date.toordinal() - each[0]))
+    ]
+    rows = [
+        f"({literal(run[0].venue)}, {literal(run[0].symbol)}, date '{run[0].date}', date '{run[-1].date}')"
+        for run in runs
+    ]
+    nothing = "(null::varchar, null::varchar, null::date, null::date)"
+    return f"(values {', '.join(rows) or nothing}) as run(venue, symbol, first_day, last_day)"

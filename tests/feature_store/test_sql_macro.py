@@ -1,0 +1,144 @@
+"""`features.<view>(requests)` in a plain DuckDB client gives what `get_features` does."""
+
+import shutil
+from datetime import date
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from depthstore import DepthstoreError, FeatureStore
+from depthstore.lake import Lake
+from depthstore.lake.catalog import write_catalog
+from depthstore.times import DAY, HOUR, MINUTE, SECOND, midnight
+from tests.deriving import derive, give_verdicts
+from tests.feature_store.lakes import build_views, declare
+from tests.operations.lakes import OFFLINE
+from tests.quality.days import add, day, minute_books, minute_trades, take
+from tests.streams import MIDNIGHT, random_bybit, write
+
+DATES = [date(2025, 1, 29), date(2025, 1, 30), date(2025, 1, 31), date(2025, 2, 1)]
+POLLED, STREAMED = "A'B", "ABCUSDT"
+VIEWS = ["book_state", "bars_1m", "trade_flow", "release_clock", "last_trade", "patient"]
+OWN_VIEWS = """
+@feature_view(version=1, inputs=["trades"])
+def last_trade(trades):
+    return trades.select("available_at", "side", t="price", age="size")
+
+@feature_view(version=1, inputs=["books"], max_age="30h")
+def patient(books):
+    return books.select("available_at", best="bid_price_1")
+"""
+
+
+def untidy_times(rng, on):
+    """Runs of one pace, from a second to minutes, with holes between them."""
+    steps = [
+        rng.choice([1, 4, 60, 200]) * SECOND * rng.uniform(0.7, 1.3, rng.integers(2, 40)) for _ in range(60)
+    ]
+    steps = np.concatenate([np.append(each, rng.choice([1, 20]) * MINUTE) for each in steps])
+    times = np.cumsum(steps).astype(np.int64)
+    return midnight(on) + times[times < DAY - 2_000]
+
+
+@pytest.fixture(scope="module")
+def built_once(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("macro"), np.random.default_rng(4)
+    lake, files = declare(Lake.create(folder / "lake"), OWN_VIEWS), []
+    for number, on in enumerate(DATES):
+        books, trades = untidy_times(rng, on)[:1440], untidy_times(rng, on)[:1440]
+        ids = 100_000 * number + np.cumsum(rng.choice([1, 9], len(trades), p=[0.98, 0.02]))
+        books = minute_books(on, rows=len(books)).with_columns(timestamp=books)
+        trades = minute_trades(on)[: len(ids)].with_columns(timestamp=trades, id=ids, price=ids * 1.0)
+        files += [add(lake, f"books{on}", POLLED, books), add(lake, f"trades{on}", POLLED, trades)]
+    messages = random_bybit(1, 900, MIDNIGHT - 40_000)
+    for each in messages:
+        each["ts"] = each["cts"] = each["ts"] // 300 * 300
+    files.append(write(folder / "stream.jsonl", [each for i, each in enumerate(messages) if i % 130 != 7]))
+    files.append(folder / "calendar.csv")
+    files[-1].write_text("time,country,name\n2025-01-29T13:30:00Z,US,CPI\n2025-02-01T13:30:00Z,US,GDP\n")
+    lake = take(lake, *files)
+    give_verdicts(lake, hold=[day(POLLED, DATES[1])])
+    derive(lake, "trade_gaps")
+    build_views(lake, *VIEWS)
+    write_catalog(lake)
+    return lake
+
+
+@pytest.fixture(scope="module")
+def requests(built_once):
+    """At and around rows of every feed, and anywhere."""
+    rng = np.random.default_rng(5)
+    rows = FeatureStore(built_once.address).sql(
+        "select venue, symbol, epoch_us(available_at) as ts "
+        "from (from books union all by name from trades) order by all"
+    )
+    offsets = [-1, 0, 1, 5 * SECOND, 5 * SECOND + 1, 9 * SECOND, 2 * MINUTE, 7 * MINUTE, 3 * HOUR]
+    near = rows.sample(6_000, seed=1, shuffle=True).with_columns(pl.col("ts") + rng.choice(offsets, 6_000))
+    anywhere = near[:2_000].with_columns(ts=midnight(DATES[0]) + rng.integers(-HOUR, 6 * DAY, 2_000))
+    return pl.concat([near, anywhere]).with_columns(
+        pl.col("ts").cast(pl.Datetime("us", "UTC")), is_good=pl.lit("x")
+    )
+
+
+def through_client(lake, query, requests):
+    with duckdb.connect(f"{lake.address}/catalog.duckdb", read_only=True, config=OFFLINE) as client:
+        client.execute("set TimeZone = 'Asia/Tokyo'")
+        client.register("requests", requests.to_arrow())
+        return client.sql(query).pl().with_columns(pl.col(pl.Datetime).dt.convert_time_zone("UTC"))
+
+
+@pytest.mark.parametrize("max_age", [None, "90s", "2d"])
+@pytest.mark.parametrize("view", VIEWS)
+def test_it_equals_get_features(built_once, requests, view, max_age):
+    expected = FeatureStore(built_once.address).get_features(requests, [view], max_age=max_age, with_age=True)
+    ages = [name for name in expected.columns if name.endswith("__age")]
+    expected = expected.drop(ages[1:]).rename({ages[0]: f"{view}__age"})
+    limit = f", max_age := '{max_age}'" if max_age else ""
+    query = f"select * replace (epoch_us({view}__age) as {view}__age) from features.{view}(requests{limit})"
+    actual = through_client(built_once, query, requests)
+    assert_frame_equal(actual, expected.with_columns(pl.col(f"{view}__age").to_physical()), rel_tol=1e-12)
+    assert 0 < expected[f"{view}__age"].null_count() < 0.97 * expected.height
+
+
+def test_views_are_chained_and_our_own_sql_has_the_same_macros(built_once, requests):
+    store = FeatureStore(built_once.address)
+    query = """with with_books as (from features.book_state_v1(requests))
+        select ts, mid, volume from features.trade_flow(with_books)"""
+    expected = store.get_features(requests, ["book_state:mid", "trade_flow:volume"]).select(
+        "ts", "mid", "volume"
+    )
+    assert_frame_equal(through_client(built_once, query, requests), expected)
+    assert_frame_equal(store.sql(query, requests=requests), expected)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"symbol": pl.lit("ABCUSD")}, "never seen"),
+        ({"ts": pl.col("ts").dt.replace_time_zone(None)}, "a zone"),
+    ],
+)
+def test_mistakes_are_errors_and_not_nulls(built_once, requests, change, message):
+    with pytest.raises(duckdb.Error, match=message):
+        through_client(
+            built_once, "select count(*) from features.book_state(requests)", requests.with_columns(**change)
+        )
+
+
+@pytest.mark.parametrize("on", [DATES[3], date(2025, 2, 9)], ids=["stale", "not built"])
+def test_only_requests_that_need_an_unserved_day_raise(built_once, requests, tmp_path, on):
+    lake = Lake(shutil.copytree(built_once.address, tmp_path / "lake"))
+    write_catalog(give_verdicts(take(lake, add(lake, "new", POLLED, minute_books(on, depth=20)))))
+    store, query = FeatureStore(lake.address), "select mid from features.book_state(requests)"
+    earlier = requests.filter(pl.col("ts").dt.date() == DATES[0])
+    assert_frame_equal(
+        through_client(lake, query, earlier), store.get_features(earlier, ["book_state"]).select("mid")
+    )
+    asked = earlier.with_columns(pl.col("ts") + (on - DATES[0]))
+    with pytest.raises(DepthstoreError):
+        store.get_features(asked, ["book_state"])
+    with pytest.raises(duckdb.Error, match=f"{on} is stale or not built"):
+        through_client(lake, query, asked)
