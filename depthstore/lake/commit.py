@@ -46,7 +46,9 @@ def commit(
     undisturbed = seen.version if seen else 0
     for changes in groups.values():
         for attempt in range(1, _ATTEMPTS + 1):
-            log = TableLog.ensure(storage, table)
+            # A removal needs no schema, and the table may have gained columns since the snapshot.
+            log = None if staged else TableLog.open(storage, table.name)
+            log = log or TableLog.ensure(storage, table, extend=bool(table.added))
             if log.version != undisturbed:
                 changes = _still_needed(log, files, changes)
             try:

@@ -96,8 +96,13 @@ class TableLog:
             log = cls(storage, table.name, _delta(storage, table.name))
         known = log.table.schema.names
         if extend and table.schema.names[: len(known)] == known != table.schema.names:
-            log.delta.alter.add_columns(Schema.from_arrow(table.schema).fields[len(known) :])
-            log = cls(storage, table.name, _delta(storage, table.name))
+            try:
+                log.delta.alter.add_columns(Schema.from_arrow(table.schema).fields[len(known) :])
+            except DeltaError:
+                # Another writer has committed meanwhile, perhaps the same columns.
+                if _delta(storage, table.name).version() == log.version:
+                    raise
+            return cls.ensure(storage, table, extend)
         if log.table.schema.names != table.schema.names:
             raise DepthstoreError(
                 f"{storage.uri(folder_of(table.name))}: the table has other columns than those being written. "

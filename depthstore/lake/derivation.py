@@ -113,5 +113,10 @@ class Derivation(ABC):
 
 
 def asset_name(table_name: str) -> str:
-    """`book_state` for `features.book_state_v1`: the versions of a view share one asset."""
+    """`book_state` for `features.book_state_v1`: the versions of a view share one asset.
+
+    `series_funding` for `series.funding`, since a view may have a series' name.
+    """
+    if table_name.startswith("series."):
+        return table_name.replace(".", "_")
     return re.sub(r"_v\d+$", "", table_name.rpartition(".")[2])

@@ -168,7 +168,12 @@ class Lake:
         options = self.storage.options or None
         parts = [
             pl.scan_parquet(
-                uri, glob=False, hive_partitioning=False, schema=columns, storage_options=options
+                uri,
+                glob=False,
+                hive_partitioning=False,
+                schema=columns,
+                missing_columns="insert",
+                storage_options=options,
             ).select(
                 *(pl.lit(value).alias(name) for name, value in zip(table.partition_by, key, strict=True)),
                 pl.all(),

@@ -13,6 +13,7 @@ from depthstore.lake.delta_log import Stored
 from depthstore.lake.lake import Lake
 from depthstore.lake.table_versions import SQL_SCHEMAS
 from depthstore.lake.tables import Key, Table
+from depthstore.lake.writer import lacking_columns
 from depthstore.times import from_micros
 
 OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -66,21 +67,36 @@ def select(connection: duckdb.DuckDBPyConnection, lake: Lake, relation: Relation
     """The query behind a view."""
     table, uris = relation.table, lake.uris(each for each in relation.files.values() if each.rows)
     if uris and not (relation.stale or relation.problem):
-        return _rows(table, uris)
-    empty = connection.from_arrow(pa.table(table.full_schema.empty_table()))
-    nulls = {name: f"null::{kind}" for name, kind in zip(empty.columns, empty.types, strict=True)}
+        return _rows(connection, table, uris)
+    nulls = _nulls(connection, table)
     if relation.problem:
         # Behind an aggregate, so that no filter on the null columns can spare a query the error.
         values = {name: f"any_value({identifier(name)})" for name in nulls}
         return (
             f"select {_named(values)} from (select {_named(nulls)} where error({literal(relation.problem)}))"
         )
-    rows = _rows(table, uris) if uris else f"select {_named(nulls)} where false"
+    rows = _rows(connection, table, uris) if uris else f"select {_named(nulls)} where false"
     return " union all ".join([*(_trap(table, run, nulls) for run in _runs(relation.stale)), rows])
 
 
-def _rows(table: Table, uris: list[str]) -> str:
-    columns = {name: identifier(name) for name in table.full_schema.names}
+def _nulls(connection: duckdb.DuckDBPyConnection, table: Table) -> dict[str, str]:
+    empty = connection.from_arrow(pa.table(table.full_schema.empty_table()))
+    return {name: f"null::{kind}" for name, kind in zip(empty.columns, empty.types, strict=True)}
+
+
+def _rows(connection: duckdb.DuckDBPyConnection, table: Table, uris: list[str]) -> str:
+    """Files that lack added columns are read apart: `union_by_name` would open every file for every query."""
+    alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for uri in uris:
+        alike[lacking_columns(table, uri)].append(uri)
+    nulls = _nulls(connection, table) if any(alike) else {}
+    return " union all ".join(
+        _read(table, each, {name: nulls[name] for name in lacking}) for lacking, each in alike.items()
+    )
+
+
+def _read(table: Table, uris: list[str], lacking: Mapping[str, str]) -> str:
+    columns = {name: lacking.get(name, identifier(name)) for name in table.full_schema.names}
     options = "hive_partitioning = false"
     # Hive partitioning is the fastest, but it also reads folders above the lake, such as `date=2025-01-01`.
     if table.partition_by and uris[0].count("=") == len(table.partition_by):

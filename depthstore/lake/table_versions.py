@@ -7,8 +7,8 @@ from typing import NamedTuple
 from depthstore.lake.storage import Storage
 from depthstore.lake.writer import folder_of
 
-SQL_SCHEMAS = ("features", "labels")
-"""Folders of the lake whose subfolders are tables, named `features.<name>` and `labels.<name>`."""
+SQL_SCHEMAS = ("features", "labels", "series")
+"""Folders of the lake whose subfolders are tables, named like `features.<name>`."""
 
 
 class Version(NamedTuple):

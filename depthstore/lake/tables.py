@@ -40,6 +40,8 @@ class Table:
     partition_by: tuple[str, ...] = Day._fields
     parquet: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """Options of `pyarrow.parquet.ParquetWriter` that replace the lake's defaults."""
+    added: tuple[str, ...] = field(default=(), compare=False)
+    """The last columns, in order, if they came after a release. They are null in the files that it wrote."""
 
     @property
     def full_schema(self) -> pa.Schema:

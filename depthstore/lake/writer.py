@@ -39,8 +39,15 @@ def partition_folder(table_name: str, partition_by: Sequence[str], key: Key) -> 
 
 def new_path(table: Table, key: Key, provenance: Provenance) -> str:
     """A path that was never used: a file is never overwritten, since a reader may have it open."""
-    name = f"{provenance.fingerprint}-{uuid.uuid4().hex[:12]}.parquet"
+    added = f"-{len(table.added)}" if table.added else ""
+    name = f"{provenance.fingerprint}-{uuid.uuid4().hex[:12]}{added}.parquet"
     return f"{partition_folder(table.name, table.partition_by, key)}/{name}"
+
+
+def lacking_columns(table: Table, path: str) -> tuple[str, ...]:
+    """Those of `table.added` that a file does not have. Its name counts the others, so it need not be opened."""
+    count = path.rpartition("/")[2].removesuffix(".parquet").split("-")[2:]
+    return table.added[int(count[0]) :] if table.added and count else table.added
 
 
 class PartitionWriter:

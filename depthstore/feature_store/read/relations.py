@@ -14,6 +14,7 @@ from depthstore.lake.pending import pending
 from depthstore.lake.period import month_of
 from depthstore.lake.sql import Relation, Stale, qualified
 from depthstore.market.schemas import market_tables
+from depthstore.market.series import BUILT_IN_SERIES, is_series
 from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import HELD_BACK, JUDGED_TABLES, VERDICT_TABLES
 from depthstore.times import DAY, HOUR, midnight
@@ -36,11 +37,16 @@ _DECIDE_WHAT_IS_SERVED = (
 """Tables that decide which feature and label rows are served."""
 
 
+def _only_adds_to(table: Table, stored: Table) -> bool:
+    """Whether the two differ at most in columns that came after a release."""
+    return set(table.schema.names).symmetric_difference(stored.schema.names) <= set(table.added)
+
+
 class Relations:
     def __init__(self, lake: Lake) -> None:
         self.lake, self._versions = lake, Versions(lake)
         always = (*market_tables(lake.settings.depth), TRADE_GAPS, HELD_BACK, LEAKY_VIEWS, VIEW_DEFINITIONS)
-        self._always = {table.name: table for table in always}
+        self._always = {table.name: table for table in always} | BUILT_IN_SERIES
         self._found: dict[str, Relation] = {}
         self._first_stamps: dict[Day, int] = {}
         stored = lake.table_names()
@@ -56,9 +62,11 @@ class Relations:
         if table_name not in self._found:
             log = self.lake.log(table_name)
             table = log.table if log else self._always[table_name]
+            if (today := self._always.get(table_name)) and _only_adds_to(today, table):
+                table = today
             if STORED_VIEW.fullmatch(table_name):
                 self._found[table_name] = self._view(table)
-            elif "." in table_name:
+            elif "." in table_name and not is_series(table_name):
                 self._found[table_name] = self._event_measures(table)
             else:
                 self._found[table_name] = Relation(table, self.lake.files(table_name))
@@ -82,7 +90,9 @@ class Relations:
     def stamp(self, name: str) -> str:
         """A fingerprint of all that `get(name)` depends on. It opens no log."""
         table = self.tables[name]
-        state = self.lake.state(table, *_DECIDE_WHAT_IS_SERVED) if "." in name else self.lake.state(table)
+        is_served = "." in name and not is_series(name)
+        deciding = [*_DECIDE_WHAT_IS_SERVED, *filter(is_series, self.tables)] if is_served else []
+        state = self.lake.state(table, *deciding)
         return fingerprint(_SQL_VERSION, self.lake.address, table, state)
 
     @cached_property
