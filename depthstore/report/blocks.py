@@ -5,27 +5,13 @@ import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
-import matplotlib
 import polars as pl
 from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
 
-BLUE, ORANGE, GREEN, RED, GREY = "#1f6fb2", "#d9822b", "#2e8b6b", "#c0392b", "#8a929b"
-_WIDTH = 10.0
-"""The width of every chart, in inches."""
-_STYLE: Any = {
-    "font.size": 9,
-    "axes.titlesize": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, RED, GREY]),
-    "legend.frameon": False,
-    # A symbol with dollar signs is not a formula.
-    "text.parse_math": False,
-    "svg.hashsalt": "depthstore",
-}
+from depthstore.charts import BLUE, GREEN, GREY, ORANGE, RED, drawing
+
+__all__ = ["BLUE", "GREEN", "GREY", "ORANGE", "RED", "Block", "Chart", "Heading", "Notice", "Rows", "Text"]
 
 
 @dataclass(frozen=True)
@@ -68,8 +54,7 @@ class Chart:
 
     @contextmanager
     def drawing(self, height: float) -> Iterator[Figure]:
-        with matplotlib.rc_context(_STYLE):
-            figure = Figure((_WIDTH, height), layout="constrained")
+        with drawing(height) as figure:
             yield figure
             svg = io.BytesIO()
             figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
