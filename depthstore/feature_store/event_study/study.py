@@ -14,6 +14,7 @@ from depthstore.errors import DepthstoreError
 from depthstore.feature_store.event_study.estimates import Estimator, mean
 from depthstore.feature_store.event_study.windows import WEEK, Choice, Windows, offsets_of
 from depthstore.feature_store.read.features import Column, FeatureReader, by_view
+from depthstore.feature_store.read.numeric import numeric_columns
 from depthstore.features.arrays import TIME, rows_at
 from depthstore.features.view import Duration
 from depthstore.intervals import FEWEST_BLOCKS
@@ -105,7 +106,7 @@ def event_study(
         raise DepthstoreError(f"level must be between 0 and 1, such as 0.95; got {level!r}.")
     if any(isinstance(each, str) or len(each) != 2 for each in instruments or ()):
         raise DepthstoreError(f"instruments must be a list of (venue, symbol); got {instruments!r}.")
-    offsets, columns = offsets_of(window, every), _numeric_columns(reader, features)
+    offsets, columns = offsets_of(window, every), numeric_columns(reader, features)
     windows = Windows(reader.lake, choice, offsets)
     frames, summaries, listed, notes = [], [], [], []
     for venue, symbol in dict.fromkeys(map(tuple, instruments or reader.known)):
@@ -130,20 +131,6 @@ def event_study(
     return EventStudy(
         pl.concat(frames), pl.concat(summaries), pl.concat(listed), notes, level, is_synthetic(reader.lake)
     )
-
-
-def _numeric_columns(reader: FeatureReader, features: Sequence[str]) -> list[Column]:
-    """A whole view gives those of its features that have a mean."""
-    numeric, named = [], [features] if isinstance(features, str) else features
-    for column in reader.resolve(named):
-        kind = pl.DataFrame(reader.versions.table(column.view).schema.empty_table()).schema[column.name]
-        if kind.is_numeric() or kind == pl.Boolean:
-            numeric.append(column)
-        elif any(each.endswith(f":{column.name}") for each in named):
-            raise DepthstoreError(f"{column.reference} is not a number, so it has no mean. Leave it out.")
-    if not numeric:
-        raise DepthstoreError(f"None of the features {features!r} is a number.")
-    return numeric
 
 
 def _check_size(windows: int, offsets: int, features: int) -> None:
