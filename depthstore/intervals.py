@@ -23,7 +23,11 @@ class Interval(NamedTuple):
 
 
 def block_interval(
-    values: np.ndarray, blocks: np.ndarray, level: float, strata: np.ndarray | None = None
+    values: np.ndarray,
+    blocks: np.ndarray,
+    level: float,
+    strata: np.ndarray | None = None,
+    counts: np.ndarray | None = None,
 ) -> Interval:
     """Student's t interval for the mean of `values`. `blocks` names each row's block.
 
@@ -31,7 +35,7 @@ def block_interval(
     The variance and the degrees of freedom are Bell and McCaffrey's, which allow for blocks of unequal size.
 
     With `strata`, the statistic is the mean of the strata's means. Balanced accuracy is one: its strata are the labels.
-    For a paired difference, pass each row's difference.
+    For a paired difference, pass each row's difference. With `counts`, each value is the mean of so many rows.
     """
     from scipy import special
 
@@ -39,9 +43,10 @@ def block_interval(
     if len(names) < FEWEST_BLOCKS:
         return Interval(None, None)
     stratum = np.zeros_like(block) if strata is None else np.unique(strata, return_inverse=True)[1]
-    sizes = np.bincount(stratum)
-    means = np.bincount(stratum, values) / sizes
-    weights = 1 / (len(sizes) * sizes[stratum])
+    counts = np.ones(len(block)) if counts is None else counts
+    sizes = np.bincount(stratum, counts)
+    means = np.bincount(stratum, counts * values) / sizes
+    weights = counts / (len(sizes) * sizes[stratum])
     shares, errors = np.bincount(block, weights), np.bincount(block, weights * (values - means[stratum]))
     # A large block pulls the mean toward itself, so its error looks smaller than it is.
     variance = (errors**2 / (1 - shares)).sum()

@@ -11,6 +11,13 @@ def test_equal_blocks_give_students_interval_of_their_means():
     assert block_interval(values.ravel(), np.repeat(list("abcd"), 50), 0.9) == pytest.approx(tuple(expected))
 
 
+def test_the_means_and_counts_of_blocks_stand_for_their_rows():
+    counts = np.array([3, 50, 20, 7])
+    blocks, values = np.repeat(np.arange(4), counts), np.random.default_rng(0).normal(size=80)
+    found = block_interval(np.bincount(blocks, values) / counts, np.arange(4), 0.9, counts=counts)
+    assert found == pytest.approx(block_interval(values, blocks, 0.9))
+
+
 def test_two_blocks_give_no_interval():
     found = block_interval(np.ones(10), np.arange(10) % 2, 0.9)
     assert found == (None, None)
