@@ -122,7 +122,7 @@ class Relations:
         return Relation(table, files, stale)
 
     def _event_measures(self, table: Table) -> Relation:
-        from depthstore.features.events.derivations import EVENT_MEASURES
+        from depthstore.feature_store.events.measures import EVENT_MEASURES
 
         files = dict(self.lake.files(table.name))
         # Their provenance has the settings, and those of an earlier time are not known.
