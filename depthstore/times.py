@@ -75,6 +75,12 @@ def duration(value: timedelta | str, name: str = "duration") -> int:
     return round(float(match[1]) * _UNITS[match[2]])
 
 
+def duration_text(micros: int) -> str:
+    """In the largest unit that divides it, as `duration` reads it."""
+    unit = next(unit for unit in ("d", "h", "m", "s", "ms", "us") if micros % _UNITS[unit] == 0)
+    return f"{micros // _UNITS[unit]}{unit}" if micros else "0s"
+
+
 def to_micros(moment: datetime) -> int:
     return (moment - EPOCH) // timedelta(microseconds=1)
 

@@ -10,17 +10,17 @@ from typing import Any
 
 import polars as pl
 
-from depthstore.errors import DepthstoreError
-from depthstore.feature_store.read.features import FeatureReader
+from depthstore.feature_store.read.features import FeatureReader, age_limit
 from depthstore.feature_store.read.requests import as_frame, batches_of
 from depthstore.feature_store.registry.reference import reference
-from depthstore.feature_store.training import saved
-from depthstore.feature_store.training.training_set import RequestGrid, TrainingSet, training_set
+from depthstore.feature_store.training import assemble, saved
+from depthstore.feature_store.training.labels import Labels
+from depthstore.feature_store.training.rows import Time, asked_rows
+from depthstore.feature_store.training.training_set import TrainingSet
 from depthstore.features.view import Duration
 from depthstore.lake import Lake
-from depthstore.times import duration, instant, to_micros
+from depthstore.sampling import Sampler
 
-Time = datetime | str
 _STREAM_KEPT_BYTES = 128 << 20
 
 
@@ -77,38 +77,64 @@ class FeatureStore:
     def training_set(
         self,
         features: Sequence[str],
-        labels: Sequence[str],
+        labels: Labels,
         *,
         requests: Any = None,
-        every: Duration | None = None,
+        every: Duration | Sampler | None = None,
         start: Time | None = None,
         end: Time | None = None,
         instruments: Sequence[tuple[str, str]] | None = None,
         max_age: Duration | None = None,
         keep_unlabelled: bool = False,
+        history: int | None = None,
     ) -> TrainingSet:
-        """Features and labels at the given `requests`, or on a grid with the step `every`.
+        """Features and labels at the given `requests`, or at the times that `every` gives.
 
-        start, end: the half-open span of the grid; by default all that the lake has.
-        instruments: its pairs of venue and symbol; by default all.
+        features: as in `get_features`, or the name of a column of the requests.
+        labels: those of `depthstore.labels`, or of label views, as `view:label`.
+        every: the step of a grid, or one of `depthstore.sampling`.
+        start, end: the half-open span of those times; by default all that the lake has.
+        instruments: their pairs of venue and symbol; by default all.
         keep_unlabelled: keep the rows that lack a label, which no model can be fitted to.
+        history: makes each row of `X` a sequence of so many steps, which ends at the row's own.
         """
-        if requests is not None and (every, start, end, instruments) == (None,) * 4:
-            asked: pl.DataFrame | RequestGrid = as_frame(requests)
-        elif requests is None and every is not None and (step := duration(every, "every")) > 0:
-            first, last = (
-                None if each is None else to_micros(instant(each, "start and end")) for each in (start, end)
-            )
-            if any(isinstance(each, str) or len(each) != 2 for each in instruments or ()):
-                raise DepthstoreError(f"instruments must be a list of (venue, symbol); got {instruments!r}.")
-            asked = RequestGrid(step, first, last, instruments and [list(each) for each in instruments])
-        else:
-            raise DepthstoreError(
-                'Give either requests, or a grid such as every="1m" with its start, end and instruments.'
-            )
-        return training_set(
-            FeatureReader(self._open()), features, labels, asked, _limit(max_age), keep_unlabelled
+        return assemble.training_set(
+            FeatureReader(self._open()),
+            features,
+            labels,
+            requests=requests,
+            every=every,
+            start=start,
+            end=end,
+            instruments=instruments,
+            max_age=max_age,
+            keep_unlabelled=keep_unlabelled,
+            history=history,
         )
+
+    def iter_training_set(
+        self,
+        features: Sequence[str],
+        labels: Labels,
+        *,
+        requests: Any = None,
+        every: Duration | Sampler | None = None,
+        start: Time | None = None,
+        end: Time | None = None,
+        instruments: Sequence[tuple[str, str]] | None = None,
+        max_age: Duration | None = None,
+        keep_unlabelled: bool = False,
+        history: int | None = None,
+        batch_rows: int = 500_000,
+    ) -> Iterator[TrainingSet]:
+        """`training_set` in batches, for a set larger than memory. Together they have its rows and its histories.
+
+        requests: as in `iter_features`. With a `history`, they must be in time order.
+        """
+        reader = FeatureReader(self._open(), _STREAM_KEPT_BYTES)
+        contents = assemble.Contents(features, labels, max_age, keep_unlabelled, history)
+        rows = asked_rows(reader, requests, every, start, end, instruments)
+        return assemble.in_batches(reader, contents, rows, batch_rows)
 
     def load_training_set(self, name: str) -> TrainingSet:
         """The rows that were saved under a name, whatever has been restated since."""
@@ -194,11 +220,4 @@ def _joined(
     with_age: bool,
 ) -> pl.DataFrame:
     columns = reader.resolve(features, requests.columns)
-    return requests.hstack(reader.features(requests, columns, _limit(max_age), with_age))
-
-
-def _limit(max_age: Duration | None) -> int | None:
-    limit = None if max_age is None else duration(max_age, "max_age")
-    if limit is not None and limit < 0:
-        raise DepthstoreError(f"max_age must not be negative; got {max_age!r}.")
-    return limit
+    return requests.hstack(reader.features(requests, columns, age_limit(max_age), with_age))

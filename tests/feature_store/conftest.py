@@ -4,6 +4,7 @@ import pytest
 
 from depthstore.lake import Lake
 from tests.feature_store.lakes import build_views, minute_lake
+from tests.feature_store.markets import untidy_market
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +26,9 @@ def built(built_once, tmp_path):
 def own(tmp_path):
     """The same days with no view built, and with source files that a test may correct."""
     return minute_lake(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def market(tmp_path_factory):
+    """Five minutes of two instruments' books and trades. Tests may only add saved training sets to it."""
+    return untidy_market(tmp_path_factory.mktemp("untidy"))

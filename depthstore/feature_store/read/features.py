@@ -16,11 +16,11 @@ from depthstore.feature_store.build.plan import ViewPlan
 from depthstore.feature_store.read.requests import instruments_of, times_of
 from depthstore.feature_store.registry.declared import built_in_views
 from depthstore.feature_store.registry.versions import Versions
-from depthstore.features.view import LABEL_START, STAMPS, Definition, View
+from depthstore.features.view import LABEL_START, MARKET_INPUTS, STAMPS, Definition, Duration, View
 from depthstore.lake import Day, Lake
 from depthstore.market.lookup import Found, Lookup, RowSource
 from depthstore.market.timeline import NO_SPANS, default_max_age
-from depthstore.times import DAY, SECOND, midnight
+from depthstore.times import DAY, SECOND, duration, midnight
 
 
 class Column(NamedTuple):
@@ -40,6 +40,13 @@ def by_view(columns: Sequence[Column]) -> list[tuple[Definition, list[Column]]]:
     for column in columns:
         groups[str(column.view)].append(column)
     return [(group[0].view, group) for group in groups.values()]
+
+
+def age_limit(max_age: Duration | None) -> int | None:
+    limit = None if max_age is None else duration(max_age, "max_age")
+    if limit is not None and limit < 0:
+        raise DepthstoreError(f"max_age must not be negative; got {max_age!r}.")
+    return limit
 
 
 class FeatureReader:
@@ -115,6 +122,15 @@ class FeatureReader:
     def gaps(self, view: Definition, day: Day, later: Day) -> np.ndarray:
         return np.concatenate(
             [NO_SPANS, *(self.plan.feeds.faults(table, later) for table in self.plan.roots(view))]
+        )
+
+    def reads_own_books(self, view: Definition) -> bool:
+        """Whether all that it reads, directly or through other views, is the books of the instrument that it is for."""
+        return bool(view.inputs) and all(
+            self.reads_own_books(self.versions.get(name))
+            if name in view.upstream
+            else MARKET_INPUTS.get(name) == "books"
+            for name in view.inputs
         )
 
     def built_in_label(self, view: Definition) -> View | None:

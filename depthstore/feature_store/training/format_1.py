@@ -14,14 +14,16 @@ import pydantic
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.features import FeatureReader
-from depthstore.feature_store.training.training_set import RequestGrid, TrainingSet, training_set
+from depthstore.feature_store.training.assemble import training_set
+from depthstore.feature_store.training.training_set import TrainingSet
 from depthstore.features.arrays import TIME, micros, rows_at
 from depthstore.features.expressions import TOUCH
 from depthstore.features.view import LABEL_START, Definition, Span, View
 from depthstore.lake import Day, Lake
 from depthstore.market.soundness import uncrossed
 from depthstore.market.timeline import NO_SPANS, default_max_age
-from depthstore.times import MINUTE, day_of
+from depthstore.sampling import Grid
+from depthstore.times import DAY, MINUTE, day_of, duration_text, from_micros, midnight
 
 
 class Recipe(pydantic.BaseModel):
@@ -41,9 +43,19 @@ class Recipe(pydantic.BaseModel):
 
 def read_again(lake: Lake, recipe: Recipe, requests: pl.DataFrame | None) -> TrainingSet:
     reader = _Reader(Lake(lake.address, recipe.as_of))
-    asked = RequestGrid(**recipe.grid or {}) if requests is None else requests
+    grid = recipe.grid or {}
+    start, end = (None if grid.get(name) is None else from_micros(grid[name]) for name in ("start", "end"))
     found = training_set(
-        reader, recipe.features, recipe.labels, asked, recipe.max_age, recipe.keep_unlabelled
+        reader,
+        recipe.features,
+        recipe.labels,
+        requests=requests,
+        every=_WholeDays(duration_text(grid["every"])) if grid else None,
+        start=start,
+        end=end,
+        instruments=grid.get("instruments"),
+        max_age=None if recipe.max_age is None else duration_text(recipe.max_age),
+        keep_unlabelled=recipe.keep_unlabelled,
     )
     if found.manifest.digest != recipe.digest:
         raise DepthstoreError(
@@ -51,6 +63,11 @@ def read_again(lake: Lake, recipe: Recipe, requests: pl.DataFrame | None) -> Tra
             "them from a backup."
         )
     return replace(found, frame=found.frame.drop(LABEL_START))
+
+
+class _WholeDays(Grid):
+    def spans(self, lake: Lake, day: Day) -> np.ndarray:
+        return midnight(day.date) + np.array([[0, DAY]])
 
 
 class _Reader(FeatureReader):

@@ -11,10 +11,12 @@ import xxhash
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.training import format_1
+from depthstore.feature_store.training.history import Sequences
 from depthstore.feature_store.training.training_set import HELD_BACK_SCHEMA, Manifest, TrainingSet
 from depthstore.lake import Lake
 
 FOLDER = "training_sets"
+_FIRST_STEP = "__first_step"
 
 
 class Record(pydantic.BaseModel):
@@ -27,6 +29,8 @@ class Record(pydantic.BaseModel):
     unlabelled: int
     checksum: str
     """Of the file of rows, and a part of its name, so that two sets saved at once never mix."""
+    steps_checksum: str | None = None
+    """Likewise, of the file with the steps of its history."""
 
 
 def names(lake: Lake) -> list[str]:
@@ -37,7 +41,7 @@ def names(lake: Lake) -> list[str]:
 def save(lake: Lake, name: str, data: TrainingSet) -> str:
     if not lake.storage.exists(_path(name)):
         _write(lake, name, data)
-    elif not load(lake, name).frame.equals(data.frame):
+    elif not _same(load(lake, name), data):
         raise DepthstoreError(
             f"Another training set is saved as {name!r}. Choose a new name, or delete that one."
         )
@@ -53,9 +57,16 @@ def load(lake: Lake, name: str) -> TrainingSet:
         except DepthstoreError as error:
             raise DepthstoreError(f"The training set {name!r} cannot be read: {error}") from None
     frame = _rows(lake, _path(name, f"{record.checksum}.parquet"), record.checksum)
+    sequences = None
+    if record.steps_checksum and record.manifest.history:
+        steps = _rows(lake, _path(name, f"{record.steps_checksum}.parquet"), record.steps_checksum)
+        times, starts = steps.drop_in_place("ts").to_numpy(), frame.drop_in_place(_FIRST_STEP).to_numpy()
+        sequences = Sequences(steps.to_numpy(order="c"), times, starts, record.manifest.history)
     held_back = pl.DataFrame(record.held_back, HELD_BACK_SCHEMA, orient="row")
     columns = record.feature_names, record.label_names
-    return TrainingSet(frame, *columns, held_back, record.unlabelled, record.manifest, lake.address)
+    return TrainingSet(
+        frame, *columns, held_back, record.unlabelled, record.manifest, lake.address, sequences
+    )
 
 
 def delete(lake: Lake, name: str) -> None:
@@ -86,17 +97,36 @@ def needed_files(lake: Lake) -> set[str]:
 
 
 def _write(lake: Lake, name: str, data: TrainingSet) -> None:
-    data.frame.write_parquet(packed := io.BytesIO())
+    frame, steps = data.frame, None
+    if (sequences := data.sequences) is not None:
+        frame = frame.with_columns(pl.Series(_FIRST_STEP, sequences.starts))
+        steps = pl.from_numpy(sequences.steps, orient="row").with_columns(ts=sequences.times)
     record = Record(
         manifest=data.manifest,
         feature_names=data.feature_names,
         label_names=data.label_names,
         held_back=data.held_back.rows(),
         unlabelled=data.unlabelled,
-        checksum=xxhash.xxh3_64_hexdigest(packed.getbuffer()),
+        checksum=_put(lake, name, frame),
+        steps_checksum=None if steps is None else _put(lake, name, steps),
     )
-    lake.storage.put(_path(name, f"{record.checksum}.parquet"), packed.getvalue())
     lake.storage.put(_path(name), record.model_dump_json(indent=1).encode())
+
+
+def _put(lake: Lake, name: str, rows: pl.DataFrame) -> str:
+    rows.write_parquet(packed := io.BytesIO())
+    checksum = xxhash.xxh3_64_hexdigest(packed.getbuffer())
+    lake.storage.put(_path(name, f"{checksum}.parquet"), packed.getvalue())
+    return checksum
+
+
+def _same(kept: TrainingSet, data: TrainingSet) -> bool:
+    """The digest covers a history, which the frame does not hold."""
+    plain = kept.sequences is None and data.sequences is None
+    columns = (kept.feature_names, kept.label_names) == (data.feature_names, data.label_names)
+    return (
+        columns and kept.frame.equals(data.frame) and (plain or kept.manifest.digest == data.manifest.digest)
+    )
 
 
 def _rows(lake: Lake, path: str, checksum: str | None = None) -> pl.DataFrame:
