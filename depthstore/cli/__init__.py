@@ -1,4 +1,4 @@
-"""The `depthstore` command. Each module of `commands` has one function of its own name.
+"""The `depthstore` command. Each module of `commands` has one function, or group of them, of its own name.
 
 Commands import what they need when they run, so that `--help` and small queries start at once.
 """
@@ -29,7 +29,11 @@ def make_app() -> typer.Typer:
     )
     app.callback()(lambda: None)
     for module in pkgutil.iter_modules(commands.__path__):
-        app.command()(getattr(import_module(f"{commands.__name__}.{module.name}"), module.name))
+        command = getattr(import_module(f"{commands.__name__}.{module.name}"), module.name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=module.name)
+        else:
+            app.command()(command)
     return app
 
 
