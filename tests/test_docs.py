@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -64,10 +65,11 @@ def test_examples(demo, page, tmp_path):
     run([sys.executable, "page.py"], tmp_path)
 
 
-def test_the_example_training_job(demo, tmp_path):
-    lake = shutil.copytree(demo[0], tmp_path / "lake")
-    for example in sorted((ROOT / "examples").glob("train*.py")):
-        assert run([sys.executable, example, lake], tmp_path)
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("train*.py")), ids=lambda path: path.name)
+def test_the_example_training_jobs(demo, example, tmp_path):
+    if "import torch" in example.read_text() and not find_spec("torch"):
+        pytest.skip("PyTorch is not installed")
+    assert run([sys.executable, example, shutil.copytree(demo[0], tmp_path / "lake")], tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -16,6 +16,8 @@ from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.requests import times_of
 from depthstore.sampling import with_earlier
 
+_STEPS_A_READ = 100_000
+
 
 class Track(NamedTuple):
     """One instrument's steps, in time order."""
@@ -142,7 +144,12 @@ def read_history(
         times.append(times_of(track.steps)[following])
         starts[track.rows] = count + np.searchsorted(needed, slots[track.places]) - (history - 1)
         count += len(needed)
-    columns, real = read(pl.concat(asked)), np.flatnonzero(np.concatenate(filled))
+    requests, real = pl.concat(asked), np.flatnonzero(np.concatenate(filled))
+    # In pieces, since a read takes several times the memory of its result.
+    pieces = range(0, max(requests.height, 1), _STEPS_A_READ)
+    columns = pl.concat(
+        pl.DataFrame(read(requests.slice(first, _STEPS_A_READ))) for first in pieces
+    ).get_columns()
     steps, own = np.full((count, len(columns)), np.nan), np.searchsorted(real, starts + history - 1)
     for number, column in enumerate(columns):
         steps[real, number] = as_floats(column)
