@@ -31,14 +31,17 @@ print(venue, symbol, data, data.X)
 # Whatever is fitted, scales too, sees only the training rows.
 latest = data.X[train, -1]
 centre, scale = np.nanmean(latest, axis=0), np.nanstd(latest, axis=0) + 1e-9
-baseline = data.y[train].mean()
+baseline, spread = data.y[train].mean(), data.y[train].std() + 1e-9
 
 
 def tensors(rows, seed=None):
     """Only one batch at a time is a copy. A null, as in a gap, becomes the mean."""
     for X, y in data.batches(256, rows, seed=seed):
         scaled = np.nan_to_num((X - centre) / scale).clip(-5, 5)
-        yield torch.from_numpy(scaled).float().transpose(1, 2), torch.from_numpy(y - baseline).float()
+        yield (
+            torch.from_numpy(scaled).float().transpose(1, 2),
+            torch.from_numpy((y - baseline) / spread).float(),
+        )
 
 
 torch.manual_seed(0)
@@ -47,12 +50,12 @@ network = nn.Sequential(
     nn.Conv1d(len(FEATURES), 8, 5), nn.ReLU(), nn.Flatten(), nn.Linear(8 * (HISTORY - 4), 1), nn.Flatten(0)
 )
 optimizer = torch.optim.Adam(network.parameters(), lr=3e-3)
-for epoch in range(3):
+for epoch in range(5):
     for X, y in tensors(train, seed=epoch):
         optimizer.zero_grad()
         nn.functional.mse_loss(network(X), y).backward()
         optimizer.step()
     with torch.no_grad():
         error = sum(float((network(X) - y).square().sum()) for X, y in tensors(test))
-    score = 1 - error / np.square(data.y[test] - baseline).sum()
+    score = 1 - error / np.square((data.y[test] - baseline) / spread).sum()
     print(f"Epoch {epoch + 1}: R2 {score:.3f} against the training mean, on {len(test):,} test rows")

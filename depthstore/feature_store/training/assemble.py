@@ -77,7 +77,7 @@ def _assemble(
     targets = resolve_labels(reader, contents.labels, [*asked.columns, *inputs])
     for label in targets.values():
         if isinstance(label, Label) and label.start == "last_book":
-            _require_own_books(reader, label, inputs)
+            require_own_books(reader, label, inputs)
     outcomes = label_columns(reader, asked, targets)
     kept = outcomes.select(pl.all_horizontal(pl.all().is_not_null()) | contents.keep_unlabelled).to_series()
     read = partial(_read_features, reader, inputs, age_limit(contents.max_age))
@@ -145,7 +145,7 @@ def _read_features(
     return [stored[name] if column else requests[name] for name, column in inputs.items()]
 
 
-def _require_own_books(reader: FeatureReader, label: Label, inputs: dict[str, Column | None]) -> None:
+def require_own_books(reader: FeatureReader, label: Label, inputs: dict[str, Column | None]) -> None:
     """Any other source can be fresher than the last book, and so already show a part of the label's move."""
     if others := [
         name for name, column in inputs.items() if not (column and reader.reads_own_books(column.view))
