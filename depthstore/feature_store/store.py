@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -20,6 +20,9 @@ from depthstore.feature_store.training.training_set import TrainingSet
 from depthstore.features.view import Duration
 from depthstore.lake import Lake
 from depthstore.sampling import Sampler
+
+if TYPE_CHECKING:
+    from depthstore.feature_store.event_study.study import EventStudy
 
 _STREAM_KEPT_BYTES = 128 << 20
 
@@ -146,6 +149,40 @@ class FeatureStore:
     def delete_training_set(self, name: str) -> None:
         """Delete a saved set's rows and manifest."""
         saved.delete(self._open(), name)
+
+    def event_study(
+        self,
+        events: Any,
+        features: Sequence[str],
+        *,
+        window: tuple[Duration, Duration] = ("-30m", "30m"),
+        every: Duration = "1m",
+        country: str | Sequence[str] | None = None,
+        importance: str | Sequence[str] | None = None,
+        start: Time | None = None,
+        end: Time | None = None,
+        instruments: Sequence[tuple[str, str]] | None = None,
+        controls: int | None = None,
+        avoid: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        max_age: Duration | None = None,
+    ) -> EventStudy:
+        """The mean of features around events, around the same times in nearby weeks, and the difference.
+
+        events: the name of a calendar release, several names, None for all releases, or your own times.
+        window, every: the offsets from each event at which features are read, both ends included.
+        country, importance: keep only the releases that have one of these.
+        start, end: keep only the events in this half-open span.
+        controls: the most for each event; by default `controls` under [events].
+        avoid: the importances of the releases that a control must be clear of; by default all.
+        level: that of the intervals.
+        """
+        from depthstore.feature_store.event_study.study import event_study
+        from depthstore.feature_store.event_study.windows import Choice
+
+        choice = Choice(events, country, importance, start, end, controls, avoid)
+        reader = FeatureReader(self._open(), _STREAM_KEPT_BYTES)
+        return event_study(reader, choice, features, window, every, instruments, level, age_limit(max_age))
 
     def reference(self) -> str:
         """What each built view holds, in Markdown."""
