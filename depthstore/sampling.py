@@ -73,8 +73,8 @@ class Grid(Sampler):
         return times[0] + steps * self.step, np.zeros(len(steps), np.bool_)
 
     def spans(self, lake: Lake, day: Day) -> np.ndarray:
-        feeds = (table for table in ("books", "trades") if day in lake.files(table))
-        return merged(np.concatenate([Feeds.of(lake).timeline(table, [day]).spans for table in feeds]))
+        feeds = Feeds.of(lake)
+        return merged(np.concatenate([feeds.timeline(table, [day]).spans for table in ("books", "trades")]))
 
     def _runs(self, lake: Lake, day: Day, start: int, end: int) -> list[range]:
         spans, step = self.spans(lake, day).clip(start, end).tolist(), self.step

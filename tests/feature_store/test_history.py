@@ -93,7 +93,7 @@ def test_batches_make_up_the_whole(market, source):
 
 
 def test_rows_are_views_on_one_array(market, data):
-    assert np.shares_memory(data.X[10], data.X[12]) and data.X.steps.nbytes < 1.1 * data.X[:, -1].nbytes
+    assert np.shares_memory(data.X[10], data.X[12]) and data.X.nbytes < 1.1 * data.X[:, -1].nbytes
     span = {"start": from_micros(MIDNIGHT + 60 * SECOND), "end": from_micros(MIDNIGHT + 90 * SECOND)}
     run = market.store.training_set(FEATURES, LABELS, every="1s", instruments=ONE, history=50, **span)
     assert np.shares_memory(np.asarray(run.X), run.X.steps) and not run.X[0].flags.writeable

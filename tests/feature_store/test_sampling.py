@@ -53,15 +53,20 @@ def test_volume_bars_equal_a_plain_count(market, bars):
     assert sampled(market.store, bars, start=from_micros(later)) == sorted(t for t in expected if t >= later)
 
 
-def test_the_same_past_gives_the_same_times(market, tmp_path):
-    now = MIDNIGHT - 20 * SECOND
+@pytest.mark.parametrize(
+    ("parting", "later_rows"), [(MIDNIGHT - 20 * SECOND, 30), (MIDNIGHT - LATENCY - 1, 0)]
+)
+def test_the_same_past_gives_the_same_times(market, tmp_path, parting, later_rows):
     for name, rows in (("books", market.books), ("trades", market.trades)):
-        past, future = (rows.filter(each) for each in (pl.col("timestamp") <= now, pl.col("timestamp") > now))
-        future = future.head(30).with_columns(pl.col("timestamp") + 600 * SECOND, pl.col("^size$") * 1_000)
+        past, future = rows.filter(pl.col("timestamp") <= parting), rows.filter(pl.col("timestamp") > parting)
+        future = future.head(later_rows).with_columns(
+            pl.col("timestamp") + 600 * SECOND, pl.col("^size$") * 1_000
+        )
         pl.concat([past, future]).write_parquet(tmp_path / f"{name}.parquet")
+    now = parting + LATENCY + 1
     lake = take(Lake.create(tmp_path / "lake"), *tmp_path.glob("*.parquet"), venue=VENUE)
     build_views(lake, "book_state")
-    for every in SAMPLERS:
+    for every in ["1s", *SAMPLERS]:
         one, other = (np.array(sampled(store, every)) for store in (market.store, FeatureStore(lake.address)))
         assert one[one <= now].tolist() == other[other <= now].tolist() != []
         assert one.tolist() != other.tolist()

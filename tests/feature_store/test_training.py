@@ -10,6 +10,7 @@ from sklearn.model_selection import cross_val_score
 
 from depthstore import DepthstoreError, FeatureStore
 from depthstore.feature_store.training.saved import needed_files
+from depthstore.labels import Return
 from tests.feature_store.lakes import (
     DATES,
     DAYS,
@@ -65,10 +66,11 @@ def test_labels_and_features_cannot_be_swapped(built_once):
         store.training_set(FEATURES, ["bars_1m"], every="1h")
 
 
-def test_held_back_days_are_reported_and_no_label_reaches_into_one(built):
+@pytest.mark.parametrize("labels", [LABELS, [Return("5m")]])
+def test_held_back_days_are_reported_and_no_label_reaches_into_one(built, labels):
     give_verdicts(built, hold=[DAYS[1]])
     build_views(built, "book_state", "forward_5m")
-    data = FeatureStore(built.address).training_set(FEATURES, LABELS, every="1m", end="2025-02-01")
+    data = FeatureStore(built.address).training_set(FEATURES, labels, every="1m", end="2025-02-01")
     assert data.held_back.rows() == [(*DAYS[1], "level_order")] and "1 days held back" in repr(data)
     assert data.frame["ts"].max() == at("01-30T23:54")
 

@@ -67,7 +67,8 @@ def read_again(lake: Lake, recipe: Recipe, requests: pl.DataFrame | None) -> Tra
 
 class _WholeDays(Grid):
     def spans(self, lake: Lake, day: Day) -> np.ndarray:
-        return midnight(day.date) + np.array([[0, DAY]])
+        fed = any(day in lake.files(table) for table in ("books", "trades"))
+        return midnight(day.date) + np.array([[0, DAY]]) if fed else NO_SPANS
 
 
 class _Reader(FeatureReader):

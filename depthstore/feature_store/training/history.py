@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -48,7 +49,7 @@ class Sequences(NDArrayOperatorsMixin):
     history: int
 
     def __repr__(self) -> str:
-        return f"Sequences(shape={self.shape}, on {self.steps.nbytes / 1e6:,.1f} MB)"
+        return f"Sequences(shape={self.shape}, on {self.nbytes / 1e6:,.1f} MB)"
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -94,6 +95,15 @@ class Sequences(NDArrayOperatorsMixin):
     @property
     def ndim(self) -> int:
         return 3
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it takes, which is less than a copy would."""
+        return self.steps.nbytes
 
     @property
     def dtype(self) -> np.dtype:

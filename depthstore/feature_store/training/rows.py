@@ -102,13 +102,15 @@ class Sampled:
         self._reader, self._sampler = reader, sampler
         self._start = 0 if start is None else to_micros(instant(start, "start"))
         self._end = NEVER if end is None else to_micros(instant(end, "end"))
+        fed = {day for day in reader.plan.verdicts.days() if day[:2] in chosen}
+        # A day's last row is still good just after midnight, whether or not the next day has any.
+        days = sorted(fed | {day.shifted(1) for day in fed}, key=lambda day: (day.date, day))
         self._days = [
             day
-            for day in sorted(reader.plan.verdicts.days(), key=lambda day: day.date)
-            if day[:2] in chosen
-            and max(midnight(day.date), self._start) < min(midnight(day.date) + DAY, self._end)
+            for day in days
+            if max(midnight(day.date), self._start) < min(midnight(day.date) + DAY, self._end)
         ]
-        if not self._days:
+        if fed.isdisjoint(self._days):
             raise DepthstoreError("The lake has no data of those instruments between start and end.")
         if not isinstance(sampler, Grid) and not any(
             day in reader.lake.files("trades") for day in self._days
