@@ -4,11 +4,13 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from depthstore.market.timeline import NEVER
 from depthstore.times import DAY
 
-_ENOUGH = 6
+_ENOUGH = 5
 _MONDAY = 4 * DAY
-_QUARTER = 91 * DAY
+_RULES = ((7 * DAY, 91 * DAY), (DAY, 91 * DAY), (DAY, 28 * DAY), (1, 28 * DAY))
+"""From the safest on: the unit of time that links two windows, and the longest that a block lasts."""
 
 
 def blocks_of(
@@ -17,12 +19,12 @@ def blocks_of(
     """A block for each event at `times`. Its value is made from the `windows` that `owners` gives to it.
 
     Events share a block if any of their windows are in the same week. Where that leaves too few blocks, it is the
-    same day, and then an overlap. Shared controls could chain all events together, so a block ends with the quarter.
+    same day, and then an overlap. Shared controls could chain all events together, so a block's length is limited.
     """
-    for unit in (7 * DAY, DAY, 1):
+    for unit, longest in _RULES:
         starts, ends = ((windows + edge - _MONDAY) // unit for edge in reach)
         linked = _linked(len(times), owners, _runs(starts, ends))
-        pairs = np.column_stack([linked, (times - times.min()) // _QUARTER])
+        pairs = np.column_stack([linked, (times - times.min(initial=NEVER)) // longest])
         names, blocks = np.unique(pairs, axis=0, return_inverse=True)
         if len(names) >= _ENOUGH:
             break

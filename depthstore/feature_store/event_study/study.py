@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.event_study.estimates import Estimator, mean
+from depthstore.feature_store.event_study.estimates import Estimator
 from depthstore.feature_store.event_study.windows import WEEK, Choice, Windows, offsets_of
 from depthstore.feature_store.read.features import Column, FeatureReader, by_view
 from depthstore.feature_store.read.numeric import numeric_columns
@@ -112,8 +112,8 @@ def event_study(
     for venue, symbol in dict.fromkeys(map(tuple, instruments or reader.known)):
         instrument = _Instrument(reader, venue, symbol, columns, offsets, max_age)
         times = windows.times[instrument.has_data(windows.times)]
-        found = [f"{len(windows.times) - len(times):,} of {len(windows.times):,} events have no data."]
-        found *= len(times) < len(windows.times)
+        absent = len(windows.times) - len(times)
+        found = [f"{absent:,} of {len(windows.times):,} events have no data."] if absent else []
         if len(times):
             _check_size(len(times) * (1 + windows.count), len(offsets), len(columns))
             owners, controls = windows.controls(times, instrument.has_data)
@@ -134,7 +134,7 @@ def event_study(
 
 
 def _check_size(windows: int, offsets: int, features: int) -> None:
-    if windows * offsets * (features + 6) > _MOST_VALUES:
+    if windows * offsets * (features + 8) > _MOST_VALUES:
         raise DepthstoreError(
             f"{windows:,} windows of {offsets:,} offsets and {features} features are more than a study holds. "
             "Give a longer `every`, a shorter `window`, or fewer events or features."
@@ -151,9 +151,9 @@ def _estimates(
         name: part for name, part in {"before": offsets <= 0, "after": offsets > 0}.items() if part.any()
     }
     for column, values in zip(instrument.columns, instrument.values(np.append(times, controls)), strict=True):
-        paired = estimator.paired(values[: len(times)], values[len(times) :])
-        by_offset = estimator.means(paired).insert_column(0, pl.Series("offset", offsets, pl.Duration("us")))
-        by_part = estimator.means(np.stack([mean(paired[:, :, part], 2) for part in parts.values()], 2))
+        samples = estimator.samples(values[: len(times)], values[len(times) :])
+        by_offset = estimator.means(samples).insert_column(0, pl.Series("offset", offsets, pl.Duration("us")))
+        by_part = estimator.means({kind: each.pooled([*parts.values()]) for kind, each in samples.items()})
         frames.append(instrument.named(by_offset, feature=column.alias))
         summaries.append(
             instrument.named(by_part.insert_column(0, pl.Series("part", list(parts))), feature=column.alias)
@@ -181,7 +181,7 @@ def _notes(
         )
     elif windows.count and (unmatched := events - len(np.unique(owners))):
         yield f"{unmatched:,} of {events:,} events have no clean control, and are left out."
-    if unlisted := windows.unlisted(controls):
+    if unlisted := windows.unlisted(np.unique(controls)):
         yield f"{unlisted:,} controls may fall on a release, as no calendar lists all releases of their time."
     kind = "difference" if len(owners) else "event"
     if frame[f"{kind}_low"].is_null().all():
