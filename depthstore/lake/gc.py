@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from filelock import FileLock, Timeout
 
 from depthstore.lake.catalog import write_catalog
+from depthstore.lake.delta_log import fingerprint_of
 from depthstore.lake.lake import Lake
 from depthstore.lake.storage import Storage, remove_scratch
 from depthstore.lake.writer import folder_of
@@ -20,7 +21,7 @@ from depthstore.times import DAY, MILLISECOND
 
 UNCOMMITTED_GRACE = DAY
 """No lock reaches a writer on another machine, so only its age shows that a staged file is abandoned."""
-_PARTITION = re.compile(r"[0-9a-f]{20}-[0-9a-f]{12}\.parquet")
+_PARTITION = re.compile(r"[0-9a-f]{20}-[0-9a-f]{12}(-\d+)?\.parquet")
 _DRAFT = re.compile(r".+\.[0-9a-f]{32}\.tmp")
 _COMMIT = re.compile(r"\d{20}\.json")
 
@@ -120,7 +121,7 @@ def _replacements(storage: Storage, folder: str) -> dict[str, int]:
 
 def _batch_of(path: str, folder: str) -> str:
     """A file's partition and fingerprint, which the files that were written together share."""
-    return path.removeprefix(folder).rpartition("-")[0]
+    return f"{path.removeprefix(folder).rpartition('/')[0]}/{fingerprint_of(path)}"
 
 
 def _dead_scratch(storage: Storage) -> Iterator[Garbage]:

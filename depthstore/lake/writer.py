@@ -63,12 +63,16 @@ class PartitionWriter:
         self._writer: Any = None
 
     def write(self, rows: Any, row_group_rows: int = ROW_GROUP_ROWS) -> None:
-        """Append an Arrow table or a Polars frame that has at least the table's columns."""
-        arrow = rows if isinstance(rows, pa.Table) else rows.select(self._schema.names).to_arrow()
+        """Append an Arrow table or a Polars frame that has the table's columns. Added ones may be left out, as null."""
+        names = self._schema.names
+        arrow = (
+            rows if isinstance(rows, pa.Table) else rows.select(filter(rows.__contains__, names)).to_arrow()
+        )
+        for name in self._table.added:
+            if name not in arrow.column_names:
+                arrow = arrow.append_column(name, pa.nulls(arrow.num_rows, self._schema.field(name).type))
         if arrow.num_rows:
-            self._arrow_writer().write_table(
-                arrow.select(self._schema.names).cast(self._schema), row_group_rows
-            )
+            self._arrow_writer().write_table(arrow.select(names).cast(self._schema), row_group_rows)
             self._rows += arrow.num_rows
 
     def write_coded(self, rows: int, chunks: Mapping[str, Chunk]) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.plan import ViewPlan
 from depthstore.feature_store.read.sql_macro import PARAMETERS, join_macro
+from depthstore.feature_store.registry.model_tables import MODEL_PREDICTIONS, MODEL_SCORES
 from depthstore.feature_store.registry.tables import LEAKY_VIEWS, VIEW_DEFINITIONS
 from depthstore.feature_store.registry.versions import STORED_VIEW, Versions
 from depthstore.lake import Day, Key, Lake, Stored, Table, fingerprint
@@ -35,6 +36,7 @@ _DECIDE_WHAT_IS_SERVED = (
     *(LEAKY_VIEWS.name, VIEW_DEFINITIONS.name),
 )
 """Tables that decide which feature and label rows are served."""
+_OF_THE_STORE = (LEAKY_VIEWS, VIEW_DEFINITIONS, MODEL_PREDICTIONS, MODEL_SCORES)
 
 
 def _only_adds_to(table: Table, stored: Table) -> bool:
@@ -45,7 +47,7 @@ def _only_adds_to(table: Table, stored: Table) -> bool:
 class Relations:
     def __init__(self, lake: Lake) -> None:
         self.lake, self._versions = lake, Versions(lake)
-        always = (*market_tables(lake.settings.depth), TRADE_GAPS, HELD_BACK, LEAKY_VIEWS, VIEW_DEFINITIONS)
+        always = (*market_tables(lake.settings.depth), TRADE_GAPS, HELD_BACK, *_OF_THE_STORE)
         self._always = {table.name: table for table in always} | BUILT_IN_SERIES
         self._found: dict[str, Relation] = {}
         self._first_stamps: dict[Day, int] = {}
