@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from depthstore.errors import DepthstoreError
     from depthstore.feature_store.store import FeatureStore
+    from depthstore.features.inputs import Input
     from depthstore.features.view import feature_view, label_view
 
-__all__ = ["DepthstoreError", "FeatureStore", "feature_view", "label_view"]
+__all__ = ["DepthstoreError", "FeatureStore", "Input", "feature_view", "label_view"]
 
 _HOMES = {
     "DepthstoreError": "errors",
     "FeatureStore": "feature_store.store",
+    "Input": "features.inputs",
     "feature_view": "features.view",
     "label_view": "features.view",
 }

@@ -7,19 +7,18 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import timedelta
-from typing import Any, NamedTuple
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import polars as pl
 
 from depthstore.errors import DepthstoreError
+from depthstore.features.inputs import Input, Instrument, parameter_of
 from depthstore.times import DAY, MINUTE, duration
 
-COVERAGE_INPUTS = {"book_coverage": "books", "trade_coverage": "trades"}
-MARKET_INPUTS = {"books": "books", "gaps": "books", "trades": "trades", **COVERAGE_INPUTS}
-"""Each input that is kept by instrument-day, with the table whose partitions it comes from."""
-CALENDAR_INPUTS = ("calendar", "calendar_coverage")
 STAMPS = ("ts", "available_at", "sequence")
 LABEL_START = "label_start_at"
 """A label's own start, where that is not its `ts`."""
@@ -28,7 +27,9 @@ REVISION = 1
 LONGEST_REACH = 92 * DAY
 
 Duration = timedelta | str
-Inputs = Sequence[str] | Mapping[str, Sequence[str] | None]
+Inputs = Sequence[str] | Mapping[str, Input | Sequence[str] | None]
+_LATER_FIELDS = ("instruments", "joins")
+"""Stored only where they are used, so that adding them changed no stored definition."""
 
 
 class Span(NamedTuple):
@@ -39,8 +40,23 @@ class Span(NamedTuple):
     start: int
     end: int
 
+    @property
+    def instrument(self) -> Instrument:
+        return Instrument(self.venue, self.symbol)
+
     def grid(self, every: int) -> np.ndarray:
         return np.arange(-(-self.start // every) * every, self.end, every)
+
+
+class AsOf(Protocol):
+    """What a function gets if it has the parameter `as_of`."""
+
+    def __call__(self, rows: pl.DataFrame, name: str, values: pl.DataFrame | None = None) -> pl.DataFrame:
+        """`rows`, with each column x of the input `name` as `<name>_x`, as it stood at each row's `available_at`.
+
+        It is null where `get_features` would be: the last row is too old, data was lost since, or the day is held
+        back. `values` are rows computed from that input, to join in its place.
+        """
 
 
 @dataclass(frozen=True)
@@ -50,7 +66,7 @@ class Definition:
     name: str
     version: int
     description: str
-    inputs: Mapping[str, Sequence[str] | None]
+    inputs: Mapping[str, Input]
     lookback: int
     cadence: int | None
     max_age: int | None
@@ -63,6 +79,19 @@ class Definition:
     accepts_unproven: bool = False
     revision: int = 0
     """Counts corrections that keep the version. A new one restates the stored rows."""
+    instruments: Sequence[str] = ()
+    """Patterns such as `bybit-linear *` for the instruments that it is built for. With none, it is built for all."""
+    joins: bool = False
+    """Whether its function takes `as_of`, so that its rows depend on its inputs' ages and gaps."""
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Definition:
+        inputs = {name: Input.from_json(name, each) for name, each in stored["inputs"].items()}
+        return cls(**{**stored, "inputs": inputs})
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {name: value for name, value in asdict(self).items() if value or name not in _LATER_FIELDS}
+        return fields | {"inputs": {name: each.as_json(name) for name, each in self.inputs.items()}}
 
     def __str__(self) -> str:
         return f"{self.name}@{self.version}"
@@ -82,22 +111,41 @@ class Definition:
     @property
     def is_guarded(self) -> bool:
         """Whether the store makes some of its rows null: those that lost data, or are not warmed up."""
-        return bool(self.warm_up or (not self.handles_gaps and (self.lookback or self.is_label)))
+        reaches = (
+            self.is_label or self.longest_lookback or not all(each.is_own for each in self.inputs.values())
+        )
+        return bool(self.warm_up or (reaches and not self.handles_gaps))
 
     @property
     def upstream(self) -> list[str]:
-        return [name for name in self.inputs if name not in MARKET_INPUTS and name not in CALENDAR_INPUTS]
+        """The views that it reads."""
+        return list(dict.fromkeys(each.source for each in self.inputs.values() if each.is_view))
 
-    def reach(self, start: int, end: int) -> tuple[int, int]:
-        """The half-open span of `available_at` whose inputs make the rows from `start` to before `end`."""
+    @property
+    def longest_lookback(self) -> int:
+        return max(map(self.lookback_of, self.inputs.values()))
+
+    def lookback_of(self, read: Input) -> int:
+        return self.lookback if read.lookback is None else read.lookback
+
+    def is_for(self, instrument: Instrument) -> bool:
+        return not self.instruments or any(fnmatchcase(str(instrument), each) for each in self.instruments)
+
+    def reach(self, start: int, end: int, read: Input | None = None) -> tuple[int, int]:
+        """The half-open span of `available_at` of an input, or of all, that makes the rows from `start` to `end`."""
         first = start // DAY * DAY if self.restarts_daily else start
-        return first - self.lookback, end if self.horizon is None else end + self.horizon + self.lookback
+        lookback = self.longest_lookback if read is None else self.lookback_of(read)
+        return first - lookback, end if self.horizon is None else end + self.horizon + lookback
 
 
 @dataclass(frozen=True, eq=False)
 class View:
     definition: Definition
     function: Callable[..., Any]
+    on_request: bool = False
+    """It is built only if the settings name it, or a view that is built reads it."""
+    rates: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """The `per_second` of each input that is a view, by which `as_of` advances its features."""
 
     def __str__(self) -> str:
         return str(self.definition)
@@ -133,13 +181,17 @@ def feature_view(
     per_second: Mapping[str, float] | None = None,
     warm_up: Duration = "0s",
     handles_gaps: bool = False,
+    instruments: Sequence[str] | None = None,
+    on_request: bool = False,
 ) -> Callable[[Callable[..., Any]], View]:
-    """Declare a function as a view. It takes a Polars frame for each input, and `span` if it has that parameter.
+    """Declare a function as a view. It takes a Polars frame for each input.
 
-    It returns `available_at` and its features, and may return `ts` and `sequence`.
+    It gets `span` and `as_of` if it has those parameters. It returns `available_at` and its features, and may return
+    `ts` and `sequence`.
 
     name: by default the function's.
-    inputs: tables or other views, such as `["books", "trade_flow@1"]`, or a mapping to the columns wanted.
+    inputs: tables or other views, such as `["books", "trade_flow@1"]`, or a mapping from each to the columns wanted,
+        or from a parameter's name to an `Input`.
     lookback: how far before its `available_at` a row may look.
     cadence: the spacing of its rows, if they are on a grid.
     max_age: how long a row is served; by default twice the cadence, or the source's, and at least 5 s.
@@ -148,6 +200,8 @@ def feature_view(
     per_second: features that a read advances by so much for each second of the row's age, as a countdown.
     warm_up: it is null until it has this much unbroken history, and again after each loss. It extends `lookback`.
     handles_gaps: by default a row is null if data was lost within its lookback. True leaves that to the function.
+    instruments: those that it is built for, such as `["bybit-linear ETHUSDT", "binance-usdm *"]`; by default all.
+    on_request: build it only if `include` under `[features]` names it, or a view that is built reads it.
     """
     options: dict[str, Any] = {
         "streams_only": streams_only,
@@ -155,7 +209,7 @@ def feature_view(
         "per_second": per_second or {},
     }
     options |= {"warm_up": duration(warm_up, "warm_up"), "handles_gaps": handles_gaps}
-    return _declare(name, version, inputs, lookback, cadence, max_age, options)
+    return _declare(name, version, inputs, lookback, cadence, max_age, instruments, on_request, options)
 
 
 def label_view(
@@ -168,6 +222,8 @@ def label_view(
     cadence: Duration | None = None,
     max_age: Duration | None = None,
     handles_gaps: bool = False,
+    instruments: Sequence[str] | None = None,
+    on_request: bool = False,
 ) -> Callable[[Callable[..., Any]], View]:
     """Declare a function as labels, which look up to `horizon` past their `ts` and are never served as features.
 
@@ -181,6 +237,8 @@ def label_view(
         lookback,
         cadence,
         max_age,
+        instruments,
+        on_request,
         {"horizon": duration(horizon, "horizon"), "handles_gaps": handles_gaps},
     )
 
@@ -192,32 +250,56 @@ def _declare(
     lookback: Duration,
     cadence: Duration | None,
     max_age: Duration | None,
+    instruments: Sequence[str] | None,
+    on_request: bool,
     options: dict[str, Any],
 ) -> Callable[[Callable[..., Any]], View]:
-    wanted = (
-        inputs
-        if isinstance(inputs, Mapping)
-        else dict.fromkeys([inputs] if isinstance(inputs, str) else inputs)
-    )
+    wanted = inputs if isinstance(inputs, Mapping) else dict.fromkeys(_names(inputs))
+    reach = max(duration(lookback, "lookback"), options.get("warm_up") or -DAY)
+    reads = {
+        key: (each if isinstance(each, Input) else Input(key, each)).for_lookback(reach)
+        for key, each in wanted.items()
+    }
 
     def declare(function: Callable[..., Any]) -> View:
         definition = Definition(
             name or function.__name__,
             version,
             inspect.getdoc(function) or "",
-            {each: None if columns is None else list(columns) for each, columns in wanted.items()},
-            max(duration(lookback, "lookback"), options.get("warm_up") or -DAY),
+            reads,
+            reach,
             None if cadence is None else duration(cadence, "cadence"),
             None if max_age is None else duration(max_age, "max_age"),
             revision=REVISION,
+            instruments=() if instruments is None else _patterns(instruments),
+            joins="as_of" in inspect.signature(function).parameters and "as_of" not in reads,
             **options,
         )
         _validate(definition)
-        view = View(definition, function)
+        view = View(definition, function, on_request)
         _collected.get([]).append(view)
         return view
 
     return declare
+
+
+def _names(inputs: Sequence[str]) -> list[str]:
+    names = [inputs] if isinstance(inputs, str | Input) else list(inputs)
+    if unnamed := [each for each in names if not isinstance(each, str)]:
+        raise DepthstoreError(f'The input {unnamed[0]} needs a name, as in inputs={{"spot": Input(...)}}.')
+    return names
+
+
+def _patterns(instruments: Sequence[str]) -> list[str]:
+    patterns = [instruments] if isinstance(instruments, str) else list(instruments)
+    if not patterns or not all(
+        isinstance(each, str) and re.fullmatch(r"\S+ \S.*", each) for each in patterns
+    ):
+        raise DepthstoreError(
+            'instruments must each be a venue and a symbol, such as "bybit-linear BTCUSDT" or "* BTCUSDT"; '
+            f"got {instruments!r}."
+        )
+    return patterns
 
 
 def _validate(view: Definition) -> None:
@@ -226,11 +308,19 @@ def _validate(view: Definition) -> None:
             "A view's name must be lower-case letters, digits and single underscores, and not end as _v2 does; "
             f"got {view.name!r}. Give the version as version=2."
         )
+    reads, parameters = view.inputs.values(), {*map(parameter_of, view.inputs)}
     rules = {
         f"version must be a whole number from 1; got {view.version!r}": type(view.version) is int
         and view.version >= 1,
         "inputs must name at least one table or view": bool(view.inputs),
-        "lookback must be from 0s to 92d": 0 <= view.lookback <= LONGEST_REACH,
+        "lookback must be from 0s to 92d": all(
+            0 <= each <= LONGEST_REACH for each in (view.lookback, *map(view.lookback_of, reads))
+        ),
+        "an input's max_age must be from 0s to its lookback": all(
+            0 <= (each.max_age or 0) <= view.lookback_of(each) for each in reads
+        ),
+        "two inputs have one name, and as_of cannot tell them apart": not view.joins
+        or len(parameters) == len(reads),
         "warm_up must not be negative": view.warm_up >= 0,
         "horizon must be above 0s and at most 92d": view.horizon is None or 0 < view.horizon <= LONGEST_REACH,
         "cadence must be above 0s": view.cadence is None or view.cadence > 0,

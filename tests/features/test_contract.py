@@ -37,21 +37,21 @@ TOTALS = {
 @each_view
 def test_it_sees_no_future_and_has_no_seams(view):
     random = np.random.default_rng(0)
-    for frames, span in scenes(view, VIEWS, 20):
+    for frames, span in scenes(view, VIEWS):
         assert sees_the_future(view, frames, span, random, 8) is None
         assert changes_in_pieces(view, frames, span, random, 6) is None
 
 
 @each_view
 def test_it_copes_with_no_rows_and_with_one(view):
-    frames, span = next(scenes(view, VIEWS, 20))
+    frames, span = next(scenes(view, VIEWS))
     assert compute(view, {name: frame.clear() for name, frame in frames.items()}, span) is None
     assert compute(view, {name: frame.head(1) for name, frame in frames.items()}, span) is not None
 
 
 @each_view
 def test_every_column_is_described_and_has_values(view):
-    rows = probe_output(view, VIEWS, 20).drop(*STAMPS, LABEL_START, strict=False)
+    rows = probe_output(view, VIEWS).drop(*STAMPS, LABEL_START, strict=False)
     assert set(rows.columns) <= set(re.findall(r"`(\w+)`", view.definition.description))
     assert all(each.count() and each.drop_nulls().is_finite().all() for each in rows)
 
@@ -59,7 +59,7 @@ def test_every_column_is_described_and_has_values(view):
 @each_view
 def test_neither_the_probe_nor_a_version_has_changed(view):
     """Lakes keep each version's output on the probe, and would refuse to build. Add a version, or restate it."""
-    assert total(probe_output(view, VIEWS, 20)) == pytest.approx(TOTALS[str(view)], rel=1e-9)
+    assert total(probe_output(view, VIEWS)) == pytest.approx(TOTALS[str(view)], rel=1e-9)
 
 
 def total(rows):

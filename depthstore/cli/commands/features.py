@@ -14,13 +14,13 @@ def reference(context: typer.Context, lake: LakeOption = DEFAULT_LAKE) -> None:
     if context.invoked_subcommand:
         context.default_map = {context.invoked_subcommand: {"lake": lake}}
         return
-    from depthstore.feature_store.registry.declared import declared_views
+    from depthstore.feature_store.registry.declared import known_views
     from depthstore.feature_store.registry.reference import reference
     from depthstore.feature_store.registry.versions import Versions
     from depthstore.lake import Lake
 
     opened = Lake(lake)
-    views = [*Versions(opened).all(), *(view.definition for view in declared_views(opened).values())]
+    views = [*Versions(opened).all(), *(view.definition for view in known_views(opened).values())]
     print(printable(reference({str(view): view for view in views}.values())), end="")
 
 

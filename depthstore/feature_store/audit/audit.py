@@ -64,7 +64,7 @@ def audit_probe(lake: Lake, view: View, views: Mapping[str, View]) -> str | None
     random = _random(view, "probe")
     runs = (
         _experiments(view, *scene, random, _PROBE_CUTS, judge_lookback=False)
-        for scene in scenes(view, views, lake.settings.depth)
+        for scene in scenes(view, views, lake)
     )
     if found := next(filter(None, runs), None):
         return mark_leaky(lake, view, None, found)
@@ -149,7 +149,7 @@ def _pieces(view: View) -> int:
     """Few for a built-in view, which the test suite covers, or where each piece costs as much as the whole."""
     if view.built_in:
         return 2
-    return 16 if view.definition.restarts_daily or view.definition.lookback > 4 * HOUR else 96
+    return 16 if view.definition.restarts_daily or view.definition.longest_lookback > 4 * HOUR else 96
 
 
 def mark_leaky(lake: Lake, view: View, day: Day | None, found: str) -> str:

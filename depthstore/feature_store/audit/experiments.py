@@ -10,8 +10,9 @@ import polars as pl
 from depthstore.feature_store.audit.aim import aimed_times, missing_values
 from depthstore.feature_store.audit.compare import difference
 from depthstore.feature_store.audit.labels import label_problem
-from depthstore.feature_store.build.compute import SPAN_INPUTS, Frames, compute
+from depthstore.feature_store.build.compute import Frames, compute
 from depthstore.features.arrays import micros
+from depthstore.features.inputs import Input
 from depthstore.features.view import Span, View
 from depthstore.times import duration, from_micros
 
@@ -31,16 +32,19 @@ def sees_the_future(
     whole = compute(view, frames, span)
     if whole is None or not whole.height:
         return None
-    times = _cuts(whole, frames, span, random, cuts) if isinstance(cuts, int) else cuts
+    times = _cuts(whole, _series(view, frames), span, random, cuts) if isinstance(cuts, int) else cuts
     if view.definition.is_label:
         return label_problem(view, frames, span, whole, random, len(times))
+    reads = view.definition.inputs.items()
     for cut in times:
         experiments = {
-            "cut off": {name: _cut_off(name, frame, cut) for name, frame in frames.items()},
-            "perturbed": {name: _perturbed(name, frame, cut, random) for name, frame in frames.items()},
+            "cut off": {name: _cut_off(read, frames[name], cut) for name, read in reads},
+            "perturbed": {name: _perturbed(read, frames[name], cut, random) for name, read in reads},
         }
         for how, changed in experiments.items():
-            if found := difference(_until(whole, cut), _until(compute(view, changed, span), cut), _EXACT):
+            if found := difference(
+                _until(whole, cut), _until(compute(view, {**frames, **changed}, span), cut), _EXACT
+            ):
                 return (
                     f"it sees the future. With its inputs after {from_micros(cut).isoformat()} {how}, {found}. Use "
                     "only rows up to each row's available_at, or make available_at later"
@@ -63,7 +67,9 @@ def changes_in_pieces(
     times = micros(whole, "ts" if is_label else "available_at")
     aimed = aimed_times(times, whole, span.start, span.end)[: pieces * 3 // 4]
     lacking = [
-        each for pool in missing_values(_series(frames)) for each in random.permutation(pool)[: pieces // 8]
+        each
+        for pool in missing_values(_series(view, frames))
+        for each in random.permutation(pool)[: pieces // 8]
     ]
     cuts = np.array([*aimed, *lacking, *random.choice(times, max(2, pieces - len(aimed)))])
     edges = np.unique([span.start, span.end, *(cuts + 1).clip(span.start, span.end)]).tolist()
@@ -106,15 +112,15 @@ def _remedy(view: View, frames: Frames, span: Span, whole: pl.DataFrame, times: 
     )
 
 
-def _series(frames: Frames) -> list[pl.DataFrame]:
-    return [frame for name, frame in frames.items() if name not in SPAN_INPUTS and name != "calendar"]
+def _series(view: View, frames: Frames) -> list[pl.DataFrame]:
+    return [frames[name] for name, read in view.definition.inputs.items() if read.has_stamps]
 
 
 def _cuts(
-    whole: pl.DataFrame, frames: Frames, span: Span, random: np.random.Generator, count: int
+    whole: pl.DataFrame, series: list[pl.DataFrame], span: Span, random: np.random.Generator, count: int
 ) -> list[int]:
     """At its own rows, just before inputs, and at inputs with a missing value, in turn."""
-    own, series = micros(whole), _series(frames)
+    own = micros(whole)
     pools = [own, *(micros(frame) - 1 for frame in series), own, *missing_values(series if count > 2 else [])]
     pools = [pool for each in pools if len(pool := each[(each >= own[0]) & (each < span.end)])] or [own]
     return [int(random.choice(pools[i % len(pools)])) for i in range(count)]
@@ -124,29 +130,29 @@ def _until(rows: pl.DataFrame | None, cut: int) -> pl.DataFrame | None:
     return None if rows is None else rows.head(int(np.searchsorted(micros(rows), cut, "right")))
 
 
-def _cut_off(name: str, frame: pl.DataFrame, cut: int) -> pl.DataFrame:
+def _cut_off(read: Input, frame: pl.DataFrame, cut: int) -> pl.DataFrame:
     """The input as it was known at the cut. Which times the files cover is a fact of the lake, not of the market."""
     moment = from_micros(cut)
-    if name == "gaps":
+    if read.source == "gaps":
         ended = pl.when(pl.col("end_at") <= moment).then("end_at")
         return frame.filter(pl.col("detected_at") <= moment).with_columns(end_at=ended)
-    if name == "calendar":
+    if read.source == "calendar":
         out = [
             pl.when(pl.col("available_at") <= moment).then(each).alias(each)
             for each in _ACTUALS
             if each in frame
         ]
         return frame.filter(pl.col("known_at") <= moment).with_columns(out)
-    return frame if name in SPAN_INPUTS else frame.head(int(np.searchsorted(micros(frame), cut, "right")))
+    return frame if read.has_spans else frame.head(int(np.searchsorted(micros(frame), cut, "right")))
 
 
-def _perturbed(name: str, frame: pl.DataFrame, cut: int, random: np.random.Generator) -> pl.DataFrame:
+def _perturbed(read: Input, frame: pl.DataFrame, cut: int, random: np.random.Generator) -> pl.DataFrame:
     """Later rows keep their times, but are dealt each other's values, and their numbers are scaled."""
-    if name in SPAN_INPUTS:
+    if read.has_spans:
         return frame
     later = micros(frame) > cut
     scale = pl.Series(np.where(later, random.uniform(1.05, 1.5, frame.height), 1.0))
-    if name == "calendar":
+    if read.source == "calendar":
         return frame.with_columns(frame["actual"] * scale + later) if "actual" in frame else frame
     order = np.arange(frame.height)
     order[later] = random.permutation(order[later])

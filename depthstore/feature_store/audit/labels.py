@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from depthstore.feature_store.audit.compare import difference
-from depthstore.feature_store.build.compute import SPAN_INPUTS, Frames, compute
+from depthstore.feature_store.build.compute import Frames, compute
 from depthstore.features.arrays import micros
 from depthstore.features.view import Span, View
 from depthstore.market.timeline import NEVER
@@ -16,7 +16,7 @@ def label_problem(
     view: View, frames: Frames, span: Span, whole: pl.DataFrame, random: np.random.Generator, count: int
 ) -> str | None:
     """`whole` has the label's rows, of which so many are tried."""
-    series = [name for name in frames if name not in SPAN_INPUTS and name != "calendar"]
+    series = [name for name, read in view.definition.inputs.items() if read.has_stamps]
     reads_past = reads_future = False
     for row in random.choice(whole.height, count).tolist():
         start = int(micros(whole, "ts")[row])

@@ -4,54 +4,82 @@ Lakes keep each view's output on it, so its numbers must never change. That is w
 stream NumPy has frozen, and not the simulator.
 """
 
+import zlib
 from collections.abc import Iterator, Mapping
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from depthstore.feature_store.audit.probe_series import series_rows
+from depthstore.feature_store.build.as_of import served_name
 from depthstore.feature_store.build.compute import Frames, compute, numbered
-from depthstore.feature_store.build.inputs import columns_of, span_frame
+from depthstore.feature_store.build.inputs import columns_of, series_schema, span_frame
 from depthstore.features.arrays import TIME, micros, rows_at
 from depthstore.features.view import Span, View
-from depthstore.lake import Table
+from depthstore.lake import Lake, Table
+from depthstore.lake.settings import DEFAULT_DEPTH
 from depthstore.market.schemas import CALENDAR, GAPS, TRADES, books_table
+from depthstore.market.series import is_series
 from depthstore.market.timeline import between
 from depthstore.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 
 _START = 19_724 * DAY
-_SCENES = ((100 * MILLISECOND, _START + 12 * HOUR, 1_500), (MINUTE, _START - 6 * HOUR, 1_500))
-"""The step, first time and length of a stream, and of minute snapshots that begin the evening before."""
+_SPAN = Span("probe", "SYNTHETIC", _START, _START + DAY)
 
 
-def scenes(view: View, views: Mapping[str, View], depth: int) -> Iterator[tuple[Frames, Span]]:
-    """The view's inputs in each part of the probe that it could be built from."""
+class _Scene(NamedTuple):
+    step: int
+    first: int
+    length: int
+    market: int = 0
+    """Which instrument: 0 is the view's own."""
+
+
+_SCENES = (_Scene(100 * MILLISECOND, _START + 12 * HOUR, 1_500), _Scene(MINUTE, _START - 6 * HOUR, 1_500))
+"""A stream, and minute snapshots that begin the evening before."""
+
+
+def scenes(view: View, views: Mapping[str, View], lake: Lake | None = None) -> Iterator[tuple[Frames, Span]]:
+    """The view's inputs in each part of the probe that it could be built from. The lake gives only schemas."""
     only_dense = view.definition.sub_minute or view.definition.streams_only
     for scene in _SCENES[: 1 if only_dense else None]:
-        span = Span("probe", "SYNTHETIC", _START, _START + DAY)
-        yield _inputs(view, views, _market(*scene, depth), span), span
+        yield _inputs(view, views, scene, lake), _SPAN
 
 
-def probe_output(view: View, views: Mapping[str, View], depth: int) -> pl.DataFrame:
-    outputs = (compute(view, frames, span) for frames, span in scenes(view, views, depth))
+def probe_output(view: View, views: Mapping[str, View], lake: Lake | None = None) -> pl.DataFrame:
+    outputs = (compute(view, frames, span) for frames, span in scenes(view, views, lake))
     return pl.concat([numbered(rows) for rows in outputs if rows is not None], how="vertical_relaxed")
 
 
-def _inputs(view: View, views: Mapping[str, View], market: Frames, span: Span) -> Frames:
-    frames = dict(market)
-    for name in view.definition.upstream:
-        rows = compute(views[name], _inputs(views[name], views, market, span), span)
-        assert rows is not None
-        frames[name] = numbered(rows)
-    return {
-        name: frames[name].select(columns_of(view.definition, name, frames[name].columns))
-        for name in view.definition.inputs
-    }
+def _inputs(view: View, views: Mapping[str, View], own: _Scene, lake: Lake | None) -> Frames:
+    definition, frames = view.definition, {}
+    for name, read in definition.inputs.items():
+        scene = (
+            own if read.is_own else own._replace(market=own.market + 1 + zlib.crc32(name.encode()) % 1_000)
+        )
+        market = _market(*scene, lake.settings.depth if lake else DEFAULT_DEPTH)
+        if read.is_view:
+            upstream = views[read.source]
+            computed = compute(upstream, _inputs(upstream, views, scene, lake), _SPAN)
+            assert computed is not None
+            rows = numbered(computed)
+        elif not is_series(read.source):
+            rows = market[read.source]
+        elif read.is_coverage:
+            rows = market["trade_coverage"]
+        else:
+            rows = series_rows(read.source, series_schema(lake, definition, read.source), *scene)
+        frames[name] = rows.select(columns_of(definition, name, rows.columns))
+        if definition.joins and read.has_stamps:
+            frames[served_name(name)] = market["book_coverage"]
+    return frames
 
 
 @cache
-def _market(step: int, first: int, count: int, depth: int) -> Frames:
-    random = np.random.RandomState(step)
+def _market(step: int, first: int, count: int, market: int, depth: int) -> Frames:
+    random = np.random.RandomState(step + market)
     ts = first + step * np.arange(count)
     mid = 200_000 + np.cumsum(
         random.randint(-1, 2, count) * random.randint(0, 4 if step < SECOND else 60, count)

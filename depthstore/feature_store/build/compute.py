@@ -8,14 +8,15 @@ import numpy as np
 import polars as pl
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.build.as_of import Joinable, Joiner, served_name
 from depthstore.feature_store.registry.declared import describe_failure
 from depthstore.features.arrays import TIME, micros
-from depthstore.features.view import COVERAGE_INPUTS, STAMPS, Definition, Span, View
+from depthstore.features.inputs import Input, parameter_of
+from depthstore.features.view import STAMPS, Definition, Span, View
 from depthstore.lake import Day
 
 Frames = Mapping[str, pl.DataFrame]
-SPAN_INPUTS = ("gaps", *COVERAGE_INPUTS, "calendar_coverage")
-"""Inputs whose rows are spans of time."""
+"""By the names of a view's inputs. A view that joins also has the spans in which each is served."""
 _MEASURED = ("gaps", "calendar")
 
 
@@ -25,14 +26,17 @@ def compute(view: View, frames: Frames, span: Span, times: np.ndarray | None = N
     `times` are those to evaluate labels at, in place of their grid.
     """
     definition = view.definition
-    given = {name: _in_reach(name, frames[name], definition, span) for name in definition.inputs}
-    leading = [frame for name, frame in given.items() if name not in _MEASURED] or list(given.values())
+    reads = definition.inputs
+    given = {name: _in_reach(read, frames[name], definition, span) for name, read in reads.items()}
+    leading = [given[name] for name in reads if reads[name].source not in _MEASURED] or list(given.values())
     if not any(frame.height for frame in leading):
         return None
-    extras = {"span": span, "times": times}
+    extras: dict[str, object] = {"span": span, "times": times}
+    if definition.joins:
+        extras["as_of"] = _joiner(view, frames, given)
     if times is None and definition.cadence and "times" in _parameters(view):
         extras["times"] = span.grid(definition.cadence)
-    named = {name.partition("@")[0]: frame for name, frame in given.items()}
+    named = {parameter_of(name): frame for name, frame in given.items()}
     keywords = {name: value for name, value in extras.items() if name in _parameters(view)}
     try:
         if named.keys() <= _parameters(view) and len(named) == len(given):
@@ -55,6 +59,19 @@ def numbered(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.clone().insert_column(2, pl.Series("sequence", np.arange(rows.height)))
 
 
+def _joiner(view: View, frames: Frames, given: Frames) -> Joiner:
+    definition = view.definition
+    return Joiner(
+        {
+            parameter_of(name): Joinable(
+                given[name], frames[served_name(name)], definition.lookback_of(read), view.rates.get(name, {})
+            )
+            for name, read in definition.inputs.items()
+            if read.has_stamps
+        }
+    )
+
+
 @lru_cache(256)
 def _parameters(view: View) -> frozenset[str]:
     return frozenset(inspect.signature(view.function).parameters)
@@ -65,14 +82,14 @@ def _within(frame: pl.DataFrame, column: str, start: int, end: int) -> pl.DataFr
     return frame.slice(first, last - first)
 
 
-def _in_reach(name: str, frame: pl.DataFrame, definition: Definition, span: Span) -> pl.DataFrame:
-    start, end = definition.reach(span.start, span.end)
-    if name == "calendar":
+def _in_reach(read: Input, frame: pl.DataFrame, definition: Definition, span: Span) -> pl.DataFrame:
+    start, end = definition.reach(span.start, span.end, read)
+    if read.source == "calendar":
         return frame.filter((micros(frame, "release_at") >= start) & (micros(frame, "known_at") < end))
-    if name == "calendar_coverage" or not frame.height:
+    if read.source == "calendar_coverage" or not frame.height:
         return frame
-    if name in SPAN_INPUTS:
-        begins = micros(frame, "detected_at" if name == "gaps" else "start_at")
+    if read.has_spans:
+        begins = micros(frame, "detected_at" if read.source == "gaps" else "start_at")
         return frame.filter((begins < end) & (micros(frame, "end_at") > start))
     return _within(frame, "available_at", start, end)
 

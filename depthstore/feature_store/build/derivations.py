@@ -20,10 +20,12 @@ from depthstore.feature_store.registry.registration import (
 )
 from depthstore.feature_store.registry.tables import unserved
 from depthstore.feature_store.registry.versions import Versions
-from depthstore.features.view import CALENDAR_INPUTS, COVERAGE_INPUTS, Definition, View
+from depthstore.features.inputs import CALENDAR_INPUTS, Input
+from depthstore.features.view import Definition, View
 from depthstore.lake import Day, Derivation, Lake, Staged, Table, Upstream
 from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Progress, Wanted
 from depthstore.lake.pending import pending
+from depthstore.market.series import is_series
 from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import HELD_BACK, Verdicts
 from depthstore.times import DAY, Month
@@ -83,7 +85,7 @@ class DeclaredView(StoredView):
     def prepare(self, lake: Lake, among: Among) -> None:
         """Register a new version, refuse a known one that has changed, and audit again one that failed."""
         view, known = self._view, is_registered(lake, self._view)
-        if not Verdicts.of(lake).days():
+        if not (Verdicts.of(lake).days() or self.plan(lake).candidates(view.definition)):
             return
         # Built-in views pass the probe in the test suite.
         if not (view.built_in or known) and (problem := audit_probe(lake, view, self._views)):
@@ -120,15 +122,32 @@ class DeclaredView(StoredView):
 
 
 def _upstream(view: Definition, views: Mapping[str, View]) -> list[Upstream]:
-    first, end = view.reach(0, DAY)
-    before, after = -(first // DAY), (end - 1) // DAY
-    # One more day of verdicts: whether a day has a partition can depend on the day before.
-    found = [Upstream(HELD_BACK.name, before + 1, after)]
-    for name in view.inputs:
-        table = views[name].definition.table_name if name in views else COVERAGE_INPUTS.get(name, name)
-        found.append(Upstream(table) if name in CALENDAR_INPUTS else Upstream(table, before, after))
-    if "trade_coverage" in view.inputs or view.is_guarded:
-        found.append(Upstream(TRADE_GAPS.name, before, after))
-    if "book_coverage" in view.inputs or view.is_guarded:
-        found.append(Upstream("books", before + 1, after + 1))
+    found = []
+    for read in view.inputs.values():
+        first, end = view.reach(0, DAY, read)
+        before, after = -(first // DAY), (end - 1) // DAY
+        # One more day of verdicts: whether a day has a partition can depend on the day before.
+        found.append(Upstream(HELD_BACK.name, before + 1, after))
+        if read.is_view:
+            found.append(Upstream(views[read.source].definition.table_name, before, after))
+        elif read.source in CALENDAR_INPUTS:
+            found.append(Upstream(read.source))
+        else:
+            found.append(
+                Upstream(read.feed if read.feed and read.is_coverage else read.source, before, after)
+            )
+        needs_timelines = view.is_guarded or view.joins
+        if read.source == "trade_coverage" or needs_timelines:
+            found.append(Upstream(TRADE_GAPS.name, before, after))
+        if read.source == "book_coverage" or needs_timelines:
+            found.append(Upstream("books", before + 1, after + 1))
+        if read.is_coverage or needs_timelines:
+            found += [Upstream(table, before + 1, after + 1) for table in _series_behind(read, views)]
     return list(dict.fromkeys(found))
+
+
+def _series_behind(read: Input, views: Mapping[str, View]) -> list[str]:
+    if read.is_view:
+        reads = views[read.source].definition.inputs.values()
+        return [table for each in reads for table in _series_behind(each, views)]
+    return [read.feed] if read.feed and is_series(read.feed) else []

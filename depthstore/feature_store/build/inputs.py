@@ -9,14 +9,18 @@ import polars as pl
 import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.build.compute import SPAN_INPUTS, Frames, compute, numbered
-from depthstore.feature_store.build.plan import ViewPlan, days_in_reach, looks_ahead
+from depthstore.feature_store.build.as_of import served_name, served_spans
+from depthstore.feature_store.build.compute import Frames, compute, numbered
+from depthstore.feature_store.build.plan import Feed, ViewPlan, days_in_reach, instrument_of, looks_ahead
 from depthstore.features.arrays import TIME, micros, null_unless
-from depthstore.features.view import COVERAGE_INPUTS, LABEL_START, STAMPS, Definition, Span, View
-from depthstore.lake import Day, Stored
+from depthstore.features.inputs import Input
+from depthstore.features.view import LABEL_START, STAMPS, Definition, Span, View
+from depthstore.lake import Day, Lake, Stored
 from depthstore.market import lookup
 from depthstore.market.schemas import GAPS, TRADES, books_table
+from depthstore.market.series import BUILT_IN_SERIES, stored_series
 from depthstore.market.soundness import PROOF_COLUMNS, without_unproven
+from depthstore.market.timeline import NEVER, NO_SPANS, default_max_age
 from depthstore.times import DAY, HOUR, day_of, midnight
 
 _PIECE_ROWS = 200_000
@@ -25,12 +29,25 @@ _ALWAYS = ("ts", "available_at", "release_at", "known_at")
 
 def columns_of(view: Definition, name: str, present: Sequence[str]) -> list[str]:
     """The columns of an input that the view asked for, and its stamps."""
-    wanted = view.inputs[name]
-    if wanted is None or name in SPAN_INPUTS:
+    read = view.inputs[name]
+    wanted = read.columns
+    if wanted is None or read.has_spans:
         return list(present)
     if absent := {*wanted} - {*present}:
-        raise DepthstoreError(f"{view} asks for the column {min(absent)!r}, which {name} does not have.")
+        raise DepthstoreError(
+            f"{view} asks for the column {min(absent)!r}, which {read.source} does not have."
+        )
     return list(dict.fromkeys([*(each for each in _ALWAYS if each in present), *wanted]))
+
+
+def series_schema(lake: Lake | None, view: Definition, name: str) -> pa.Schema:
+    """Without a lake, only the built-in series are known."""
+    known = BUILT_IN_SERIES if lake is None or name in BUILT_IN_SERIES else stored_series(lake)
+    if name not in known:
+        raise DepthstoreError(
+            f"{view} reads {name}, which the lake does not have. Ingest it, or choose from: {', '.join(known)}."
+        )
+    return known[name].schema
 
 
 def span_frame(spans: np.ndarray) -> pl.DataFrame:
@@ -69,18 +86,31 @@ class Inputs:
 
     def _guarded(self, view: Definition, day: Day, rows: pl.DataFrame) -> pl.DataFrame:
         """Null the rows whose window lost data, or that lack their warm-up."""
-        times, whole = micros(rows), np.ones(rows.height, np.bool_)
-        for table in self.plan.roots(view) if view.is_guarded else ():
-            timeline = self.plan.feeds.timeline(table, days_in_reach(view, day), looks_ahead(view))
-            if view.is_label:
-                whole &= timeline.unbroken(micros(rows, "ts"), times)
-            elif not view.handles_gaps:
-                # The time before a feed is under way is no loss. A view that needs it declares a warm-up.
-                first = min(timeline.under_way_at, int(times[-1]))
-                whole &= timeline.unbroken(np.maximum(times - view.lookback, first), times) | (times <= first)
-            if view.warm_up:
-                whole &= timeline.unbroken(times - view.warm_up, times)
+        whole = np.ones(rows.height, np.bool_)
+        for read in view.inputs.values() if view.is_guarded else ():
+            for feed in self.plan.behind(read, instrument_of(day)):
+                whole &= self._is_whole(view, day, read, feed, rows)
         return null_unless(rows, whole, keep=(*STAMPS, LABEL_START))
+
+    def _is_whole(
+        self, view: Definition, day: Day, read: Input, feed: Feed, rows: pl.DataFrame
+    ) -> np.ndarray:
+        days, times = map(feed.on, days_in_reach(view, day, read)), micros(rows)
+        timeline, since = (
+            self.plan.feeds.timeline(feed.table, days, looks_ahead(view)),
+            times - view.lookback_of(read),
+        )
+        if view.is_label:
+            return timeline.unbroken(micros(rows, "ts"), times)
+        if view.handles_gaps:
+            whole = np.ones(rows.height, np.bool_)
+        elif feed.instrument != instrument_of(day):
+            whole = timeline.unbroken(since, times)
+        else:
+            # The time before its own feed is under way is no loss. A view that needs it declares a warm-up.
+            first = min(timeline.under_way_at, int(times[-1]))
+            whole = timeline.unbroken(np.maximum(since, first), times) | (times <= first)
+        return whole & timeline.unbroken(times - view.warm_up, times) if view.warm_up else whole
 
     def _with_sequence(self, view: Definition, span: Span, rows: pl.DataFrame) -> pl.DataFrame:
         """A view with a row for some or all rows of an input keeps their `sequence`, so that it can be joined on."""
@@ -89,8 +119,11 @@ class Inputs:
         times = micros(rows)
         # Rows that share a time take the last of the input's rows at that time.
         from_end = np.searchsorted(times, times, "right") - np.arange(len(times))
-        for name in (each for each in view.inputs if each not in (*SPAN_INPUTS, "calendar")):
-            stamps = self.load(replace(view, inputs={name: ["sequence"]}, lookback=0, revision=0), span)[name]
+        for name, read in view.inputs.items():
+            if not (read.has_stamps and read.is_own):
+                continue
+            alone = {name: read.changed(columns=["sequence"], lookback=0)}
+            stamps = self.load(replace(view, inputs=alone, revision=0, joins=False), span)[name]
             places = np.searchsorted(micros(stamps), times, "right") - from_end
             if places[0] >= 0 and np.array_equal(micros(stamps)[places], times):
                 return rows.clone().insert_column(2, stamps["sequence"].gather(places))
@@ -98,47 +131,73 @@ class Inputs:
 
     def largest(self, view: Definition, day: Day) -> Stored | None:
         """The day's file with the most rows, of the market tables behind a view."""
-        files = (self.lake.files(name).get(day) for name in sorted(self.plan.roots(view)))
+        feeds = sorted(self.plan.feeds_of(view, instrument_of(day)))
+        files = (self.lake.files(feed.table).get(feed.on(day)) for feed in feeds)
         return max(filter(None, files), key=lambda stored: stored.rows, default=None)
 
     def load(self, view: Definition, span: Span) -> Frames:
         """For a span that lies within one day."""
-        reach = days_in_reach(view, Day(span.venue, span.symbol, day_of(span.start)))
-        self.plan.verdicts.require_judged(reach if self.plan.roots(view) else ())
-        days = [day for day in reach if not self.plan.verdicts.is_held_back(day)]
-        return {name: self._load(view, name, days, span) for name in view.inputs}
+        day, frames = Day(*span.instrument, day_of(span.start)), {}
+        self.plan.verdicts.require_judged(self.plan.days_to_judge(view, day))
+        for name, read in view.inputs.items():
+            days = days_in_reach(view, day, read)
+            served = [each for each in days if not self.plan.verdicts.is_held_back(each)]
+            frames[name] = self._load(view, name, served, *view.reach(span.start, span.end, read))
+            if view.joins and read.has_stamps:
+                frames[served_name(name)] = span_frame(self._served(read, day, days, micros(frames[name])))
+        return frames
 
-    def _load(self, view: Definition, name: str, days: list[Day], span: Span) -> pl.DataFrame:
-        start, end = view.reach(span.start, span.end)
-        if name == "calendar":
+    def _served(self, read: Input, day: Day, days: list[Day], times: np.ndarray) -> np.ndarray:
+        """The spans in which `get_features` would serve one of an input's rows, which have these times."""
+        upstream = self.plan.definition(read.source) if read.is_view else None
+        fixed = upstream.max_age if upstream and read.max_age is None else read.max_age
+        paced_by = None if fixed is not None else self.plan.paced_by(upstream) if upstream else read.feed
+        ages = np.full(
+            len(times), default_max_age((upstream and upstream.cadence) or 0) if fixed is None else fixed
+        )
+        waiting, losses = np.diff(times, append=NEVER) > ages, [NO_SPANS]
+        for near in [*days, days[-1].shifted(1)]:
+            start = midnight(near.date)
+            feeds = self.plan.behind(read, instrument_of(day))
+            losses += [self.plan.feeds.faults(feed.table, feed.on(near)) for feed in feeds]
+            if near in days and self.plan.verdicts.is_held_back(near):
+                losses.append(np.array([[start - 1, start + DAY]]))
+            if paced_by and len(rows := np.flatnonzero(waiting & (times // DAY == start // DAY))):
+                ages[rows] = np.maximum(ages[rows], self.plan.feeds.max_ages(paced_by, near, times[rows]))
+        return served_spans(times, ages, np.concatenate(losses))
+
+    def _load(self, view: Definition, name: str, days: list[Day], start: int, end: int) -> pl.DataFrame:
+        read = view.inputs[name]
+        if read.source == "calendar":
             rows = self.plan.releases.rows(start, end)
             return rows.select(columns_of(view, name, rows.columns))
-        if name == "calendar_coverage":
+        if read.source == "calendar_coverage":
             return span_frame(np.array(self.plan.releases.coverage(start, end), np.int64).reshape(-1, 2))
-        if name == "gaps":
+        if read.source == "gaps":
             parts = [self.lake.parquet(each).read() for each in map(self.plan.feeds.gap_file, days) if each]
             return pl.DataFrame(pa.concat_tables([GAPS.schema.empty_table(), *parts]))
-        if name in COVERAGE_INPUTS:
-            return span_frame(self.plan.feeds.timeline(COVERAGE_INPUTS[name], days, looks_ahead(view)).spans)
-        if name in ("books", "trades"):
-            schema = (TRADES if name == "trades" else books_table(self.lake.settings.depth)).schema
-            files = [self.lake.files(name).get(day) for day in days]
+        if read.feed and read.is_coverage:
+            return span_frame(self.plan.feeds.timeline(read.feed, days, looks_ahead(view)).spans)
+        if read.feed:
+            market = {"books": books_table(self.lake.settings.depth), "trades": TRADES}.get(read.source)
+            schema = market.schema if market else series_schema(self.lake, view, read.source)
+            files = [self.lake.files(read.source).get(day) for day in days]
         else:
-            upstream = self.plan.definition(name)
+            upstream = self.plan.definition(read.source)
             log = self.lake.log(upstream.table_name)
             assert log is not None
             schema = log.table.schema
             files = [self.plan.served(upstream, day) for day in days if self.plan.expects(upstream, day)]
         columns = columns_of(view, name, schema.names)
-        masked = name == "books" and view.revision and not view.accepts_unproven
-        read = list(dict.fromkeys([*columns, *PROOF_COLUMNS])) if masked else columns
+        masked = days and read.source == "books" and view.revision and not view.accepts_unproven
+        needed = list(dict.fromkeys([*columns, *PROOF_COLUMNS])) if masked else columns
         parts = [
-            part for each in files if each and each.rows for part in self._groups(each, read, start, end)
+            part for each in files if each and each.rows for part in self._groups(each, needed, start, end)
         ]
-        rows = pa.Table.from_batches(parts) if parts else schema.empty_table().select(read)
+        rows = pa.Table.from_batches(parts) if parts else schema.empty_table().select(needed)
         # Polars takes a stream of one batch several times as quickly as a table.
         frame = pl.DataFrame(rows.combine_chunks().to_reader())
-        return without_unproven(frame, span.venue).select(columns) if masked else frame
+        return without_unproven(frame, days[0].venue).select(columns) if masked else frame
 
     def _groups(self, stored: Stored, columns: list[str], start: int, end: int) -> list[pa.RecordBatch]:
         first, last = np.searchsorted(self.plan.lookup.starts(stored), [start, end]).tolist()

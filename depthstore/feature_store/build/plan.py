@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.sparse import SparseDays
+from depthstore.features.inputs import CALENDAR_INPUTS, MARKET_INPUTS, Input, Instrument
 from depthstore.features.settings import feature_settings
-from depthstore.features.view import CALENDAR_INPUTS, COVERAGE_INPUTS, MARKET_INPUTS, Definition, View
+from depthstore.features.view import Definition, View
 from depthstore.lake import Day, Lake, Provenance, Stored
 from depthstore.lake.derivation import Among
 from depthstore.market.feeds import Feeds
 from depthstore.market.lookup import Lookup
+from depthstore.market.series import is_series
+from depthstore.market.timeline import NO_SPANS
 from depthstore.market.verdicts import Verdicts
 from depthstore.times import DAY, midnight
 
@@ -25,21 +29,41 @@ _KEPT_BYTES = 128 << 20
 """Room for a month of minute snapshots, which several views read in turn."""
 
 
-def days_in_reach(view: Definition, day: Day) -> list[Day]:
-    first, end = view.reach(0, DAY)
+class Feed(NamedTuple):
+    """One instrument's books, trades or series."""
+
+    table: str
+    instrument: Instrument
+
+    def on(self, day: Day) -> Day:
+        """The feed's day with the same date."""
+        return Day(*self.instrument, day.date)
+
+
+def instrument_of(day: Day) -> Instrument:
+    return Instrument(day.venue, day.symbol)
+
+
+def days_in_reach(view: Definition, day: Day, read: Input) -> list[Day]:
+    """The days of an input, which may be another instrument's, that a view's day is made from."""
+    first, end = view.reach(0, DAY, read)
+    day = day if read.is_own else Day(*read.instrument(instrument_of(day)), day.date)
     return [day.shifted(offset) if offset else day for offset in range(first // DAY, (end - 1) // DAY + 1)]
 
 
 def looks_ahead(view: Definition) -> bool:
     """Whether the next day's books are evidence for it. A view with a row for each book needs only earlier ones."""
-    return view.cadence is not None or view.is_label
+    combines = view.joins or not all(
+        each.is_own and not is_series(each.source) for each in view.inputs.values()
+    )
+    return view.cadence is not None or view.is_label or combines
 
 
 class _Kind(NamedTuple):
     """What decides which days a view has. Many views share one."""
 
     anchors: frozenset[str]
-    """The tables on whose days it has rows. For a view of the calendar alone, both market tables."""
+    """The tables on whose days it has rows. For a view of the calendar or of other instruments alone, both market tables."""
     spills: bool
     """A day's last window closes at midnight, so its row belongs to the next day."""
     streams_only: bool
@@ -57,7 +81,8 @@ class ViewPlan:
         self.feeds = Feeds.of(lake)
         self._asked = feature_settings(lake).from_minute_snapshots
         self._provenances: dict[tuple[str, int, Day], Provenance] = {}
-        self._market_inputs: dict[tuple[str, Day], dict[str, str]] = {}
+        self._market_inputs: dict[tuple[str, Day], str | None] = {}
+        self._feeds: dict[tuple[str, Instrument], frozenset[Feed]] = {}
         self._roots: dict[str, frozenset[str]] = {}
         self._candidates: dict[tuple[frozenset[str], bool], list[Day]] = {}
         self._kinds: dict[tuple[str, int], _Kind] = {}
@@ -74,18 +99,42 @@ class ViewPlan:
         return self.lake.cached(SparseDays, "books", "book_messages")
 
     def roots(self, view: Definition) -> frozenset[str]:
-        """The market tables, `books` and `trades`, that it reads directly or through other views."""
+        """The tables of its own instrument, such as `books`, that it reads directly or through other views."""
         if view.table_name not in self._roots:
-            own = frozenset(MARKET_INPUTS[name] for name in view.inputs if name in MARKET_INPUTS)
-            self._roots[view.table_name] = own.union(
-                *(self.roots(self.definition(each)) for each in view.upstream)
+            own = [each for each in view.inputs.values() if each.is_own]
+            self._roots[view.table_name] = frozenset(each.feed for each in own if each.feed).union(
+                *(self.roots(self.definition(each.source)) for each in own if each.is_view)
             )
         return self._roots[view.table_name]
 
-    def timelines(self, view: Definition) -> frozenset[str]:
-        """The market tables whose timelines its rows depend on."""
-        asked = frozenset(COVERAGE_INPUTS[name] for name in view.inputs if name in COVERAGE_INPUTS)
-        return asked | self.roots(view) if view.is_guarded else asked
+    def feeds_of(self, view: Definition, own: Instrument) -> frozenset[Feed]:
+        """The feeds of any instrument that it reads when it is computed for `own`."""
+        if (key := (view.table_name, own)) not in self._feeds:
+            self._feeds[key] = frozenset().union(*(self.behind(each, own) for each in view.inputs.values()))
+        return self._feeds[key]
+
+    def behind(self, read: Input, own: Instrument) -> frozenset[Feed]:
+        """The feeds that one input comes from."""
+        if read.is_view:
+            return self.feeds_of(self.definition(read.source), read.instrument(own))
+        return frozenset([Feed(read.feed, read.instrument(own))] if read.feed else [])
+
+    def faults(self, view: Definition, day: Day) -> np.ndarray:
+        """The losses on record for that date in any feed that it reads. No row is served across one."""
+        feeds = self.feeds_of(view, instrument_of(day))
+        return np.concatenate([NO_SPANS, *(self.feeds.faults(each.table, each.on(day)) for each in feeds)])
+
+    def days_to_judge(self, view: Definition, day: Day) -> list[Day]:
+        """The instrument-days whose verdicts decide the rows of a view's day."""
+        own = instrument_of(day)
+        return sorted(
+            {
+                feed.on(near)
+                for read in view.inputs.values()
+                for feed in self.behind(read, own)
+                for near in days_in_reach(view, day, read)
+            }
+        )
 
     def candidates(self, view: Definition) -> list[Day]:
         """Every day that could have a partition, in order."""
@@ -103,6 +152,8 @@ class ViewPlan:
 
     def expects(self, view: Definition, day: Day) -> bool:
         """Whether the day should have a partition."""
+        if not self._applies(view, day):
+            return False
         kind = self._kind(view)
         known = self._expected.setdefault(kind, {})
         if day not in known:
@@ -114,35 +165,51 @@ class ViewPlan:
         key = view.name, view.version, day
         if key not in self._provenances:
             inputs: dict[str, str] = {}
-            reach = days_in_reach(view, day)
-            for table in {MARKET_INPUTS[name] for name in view.inputs if name in MARKET_INPUTS}:
-                for each in reach:
-                    inputs.update(self._market_input(table, each))
-            for upstream in map(self.definition, view.upstream):
-                made = (each for each in reach if self.expects(upstream, each))
-                inputs |= {
-                    f"{upstream} {each.date}": self.provenance(upstream, each).fingerprint for each in made
-                }
+            for read in view.inputs.values():
+                inputs |= self._marks(view, day, read)
             if view.revision:
                 inputs["revision"] = f"{view.revision}{' with unproven levels' * view.accepts_unproven}"
-                for table, each in product(self.timelines(view), reach):
-                    mark = self.feeds.fingerprint(table, each, looks_ahead(view))
-                    inputs[f"timeline of {table} {each.date}"] = f"{mark} {self.verdicts.is_held_back(each)}"
-            if any(name in CALENDAR_INPUTS for name in view.inputs):
+            if any(each.source in CALENDAR_INPUTS for each in view.inputs.values()):
                 start = midnight(day.date)
                 inputs["calendar"] = self.releases.fingerprint(*view.reach(start, start + DAY))
             self._provenances[key] = Provenance(str(view), dict(sorted(inputs.items())))
         return self._provenances[key]
 
-    def _market_input(self, table: str, day: Day) -> dict[str, str]:
-        """Kept, as most views read the same days."""
-        found = self._market_inputs.get((table, day))
-        if found is None:
-            stored = self.lake.files(table).get(day)
-            served = stored is not None and not self.verdicts.is_held_back(day)
-            found = {f"{table} {day.date}": stored.fingerprint} if stored and served else {}
-            self._market_inputs[table, day] = found
-        return found
+    def _marks(self, view: Definition, day: Day, read: Input) -> dict[str, str]:
+        """The fingerprints of one input's partitions, and of its timelines if the rows depend on them."""
+        own, reach, marks = instrument_of(day), days_in_reach(view, day, read), {}
+
+        def place(near: Day) -> object:
+            return near.date if near[:2] == own else near
+
+        if read.feed:
+            marks = {
+                f"{read.feed} {place(near)}": mark
+                for near in reach
+                if (mark := self._served(read.feed, near))
+            }
+        elif read.is_view:
+            upstream = self.definition(read.source)
+            made = (near for near in reach if self.expects(upstream, near))
+            marks = {
+                f"{upstream} {place(near)}": self.provenance(upstream, near).fingerprint for near in made
+            }
+        if view.revision and (read.is_coverage or view.joins or view.is_guarded):
+            ahead = looks_ahead(view)
+            for feed in self.behind(read, own):
+                for near in map(feed.on, reach):
+                    mark = self.feeds.fingerprint(feed.table, near, ahead)
+                    marks[f"timeline of {feed.table} {place(near)}"] = (
+                        f"{mark} {self.verdicts.is_held_back(near)}"
+                    )
+        return marks
+
+    def _served(self, table: str, day: Day) -> str | None:
+        """The fingerprint of a market partition that is not held back. Kept, as most views read the same days."""
+        if (table, day) not in self._market_inputs:
+            stored = None if self.verdicts.is_held_back(day) else self.lake.files(table).get(day)
+            self._market_inputs[table, day] = stored.fingerprint if stored else None
+        return self._market_inputs[table, day]
 
     def is_current(self, view: Definition, day: Day) -> bool:
         stored = self.lake.files(view.table_name).get(day)
@@ -150,10 +217,14 @@ class ViewPlan:
 
     def has_inputs(self, view: Definition, day: Day) -> bool:
         """Whether the day should have a partition, and all that it is made from is built and judged."""
-        reach = days_in_reach(view, day)
-        upstream = ((each, near) for each in map(self.definition, view.upstream) for near in reach)
+        upstream = (
+            (self.definition(read.source), near)
+            for read in view.inputs.values()
+            if read.is_view
+            for near in days_in_reach(view, day, read)
+        )
         ready = all(self.is_current(*each) or not self.expects(*each) for each in upstream)
-        return ready and self.expects(view, day) and not self.verdicts.unjudged(reach)
+        return ready and self.expects(view, day) and not self.verdicts.unjudged(self.days_to_judge(view, day))
 
     def can_remake(self, view: Definition, day: Day) -> bool:
         return self.is_current(view, day) and self.has_inputs(view, day)
@@ -162,7 +233,7 @@ class ViewPlan:
         """The partition that a read may use, or None if the day has no rows. It raises if there should be one."""
         self.verdicts.require_judged([day])
         stored = self.lake.files(view.table_name).get(day)
-        if self.verdicts.is_held_back(day):
+        if self.verdicts.is_held_back(day) or not view.is_for(instrument_of(day)):
             return None
         if self.is_current(view, day):
             return stored
@@ -171,7 +242,7 @@ class ViewPlan:
             raise DepthstoreError(
                 f"{view} for {day} {state}. Run `depthstore build`, with that version declared."
             )
-        if self._has_input(self._kind(view)._replace(dense_only=False), day):
+        if self._applies(view, day) and self._has_input(self._kind(view)._replace(dense_only=False), day):
             raise DepthstoreError(
                 f"{view} is not built for {day}, whose books are a minute or more apart. Use a one-minute view, or "
                 f'set from_minute_snapshots = ["{view.name}"] under [features] and run `depthstore build`.'
@@ -179,16 +250,34 @@ class ViewPlan:
         return None
 
     def paced_by(self, view: Definition) -> str | None:
-        """The table whose pace can keep its rows good for longer: books, or trades if it has a row for each."""
+        """The table whose pace can keep its rows good for longer: books, or another if it has a row for each."""
         roots = self.roots(view)
-        return "books" if "books" in roots else "trades" if roots and view.cadence is None else None
+        if "books" in roots:
+            return "books"
+        return None if view.cadence else "trades" if "trades" in roots else min(roots, default=None)
+
+    def _applies(self, view: Definition, day: Day) -> bool:
+        """False for an instrument that it does not name, and where every row would be null for lack of another's."""
+        own = instrument_of(day)
+        needed = (
+            feed
+            for read in view.inputs.values()
+            if not read.is_own and not view.handles_gaps
+            for feed in self.behind(read, own)
+            if feed.instrument != own
+        )
+        return view.is_for(own) and all(
+            any(self._served(feed.table, feed.on(day).shifted(by)) for by in (0, -1)) for feed in needed
+        )
 
     def _kind(self, view: Definition) -> _Kind:
         if (view.name, view.version) not in self._kinds:
             roots, upstream = self.roots(view), (self._kind(self.definition(each)) for each in view.upstream)
+            market = frozenset(MARKET_INPUTS.values())
+            is_fed = self.lake.files("calendar") or self.feeds_of(view, Instrument("", ""))
             windowed = view.cadence is not None or any(each.spills for each in upstream)
             self._kinds[view.name, view.version] = _Kind(
-                anchors=roots or frozenset(MARKET_INPUTS.values() if self.lake.files("calendar") else ()),
+                anchors=roots & market or roots or (market if is_fed else frozenset()),
                 spills=windowed and bool(roots) and not view.is_label,
                 streams_only=view.streams_only,
                 dense_only=view.sub_minute and view.name not in self._asked,

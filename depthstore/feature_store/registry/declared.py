@@ -16,8 +16,9 @@ from types import ModuleType
 
 from depthstore.errors import DepthstoreError
 from depthstore.features import library
+from depthstore.features.inputs import CALENDAR_INPUTS, MARKET_INPUTS
 from depthstore.features.settings import feature_settings
-from depthstore.features.view import CALENDAR_INPUTS, MARKET_INPUTS, View, collecting
+from depthstore.features.view import View, collecting
 from depthstore.lake import Lake
 from depthstore.market.schemas import market_tables
 
@@ -31,7 +32,16 @@ def built_in_views() -> dict[str, View]:
 
 
 def declared_views(lake: Lake) -> dict[str, View]:
-    """Each by `name@version`, after those that it reads."""
+    """Those that the lake builds, each by `name@version` and after those that it reads."""
+    views, asked = known_views(lake), feature_settings(lake).include
+    built = {key for key, view in views.items() if not view.on_request or view.definition.name in asked}
+    for key in reversed(views):
+        built.update(views[key].definition.upstream if key in built else ())
+    return {key: view for key, view in views.items() if key in built}
+
+
+def known_views(lake: Lake) -> dict[str, View]:
+    """The declared views, and those that would be built on request."""
     settings, views = feature_settings(lake), list(built_in_views().values())
     taken = (
         {view.definition.name for view in views}
@@ -49,10 +59,11 @@ def declared_views(lake: Lake) -> dict[str, View]:
                 f"{module}: {min(clashes)} is the name of a built-in view or table. Choose another."
             )
         views += own
-    if unknown := {*settings.from_minute_snapshots} - {view.definition.name for view in views}:
-        raise DepthstoreError(
-            f"{lake.settings.place}: from_minute_snapshots names {min(unknown)!r}, which is no view."
-        )
+    for setting in ("include", "from_minute_snapshots"):
+        if unknown := {*getattr(settings, setting)} - {view.definition.name for view in views}:
+            raise DepthstoreError(
+                f"{lake.settings.place}: {setting} names {min(unknown)!r}, which is no view."
+            )
     accepts = settings.accept_unproven_levels
     return {
         key: replace(view, definition=replace(view.definition, accepts_unproven=accepts))
@@ -141,7 +152,7 @@ def _pinned(view: View, views: dict[str, View]) -> View:
     for name in view.definition.upstream:
         matches = [key for key, each in views.items() if name in (key, each.definition.name)]
         if not matches:
-            choices = ", ".join([*MARKET_INPUTS, *CALENDAR_INPUTS, *sorted(views)])
+            choices = ", ".join([*MARKET_INPUTS, *CALENDAR_INPUTS, "series.<name>", *sorted(views)])
             raise DepthstoreError(f"{view} has the input {name!r}, which is none of: {choices}.")
         if len(matches) > 1:
             raise DepthstoreError(
@@ -150,5 +161,11 @@ def _pinned(view: View, views: dict[str, View]) -> View:
         if views[matches[0]].definition.is_label:
             raise DepthstoreError(f"{view} reads {name}, but labels see the future and cannot be an input.")
         names[name] = matches[0]
-    inputs = {names.get(name, name): columns for name, columns in view.definition.inputs.items()}
-    return replace(view, definition=replace(view.definition, inputs=inputs))
+    inputs = {
+        names.get(name, name) if name == read.source else name: read.changed(
+            source=names.get(read.source, read.source)
+        )
+        for name, read in view.definition.inputs.items()
+    }
+    rates = {name: views[read.source].definition.per_second for name, read in inputs.items() if read.is_view}
+    return replace(view, definition=replace(view.definition, inputs=inputs), rates=rates)

@@ -17,7 +17,7 @@ def _entry(view: Definition) -> str:
     default_age = "twice the cadence, at least 5 s"
     facts = {
         "SQL": f"`{view.table_name}`",
-        "Inputs": ", ".join(f"`{name}`" for name in view.inputs),
+        "Inputs": ", ".join(f"`{read}`" for read in view.inputs.values()),
         "Cadence": "the source's" if view.cadence is None else _spoken(view.cadence),
         "Lookback": _spoken(view.lookback) + " before midnight" * view.restarts_daily,
     }

@@ -39,7 +39,7 @@ def register(lake: Lake, view: View, views: Mapping[str, View]) -> None:
     """Record a new version, or a known one's new wording. It raises if a known one computes something else."""
     key = (view.definition.table_name,)
     provenance = Provenance(
-        str(view), {"declared": fingerprint(asdict(view.definition)), "source": _source_hash(view)}
+        str(view), {"declared": fingerprint(view.definition.as_json()), "source": _source_hash(view)}
     )
     if is_registered(lake, view) and not is_restated(lake, view):
         verify(lake, view, views)
@@ -47,13 +47,13 @@ def register(lake: Lake, view: View, views: Mapping[str, View]) -> None:
             return
         output = _recorded(lake, view)[2]
     else:
-        output = probe_output(view, views, lake.settings.depth)
+        output = probe_output(view, views, lake)
     if absent := view.definition.per_second.keys() - {*output.columns}:
         raise DepthstoreError(f"{view} has {min(absent)!r} in per_second, but does not return it.")
     TableLog.ensure(lake.storage, _table(view, output), extend=True)
     packed = io.BytesIO()
     output.write_parquet(packed)
-    row = [json.dumps(asdict(view.definition))], [_source_hash(view)], [packed.getvalue()]
+    row = [json.dumps(view.definition.as_json())], [_source_hash(view)], [packed.getvalue()]
     staged = lake.stage(
         VIEW_DEFINITIONS, key, provenance, pa.table(list(row), schema=VIEW_DEFINITIONS.schema)
     )
@@ -67,11 +67,11 @@ def verify(lake: Lake, view: View, views: Mapping[str, View]) -> None:
     recorded, source_hash, output = _recorded(lake, view)
     then, now = asdict(recorded), asdict(view.definition)
     for each in (then, now):
-        each.update(description="", inputs=sorted(each["inputs"]))
+        # Other columns show in its output, and other instruments change no row.
+        inputs = {name: read | {"columns": None} for name, read in each["inputs"].items()}
+        each.update(description="", instruments=(), inputs=inputs)
     change = next((f"its {name} is not what it was" for name in now if now[name] != then[name]), None)
-    if change is None and (
-        found := difference(output, probe_output(view, views, lake.settings.depth), _TOLERANCE)
-    ):
+    if change is None and (found := difference(output, probe_output(view, views, lake), _TOLERANCE)):
         change = f"on a fixed probe input, {found}"
     if change is None and source_hash != _source_hash(view):
         change = _difference_from_stored(lake, view, views)
@@ -98,7 +98,7 @@ def _difference_from_stored(lake: Lake, view: View, views: Mapping[str, View]) -
 def _recorded(lake: Lake, view: View) -> tuple[Definition, str, pl.DataFrame]:
     row = lake.parquet(lake.files(VIEW_DEFINITIONS.name)[(view.definition.table_name,)]).read().to_pylist()[0]
     return (
-        Definition(**json.loads(row["definition"])),
+        Definition.from_json(json.loads(row["definition"])),
         row["source_hash"],
         pl.read_parquet(row["probe_output"]),
     )

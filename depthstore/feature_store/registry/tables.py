@@ -4,6 +4,7 @@ import json
 
 import pyarrow as pa
 
+from depthstore.features.view import Definition
 from depthstore.lake.lake import Lake
 from depthstore.lake.tables import Table
 
@@ -41,7 +42,9 @@ def unserved(lake: Lake) -> dict[str, str]:
 def _unserved(lake: Lake) -> dict[str, str]:
     problems = {name: row["problem"] for name, row in leaks(lake).items()}
     inputs = {
-        key[0]: json.loads(lake.parquet(stored).read(["definition"])["definition"][0].as_py())["inputs"]
+        key[0]: Definition.from_json(
+            json.loads(lake.parquet(stored).read(["definition"])["definition"][0].as_py())
+        ).upstream
         for key, stored in (lake.files(VIEW_DEFINITIONS.name) if problems else {}).items()
     }
     failed = list(problems)

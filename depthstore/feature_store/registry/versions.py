@@ -38,7 +38,7 @@ class Versions:
         if reference not in self._definitions:
             stored = self.lake.files(VIEW_DEFINITIONS.name)[(self._table_name(reference),)]
             text = self.lake.parquet(stored).read(["definition"], use_threads=False)["definition"][0].as_py()
-            self._definitions[reference] = Definition(**json.loads(text))
+            self._definitions[reference] = Definition.from_json(json.loads(text))
         return self._definitions[reference]
 
     def servable(self, reference: str) -> Definition:
