@@ -24,6 +24,7 @@ MESSAGE = np.dtype(
     [
         ("ts", np.int64),
         ("available_at", np.int64),
+        ("received_at", np.int64),  # the recorder's own clock, or NO_ID
         ("update_id", np.int64),
         ("first_id", np.int64),  # Binance's U
         ("previous_id", np.int64),  # the update id that a delta must follow
@@ -42,7 +43,7 @@ MESSAGE = np.dtype(
 def new_messages(count: int) -> np.ndarray:
     """Deltas with no ids, no levels and no bounds, for a reader to fill in."""
     messages = np.zeros(count, MESSAGE)
-    messages["update_id"] = messages["first_id"] = messages["previous_id"] = NO_ID
+    messages["update_id"] = messages["first_id"] = messages["previous_id"] = messages["received_at"] = NO_ID
     messages["bid_floor"], messages["ask_ceiling"] = -np.inf, np.inf
     return messages
 

@@ -61,7 +61,8 @@ def stored_stretch(stream: StoredStream, stretch: int) -> tuple[Messages, pa.Tab
     """A stored stretch, and its rows of `book_messages`."""
     table = stream.messages(stretch)
     messages = new_messages(table.num_rows)
-    for name in MESSAGE.names or ():
+    # The first release stored no received_at.
+    for name in set(MESSAGE.names or ()).intersection(table.column_names):
         column = table[name]
         if pa.types.is_timestamp(column.type):
             column = column.cast(pa.int64())

@@ -28,7 +28,7 @@ LONGEST_REACH = 92 * DAY
 
 Duration = timedelta | str
 Inputs = Sequence[str] | Mapping[str, Input | Sequence[str] | None]
-_LATER_FIELDS = ("instruments", "joins")
+_LATER_FIELDS = ("instruments", "joins", "training")
 """Stored only where they are used, so that adding them changed no stored definition."""
 
 
@@ -83,6 +83,8 @@ class Definition:
     """Patterns such as `bybit-linear *` for the instruments that it is built for. With none, it is built for all."""
     joins: bool = False
     """Whether its function takes `as_of`, so that its rows depend on its inputs' ages and gaps."""
+    training: Mapping[str, Any] | None = None
+    """For the predictions of a `@model`: how its folds are fitted. See `build/folds.py`."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Definition:
@@ -123,7 +125,7 @@ class Definition:
 
     @property
     def longest_lookback(self) -> int:
-        return max(map(self.lookback_of, self.inputs.values()))
+        return max(map(self.lookback_of, self.inputs.values()), default=self.lookback)
 
     def lookback_of(self, read: Input) -> int:
         return self.lookback if read.lookback is None else read.lookback
@@ -166,6 +168,11 @@ def collecting() -> Iterator[list[View]]:
         yield _collected.get()
     finally:
         _collected.reset(token)
+
+
+def collect(view: View) -> None:
+    """Add a view to those of the enclosing `collecting` block."""
+    _collected.get([]).append(view)
 
 
 def feature_view(
@@ -277,7 +284,7 @@ def _declare(
         )
         _validate(definition)
         view = View(definition, function, on_request)
-        _collected.get([]).append(view)
+        collect(view)
         return view
 
     return declare

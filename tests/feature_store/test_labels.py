@@ -122,7 +122,7 @@ def test_it_equals_a_plain_reference(market, label):
 @each_label
 def test_it_passes_the_audit(label):
     view, random = label.view(), np.random.default_rng(0)
-    frames, span = next(scenes(view, {}, 20))
+    frames, span = next(scenes(view, {}))
     assert sees_the_future(view, frames, span, random, 5) is None
     assert changes_in_pieces(view, frames, span, random, 4) is None
 

@@ -31,6 +31,10 @@ TOTALS = {
     "vpin@1": 1724901.21709,
     "volatility@1": 1875842.38424,
     "price_impact@1": 1268770.11473,
+    "window_outcomes_1m@1": 2555843.85296,
+    "window_outcomes_5m@1": 2541684.00553,
+    "window_summaries@1": 8650690.51243,
+    "window_context@1": 2713066.2443,
 }
 
 

@@ -40,7 +40,7 @@ class Audited(NamedTuple):
 def audit_lake(lake: Lake, wanted: Callable[[Day], bool] = lambda day: True) -> list[Audited]:
     """Audit every declared view, on the probe and on a seeded few of its wanted days."""
     views, results = declared_views(lake), []
-    for view in views.values():
+    for view in (each for each in views.values() if not each.definition.training):
         lake = lake.latest()
         try:
             if is_registered(lake, view):

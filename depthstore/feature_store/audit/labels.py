@@ -40,7 +40,7 @@ def label_problem(
             )
         cut_off = {name: frames[name].filter(micros(frames[name], "ts") <= start) for name in series}
         reads_future = reads_future or bool(changed(scaled(start + 1, known)) or changed(cut_off))
-        reads_past = reads_past or bool(changed(scaled(0, start)))
+        reads_past = reads_past or bool(changed(scaled(0, start - 1)))
     if reads_past and not reads_future:
         return (
             "it looks back, not ahead: nothing after its ts changes it. In Polars, `rolling` ends its window at each "

@@ -35,14 +35,14 @@ _AUDIT_DESCRIPTION = (
     "The leakage audit, which runs before any rows are committed: with later inputs cut off or changed, and with "
     "other partition boundaries, the view gives the same rows."
 )
-_ROW_GROUP_ROWS = 32_768
-_PARQUET = {"compression": "snappy", "compression_level": None}
+ROW_GROUP_ROWS = 32_768
+PARQUET = {"compression": "snappy", "compression_level": None}
 """Computed floats hardly compress, and reads spend most of their time decoding them."""
 
 
 def derivations(lake: Lake) -> list[Derivation]:
     views = declared_views(lake)
-    return [DeclaredView(view, views) for view in views.values()]
+    return [DeclaredView(view, views) for view in views.values() if not view.definition.training]
 
 
 class StoredView(Derivation):
@@ -68,7 +68,7 @@ class DeclaredView(StoredView):
     def __init__(self, view: View, views: Mapping[str, View]) -> None:
         super().__init__(view.definition)
         self._view, self._views = view, views
-        self.upstream = _upstream(view.definition, views)
+        self.upstream = upstream_of(view.definition, views)
         self.checks = (CheckSpec(view.definition.table_name, AUDIT, _AUDIT_DESCRIPTION),)
 
     def plan(self, lake: Lake) -> ViewPlan:
@@ -97,7 +97,7 @@ class DeclaredView(StoredView):
     @contextmanager
     def session(self, lake: Lake, keys: Sequence[Day], progress: Progress) -> Iterator[Callable[[Day], Made]]:
         plan = self.plan(lake)
-        table, inputs = replace(Versions(lake).table(self.definition), parquet=_PARQUET), Inputs(plan)
+        table, inputs = replace(Versions(lake).table(self.definition), parquet=PARQUET), Inputs(plan)
 
         def make(day: Day) -> Made:
             computed = inputs.rows(self._view, day)
@@ -107,7 +107,7 @@ class DeclaredView(StoredView):
                     f"{self.name} returned the columns {rows.column_names} for {day}, but has "
                     f"{table.schema.names}. A view must return the same columns for every day."
                 )
-            yield table, lake.stage(table, day, plan.provenance(self.definition, day), rows, _ROW_GROUP_ROWS)
+            yield table, lake.stage(table, day, plan.provenance(self.definition, day), rows, ROW_GROUP_ROWS)
 
         yield make
 
@@ -121,7 +121,7 @@ class DeclaredView(StoredView):
         return {AUDIT: Finding([problem], is_error=True) if problem else Finding()}
 
 
-def _upstream(view: Definition, views: Mapping[str, View]) -> list[Upstream]:
+def upstream_of(view: Definition, views: Mapping[str, View]) -> list[Upstream]:
     found = []
     for read in view.inputs.values():
         first, end = view.reach(0, DAY, read)

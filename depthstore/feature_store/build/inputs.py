@@ -201,6 +201,16 @@ class Inputs:
 
     def _groups(self, stored: Stored, columns: list[str], start: int, end: int) -> list[pa.RecordBatch]:
         first, last = np.searchsorted(self.plan.lookup.starts(stored), [start, end]).tolist()
-        groups = [self.plan.lookup.read(stored, group, columns) for group in range(max(first - 1, 0), last)]
+        groups = [self._group(stored, group, columns) for group in range(max(first - 1, 0), last)]
         bounds = (np.searchsorted(lookup.micros(each["available_at"]), [start, end]) for each in groups)
         return [each[first:last] for each, (first, last) in zip(groups, bounds, strict=True)]
+
+    def _group(self, stored: Stored, group: int, columns: list[str]) -> pa.RecordBatch:
+        """Files of the first release have no `received_at`."""
+        lookup = self.plan.lookup
+        if "received_at" not in columns or "received_at" in lookup.file(stored).schema_arrow.names:
+            return lookup.read(stored, group, columns)
+        rows = lookup.read(stored, group, [name for name in columns if name != "received_at"])
+        return rows.append_column("received_at", pa.nulls(rows.num_rows, rows["available_at"].type)).select(
+            columns
+        )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.build.folds import fold_provenance, month_key
 from depthstore.feature_store.build.sparse import SparseDays
 from depthstore.features.inputs import CALENDAR_INPUTS, MARKET_INPUTS, Input, Instrument
 from depthstore.features.settings import feature_settings
@@ -63,7 +64,7 @@ class _Kind(NamedTuple):
     """What decides which days a view has. Many views share one."""
 
     anchors: frozenset[str]
-    """The tables on whose days it has rows. For a view of the calendar or of other instruments alone, both market tables."""
+    """The tables on whose days it has rows. Books and trades, if it reads nothing of its own instrument."""
     spills: bool
     """A day's last window closes at midnight, so its row belongs to the next day."""
     streams_only: bool
@@ -172,6 +173,8 @@ class ViewPlan:
             if any(each.source in CALENDAR_INPUTS for each in view.inputs.values()):
                 start = midnight(day.date)
                 inputs["calendar"] = self.releases.fingerprint(*view.reach(start, start + DAY))
+            if view.training:
+                inputs["fold"] = fold_provenance(self, view, month_key(day)).fingerprint
             self._provenances[key] = Provenance(str(view), dict(sorted(inputs.items())))
         return self._provenances[key]
 

@@ -16,10 +16,10 @@ from depthstore.feature_store.build.plan import ViewPlan
 from depthstore.feature_store.read.requests import instruments_of, times_of
 from depthstore.feature_store.registry.declared import built_in_views
 from depthstore.feature_store.registry.versions import Versions
-from depthstore.features.view import LABEL_START, MARKET_INPUTS, STAMPS, Definition, Duration, View
+from depthstore.features.view import LABEL_START, STAMPS, Definition, Duration, View
 from depthstore.lake import Day, Lake
 from depthstore.market.lookup import Found, Lookup, RowSource
-from depthstore.market.timeline import NO_SPANS, default_max_age
+from depthstore.market.timeline import default_max_age
 from depthstore.times import DAY, SECOND, duration, midnight
 
 
@@ -120,17 +120,16 @@ class FeatureReader:
         return self.plan.feeds.max_ages(table, day, times) if table else np.zeros_like(times)
 
     def gaps(self, view: Definition, day: Day, later: Day) -> np.ndarray:
-        return np.concatenate(
-            [NO_SPANS, *(self.plan.feeds.faults(table, later) for table in self.plan.roots(view))]
-        )
+        return self.plan.faults(view, later)
 
     def reads_own_books(self, view: Definition) -> bool:
         """Whether all that it reads, directly or through other views, is the books of the instrument that it is for."""
         return bool(view.inputs) and all(
-            self.reads_own_books(self.versions.get(name))
-            if name in view.upstream
-            else MARKET_INPUTS.get(name) == "books"
-            for name in view.inputs
+            read.is_own
+            and (
+                self.reads_own_books(self.versions.get(read.source)) if read.is_view else read.feed == "books"
+            )
+            for read in view.inputs.values()
         )
 
     def built_in_label(self, view: Definition) -> View | None:

@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.build.folds import with_pinned_label
 from depthstore.features import library
 from depthstore.features.inputs import CALENDAR_INPUTS, MARKET_INPUTS
 from depthstore.features.settings import feature_settings
@@ -112,7 +113,10 @@ def _load(path: Path, name: str) -> list[View]:
         raise DepthstoreError(f"{describe_failure(error, str(path))} Correct the module.") from error
     # A module that it imports declares its views only on the first import.
     modules = [module, *(each for each in vars(module).values() if isinstance(each, ModuleType))]
-    return [*declared, *(each for one in modules for each in vars(one).values() if type(each) is View)]
+    return [
+        *declared,
+        *(each for one in modules for each in vars(one).values() if issubclass(type(each), View)),
+    ]
 
 
 def describe_failure(error: Exception, file: str) -> str:
@@ -168,4 +172,5 @@ def _pinned(view: View, views: dict[str, View]) -> View:
         for name, read in view.definition.inputs.items()
     }
     rates = {name: views[read.source].definition.per_second for name, read in inputs.items() if read.is_view}
-    return replace(view, definition=replace(view.definition, inputs=inputs), rates=rates)
+    pinned = replace(view, definition=replace(view.definition, inputs=inputs), rates=rates)
+    return with_pinned_label(pinned, views)

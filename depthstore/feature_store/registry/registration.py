@@ -31,29 +31,36 @@ def is_registered(lake: Lake, view: View) -> bool:
 
 def is_restated(lake: Lake, view: View) -> bool:
     """Whether a correction or a setting has changed a registered view's rows, which are then all built again."""
-    then, now = _recorded(lake, view)[0], view.definition
+    then, now = recorded(lake, view)[0], view.definition
     return (then.revision, then.accepts_unproven) != (now.revision, now.accepts_unproven)
 
 
 def register(lake: Lake, view: View, views: Mapping[str, View]) -> None:
     """Record a new version, or a known one's new wording. It raises if a known one computes something else."""
-    key = (view.definition.table_name,)
-    provenance = Provenance(
-        str(view), {"declared": fingerprint(view.definition.as_json()), "source": _source_hash(view)}
-    )
     if is_registered(lake, view) and not is_restated(lake, view):
         verify(lake, view, views)
-        if lake.is_current(VIEW_DEFINITIONS.name, key, provenance) and lake.log(key[0]):
-            return
-        output = _recorded(lake, view)[2]
+        output = recorded(lake, view)[2]
     else:
         output = probe_output(view, views, lake)
     if absent := view.definition.per_second.keys() - {*output.columns}:
         raise DepthstoreError(f"{view} has {min(absent)!r} in per_second, but does not return it.")
+    record(lake, view, _source_hash(view), output)
+
+
+def record(lake: Lake, view: View, source_hash: str, output: pl.DataFrame) -> None:
+    """Keep a view's definition, and make its table with the columns of `output`."""
+    key, declared = (view.definition.table_name,), view.definition.as_json()
+    provenance = Provenance(str(view), {"declared": fingerprint(declared), "source": source_hash})
+    if (
+        is_registered(lake, view)
+        and lake.is_current(VIEW_DEFINITIONS.name, key, provenance)
+        and lake.log(key[0])
+    ):
+        return
     TableLog.ensure(lake.storage, _table(view, output), extend=True)
     packed = io.BytesIO()
     output.write_parquet(packed)
-    row = [json.dumps(view.definition.as_json())], [_source_hash(view)], [packed.getvalue()]
+    row = [json.dumps(declared)], [source_hash], [packed.getvalue()]
     staged = lake.stage(
         VIEW_DEFINITIONS, key, provenance, pa.table(list(row), schema=VIEW_DEFINITIONS.schema)
     )
@@ -64,8 +71,8 @@ def verify(lake: Lake, view: View, views: Mapping[str, View]) -> None:
     """Raise unless a registered view is declared as it was and gives the rows that it gave."""
     if is_restated(lake, view):
         return
-    recorded, source_hash, output = _recorded(lake, view)
-    then, now = asdict(recorded), asdict(view.definition)
+    before, source_hash, output = recorded(lake, view)
+    then, now = asdict(before), asdict(view.definition)
     for each in (then, now):
         # Other columns show in its output, and other instruments change no row.
         inputs = {name: read | {"columns": None} for name, read in each["inputs"].items()}
@@ -95,7 +102,7 @@ def _difference_from_stored(lake: Lake, view: View, views: Mapping[str, View]) -
     return None
 
 
-def _recorded(lake: Lake, view: View) -> tuple[Definition, str, pl.DataFrame]:
+def recorded(lake: Lake, view: View) -> tuple[Definition, str, pl.DataFrame]:
     row = lake.parquet(lake.files(VIEW_DEFINITIONS.name)[(view.definition.table_name,)]).read().to_pylist()[0]
     return (
         Definition.from_json(json.loads(row["definition"])),
@@ -106,7 +113,7 @@ def _recorded(lake: Lake, view: View) -> tuple[Definition, str, pl.DataFrame]:
 
 def is_edited(lake: Lake, view: View) -> bool:
     """Whether the text of a registered view has changed, which may or may not change what it computes."""
-    return is_registered(lake, view) and _recorded(lake, view)[1] != _source_hash(view)
+    return is_registered(lake, view) and recorded(lake, view)[1] != _source_hash(view)
 
 
 def _source_hash(view: View) -> str:

@@ -39,18 +39,24 @@ def unserved(lake: Lake) -> dict[str, str]:
     return _unserved(lake) if lake.as_of else lake.cached(_unserved, LEAKY_VIEWS.name, VIEW_DEFINITIONS.name)
 
 
+def _tables_read(stored: str) -> list[str]:
+    """Those of the views that a stored definition reads. A model is made from its label too."""
+    view = Definition.from_json(json.loads(stored))
+    label = view.training and view.training.get("label_view")
+    names = [f"features.{each}" for each in view.upstream] + ([f"labels.{label}"] if label else [])
+    return [name.replace("@", "_v") for name in names]
+
+
 def _unserved(lake: Lake) -> dict[str, str]:
     problems = {name: row["problem"] for name, row in leaks(lake).items()}
     inputs = {
-        key[0]: Definition.from_json(
-            json.loads(lake.parquet(stored).read(["definition"])["definition"][0].as_py())
-        ).upstream
+        key[0]: _tables_read(lake.parquet(stored).read(["definition"])["definition"][0].as_py())
         for key, stored in (lake.files(VIEW_DEFINITIONS.name) if problems else {}).items()
     }
     failed = list(problems)
     for upstream in failed:
         for name in inputs.keys() - problems.keys():
-            if upstream in (f"features.{each.replace('@', '_v')}" for each in inputs[name]):
+            if upstream in inputs[name]:
                 problems[name] = f"{name} is made from {upstream}. {problems[upstream]}"
                 failed.append(name)
     for name in failed:
