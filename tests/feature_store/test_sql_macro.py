@@ -21,14 +21,20 @@ from tests.streams import MIDNIGHT, random_bybit, write
 
 DATES = [date(2025, 1, 29), date(2025, 1, 30), date(2025, 1, 31), date(2025, 2, 1)]
 POLLED, STREAMED = "A'B", "ABCUSDT"
-VIEWS = ["book_state", "bars_1m", "trade_flow", "release_clock", "last_trade", "patient"]
+VIEWS = ["book_state", "bars_1m", "trade_flow", "release_clock", "last_trade", "patient", "beside"]
 OWN_VIEWS = """
+from depthstore import Input
+
 @feature_view(version=1, inputs=["trades"])
 def last_trade(trades):
     return trades.select("available_at", "side", t="price", age="size")
 
 @feature_view(version=1, inputs=["books"], max_age="30h")
 def patient(books):
+    return books.select("available_at", best="bid_price_1")
+
+@feature_view(version=1, inputs={"books": None, "other": Input("trades", symbol="A'B")}, handles_gaps=True)
+def beside(books, other):
     return books.select("available_at", best="bid_price_1")
 """
 

@@ -1,11 +1,13 @@
 """Which tables SQL has, and which of their partitions it serves."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.build.plan import ViewPlan
 from depthstore.feature_store.read.sql_macro import PARAMETERS, join_macro
 from depthstore.feature_store.registry.model_tables import MODEL_PREDICTIONS, MODEL_SCORES
 from depthstore.feature_store.registry.tables import LEAKY_VIEWS, VIEW_DEFINITIONS
@@ -19,6 +21,9 @@ from depthstore.market.series import BUILT_IN_SERIES, is_series
 from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import HELD_BACK, JUDGED_TABLES, VERDICT_TABLES
 from depthstore.times import DAY, HOUR, midnight
+
+if TYPE_CHECKING:
+    from depthstore.feature_store.read.features import FeatureReader
 
 _SQL_VERSION = 3
 """Raise it when the SQL of a view changes, so that existing catalogs are written again."""
@@ -86,7 +91,7 @@ class Relations:
             query = f"from {qualified(table)}(requests, max_age := max_age)"
         else:
             rows = f"({rows_of(relation._replace(stale=()))})" if relation.stale else qualified(table)
-            query = join_macro(self._plan, self._versions.get(table), relation.table, rows)
+            query = join_macro(self._reader, self._versions.get(table), relation.table, rows)
         return f"create or replace macro {qualified(name)}({PARAMETERS}) as table {query}"
 
     def stamp(self, name: str) -> str:
@@ -98,8 +103,10 @@ class Relations:
         return fingerprint(_SQL_VERSION, self.lake.address, table, state)
 
     @cached_property
-    def _plan(self) -> ViewPlan:
-        return ViewPlan(self.lake, self._versions.get)
+    def _reader(self) -> FeatureReader:
+        from depthstore.feature_store.read.features import FeatureReader
+
+        return FeatureReader(self.lake)
 
     def _view(self, table: Table) -> Relation:
         """Serve the partitions that `get_features` serves, and raise for the stored ones that it refuses."""
@@ -114,7 +121,7 @@ class Relations:
         stale = []
         for day in stored:
             try:
-                if served := self._plan.served(view, day):
+                if served := self._reader.plan.served(view, day):
                     files[day] = served
             except DepthstoreError:
                 start, end = midnight(day.date), midnight(day.date) + DAY - 1
@@ -143,6 +150,6 @@ class Relations:
             for stored in (self.lake.files(name).get(day) for name in JUDGED_TABLES):
                 with suppress(DepthstoreError):
                     if stored and stored.rows:
-                        stamps.append(int(self._plan.lookup.minima(stored, "ts").min()))
+                        stamps.append(int(self._reader.plan.lookup.minima(stored, "ts").min()))
             self._first_stamps[day] = min(stamps)
         return self._first_stamps[day]

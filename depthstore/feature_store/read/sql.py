@@ -12,6 +12,7 @@ from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.relations import Relations
 from depthstore.feature_store.read.sql_macro import MACRO_TABLES
 from depthstore.lake import Lake, sql
+from depthstore.market.series import is_series
 
 _INTROSPECTION = re.compile(r"information_schema|duckdb_|sqlite_master|pg_catalog|\bshow\b|\btables\b")
 
@@ -30,7 +31,10 @@ def connect(lake: Lake, query: str) -> duckdb.DuckDBPyConnection:
     rows_of = partial(sql.select, connection, lake)
     called = {f"features.{word}" for word in re.findall(r'(\w+)"?\s*\(', query.lower())}
     macros = {each for name in called & relations.tables.keys() for each in (name, relations.tables[name])}
-    words |= {*MACRO_TABLES, *(name.rpartition(".")[2] for name in macros)} if macros else set()
+    if macros:
+        words |= {
+            name.rpartition(".")[2] for name in (*macros, *MACRO_TABLES, *filter(is_series, relations.tables))
+        }
     for name in relations.tables:
         # Binding every table would be slow.
         if name.rpartition(".")[2] in words or _INTROSPECTION.search(query.lower()):

@@ -3,21 +3,29 @@
 It states the rules of `market/lookup.py` a second time, as no Python runs there. A test holds the two equal.
 """
 
-from collections.abc import Iterable, Mapping
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import date
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.build.plan import ViewPlan, instrument_of
+from depthstore.features.inputs import Instrument
 from depthstore.features.view import STAMPS, Definition
 from depthstore.lake import Day, Table
-from depthstore.lake.sql import identifier, literal
+from depthstore.lake.sql import identifier, literal, qualified
 from depthstore.market import timeline, trade_gaps
 from depthstore.times import DAY, MINUTE, SECOND
 
+if TYPE_CHECKING:
+    from depthstore.feature_store.read.features import FeatureReader
+
 PARAMETERS = "requests, max_age := null"
 MACRO_TABLES = ("books", "trades", "gaps", "trade_gaps")
-"""What the macro reads beside its view."""
+"""What the macro reads beside its view and the series."""
 ZONED_TS = """case when typeof(ts) in ('TIMESTAMP WITH TIME ZONE', 'VARCHAR') then ts::timestamptz
     when typeof(ts) = 'TIMESTAMPTZ_NS' then ts::varchar::timestamptz
     else error(
@@ -104,12 +112,11 @@ _FAULTS = {
 }
 
 
-def join_macro(plan: ViewPlan, view: Definition, table: Table, rows: str) -> str:
+def join_macro(reader: FeatureReader, view: Definition, table: Table, rows: str) -> str:
     """The query behind `features.<view>(requests)`. `rows` has the days that are served, and no trap for others."""
-    lake, paced_by = plan.lake, plan.paced_by(view) if view.max_age is None else None
+    plan = reader.plan
+    paced_by = (plan.paced_by(view) if view.max_age is None else None) or ""
     names = [name for name in table.schema.names if name not in STAMPS]
-    held_back = [day for day in lake.files("held_back") if plan.verdicts.is_held_back(day)]
-    faults = [_FAULTS[name] for name in sorted(plan.roots(view))] or [f"{_FAULTS['books']} where false"]
     return _JOIN.format(
         DAY=DAY,
         MINUTE=MINUTE,
@@ -119,12 +126,12 @@ def join_macro(plan: ViewPlan, view: Definition, table: Table, rows: str) -> str
         ZONED_TS=ZONED_TS,
         BLANK_ROW=_BLANK_ROW,
         max_age=timeline.default_max_age(view.cadence or 0) if view.max_age is None else view.max_age,
-        is_paced=paced_by is not None,
+        is_paced=bool(paced_by),
         rows=rows,
-        feed=f"main.{paced_by or 'books'}",
-        faults=" union all ".join(faults),
-        known=_runs({day[:2]: day for day in plan.verdicts.days()}.values()),
-        held_back=_runs(held_back),
+        feed=qualified(paced_by if "." in paced_by else f"main.{paced_by or 'books'}"),
+        faults=" union all ".join(_faults(reader, view)),
+        known=_runs(Day(*each, date.min) for each in reader.known),
+        held_back=_runs(reader.held_back),
         refused=_runs(_refused(plan, view)),
         problem=literal(f"{view} for %s %s %s is stale or not built. Run `depthstore build`."),
         packed=", ".join(f"{identifier(name)} := {identifier(name)}" for name in names),
@@ -138,14 +145,33 @@ def _value(name: str, rates: Mapping[str, float]) -> str:
     return f'case when j.is_good then "#values".{identifier(name)}{advance} end as {identifier(name)}'
 
 
-def _refused(plan: ViewPlan, view: Definition) -> Iterable[Day]:
+def _faults(reader: FeatureReader, view: Definition) -> Iterator[str]:
+    """The losses in each feed that it reads, under the name of the instrument whose rows they withhold."""
+    instruments = [Instrument(*each) for each in reader.known]
+    feeds = [(own, feed) for own in instruments for feed in sorted(reader.plan.feeds_of(view, own))]
+    for table, losses in _FAULTS.items():
+        yield losses if table in reader.plan.roots(view) else f"from ({losses}) where false"
+        if pairs := [
+            (*own, *feed.instrument) for own, feed in feeds if feed.table == table and feed.instrument != own
+        ]:
+            values = ", ".join(f"({', '.join(map(literal, each))})" for each in pairs)
+            yield (
+                f"select own_venue, own_symbol, date, since, until from ({losses}) "
+                f"join (values {values}) as feed(own_venue, own_symbol, venue, symbol) using (venue, symbol)"
+            )
+
+
+def _refused(plan: ViewPlan, view: Definition) -> Iterator[Day]:
     """The days for which `get_features` raises, and those whose lost trades are not on record yet."""
-    lake, reads_trades = plan.lake, "trades" in plan.roots(view)
+    lake = plan.lake
     for day in plan.candidates(view):
         with suppress(DepthstoreError):
-            if not (plan.served(view, day) and reads_trades and day in lake.files("trades")):
-                continue
-            if lake.is_current(trade_gaps.TRADE_GAPS.name, day, trade_gaps.provenance(lake, day)):
+            feeds = plan.feeds_of(view, instrument_of(day)) if plan.served(view, day) else ()
+            if all(
+                lake.is_current(trade_gaps.TRADE_GAPS.name, each, trade_gaps.provenance(lake, each))
+                for each in (feed.on(day) for feed in feeds if feed.table == "trades")
+                if each in lake.files("trades")
+            ):
                 continue
         yield day
 
