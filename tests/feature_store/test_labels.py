@@ -1,9 +1,11 @@
 """Labels to order, against a walk through the file's rows in exact arithmetic."""
 
+import shutil
 from bisect import bisect_left, bisect_right
 from dataclasses import replace
 from datetime import timedelta
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -189,6 +191,27 @@ def test_the_last_book_is_a_start_only_for_features_of_the_instruments_own_books
         market.store.training_set(["book_state", "trade_flow_1s:volume"], [label], every="10s")
     with pytest.raises(DepthstoreError, match="signal can be fresher"):
         market.store.training_set(["signal"], [label], requests=requests_at([LAST]).with_columns(signal=1))
+
+
+def test_the_last_book_is_no_start_for_a_view_of_another_instrument_or_one_that_reads_it(market, tmp_path):
+    source = """
+        from depthstore import Input
+
+        @feature_view(version=1, inputs={"books": Input("books", symbol="XYZUSDT"), "own": Input("book_state")})
+        def leader(books, own):
+            return books.select("available_at", leader_mid=MID)
+
+        @feature_view(version=1, inputs=["leader"])
+        def doubled(leader):
+            return leader.select("available_at", twice=2 * pl.col("leader_mid"))
+    """
+    lake = lakes.declare(Lake(shutil.copytree(market.store.address, tmp_path / "lake")), source)
+    lakes.build_views(lake, "doubled")
+    for feature in ("leader", "doubled"):
+        read = partial(FeatureStore(lake.address).training_set, [feature], every="10s", instruments=ONE)
+        assert np.isfinite(read([Return("1s")]).X).any()
+        with pytest.raises(DepthstoreError, match="can be fresher"):
+            read([Return("1s", start="last_book")])
 
 
 def test_a_short_label_is_refused_on_minute_snapshots(built_once):

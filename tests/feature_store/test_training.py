@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from polars.testing import assert_frame_equal
 from sklearn.dummy import DummyRegressor
@@ -11,6 +12,8 @@ from sklearn.model_selection import cross_val_score
 from depthstore import DepthstoreError, FeatureStore
 from depthstore.feature_store.training.saved import needed_files
 from depthstore.labels import Return
+from depthstore.lake import Provenance
+from depthstore.market.series import FUNDING
 from tests.feature_store.lakes import (
     DATES,
     DAYS,
@@ -73,6 +76,16 @@ def test_held_back_days_are_reported_and_no_label_reaches_into_one(built, labels
     data = FeatureStore(built.address).training_set(FEATURES, labels, every="1m", end="2025-02-01")
     assert data.held_back.rows() == [(*DAYS[1], "level_order")] and "1 days held back" in repr(data)
     assert data.frame["ts"].max() == at("01-30T23:54")
+
+
+def test_an_instrument_with_only_a_series_is_known_and_has_no_labels(built):
+    day, times = DAYS[0]._replace(symbol="XYZUSDT"), [at("01-30T08:00")]
+    rows = pa.Table.from_pylist([{"ts": times[0], "available_at": times[0], "sequence": 0}], FUNDING.schema)
+    built.commit(FUNDING, [built.stage(FUNDING, day, Provenance("test@1", {}), rows)])
+    data = FeatureStore(built.address).training_set(
+        FEATURES, [Return("5m")], requests=requests(*times, symbol="XYZUSDT")
+    )
+    assert (len(data), data.unlabelled) == (0, 1)
 
 
 def test_a_users_label_never_starts_before_its_request(built):

@@ -19,6 +19,7 @@ from depthstore.feature_store.registry.versions import Versions
 from depthstore.features.view import LABEL_START, STAMPS, Definition, Duration, View
 from depthstore.lake import Day, Lake
 from depthstore.market.lookup import Found, Lookup, RowSource
+from depthstore.market.series import stored_series
 from depthstore.market.timeline import default_max_age
 from depthstore.times import DAY, SECOND, duration, midnight
 
@@ -101,8 +102,8 @@ class FeatureReader:
     def instruments(self, requests: pl.DataFrame) -> list[tuple[str, str, np.ndarray]]:
         groups = instruments_of(requests)
         for venue, symbol, _ in groups:
-            if (venue, symbol) not in self.known:
-                names = [" ".join(each) for each in self.known]
+            if (venue, symbol) not in self.known and (venue, symbol) not in self._with_series:
+                names = [" ".join(each) for each in sorted({*self.known, *self._with_series})]
                 near = difflib.get_close_matches(f"{venue.lower()} {symbol.upper()}", names, 10, 0)
                 raise DepthstoreError(
                     f"The lake has never seen the venue {venue!r} with the symbol {symbol!r}. "
@@ -112,7 +113,12 @@ class FeatureReader:
 
     @cached_property
     def known(self) -> list[tuple[str, str]]:
+        """The instruments that have books or trades."""
         return sorted({day[:2] for name in ("books", "trades") for day in self.lake.files(name)})
+
+    @cached_property
+    def _with_series(self) -> set[tuple[str, str]]:
+        return {day[:2] for name in stored_series(self.lake) for day in self.lake.files(name)}
 
     def source_ages(self, view: Definition, day: Day, times: np.ndarray) -> np.ndarray:
         """How long the pace of its source keeps rows of these times good."""
