@@ -4,13 +4,19 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from depthstore.market.timeline import NEVER
 from depthstore.times import DAY
 
-_ENOUGH = 5
 _MONDAY = 4 * DAY
-_RULES = ((7 * DAY, 91 * DAY), (DAY, 91 * DAY), (DAY, 28 * DAY), (1, 28 * DAY))
-"""From the safest on: the unit of time that links two windows, and the longest that a block lasts."""
+_RULES = (
+    (28 * DAY, 84 * DAY, 10),
+    (7 * DAY, 91 * DAY, 5),
+    (DAY, 91 * DAY, 5),
+    (DAY, 56 * DAY, 5),
+    (DAY, 28 * DAY, 5),
+    (1, 28 * DAY, 0),
+)
+"""From the safest on: the unit of time that links two windows, the longest that a block lasts, and the fewest blocks
+with which the rule is taken."""
 
 
 def blocks_of(
@@ -18,15 +24,15 @@ def blocks_of(
 ) -> np.ndarray:
     """A block for each event at `times`. Its value is made from the `windows` that `owners` gives to it.
 
-    Events share a block if any of their windows are in the same week. Where that leaves too few blocks, it is the
-    same day, and then an overlap. Shared controls could chain all events together, so a block's length is limited.
+    Events share a block if any of their windows are in the same unit of time, which is as long as leaves enough
+    blocks. Shared controls could chain all events together, so a block's length is limited.
     """
-    for unit, longest in _RULES:
+    for unit, longest, fewest in _RULES:
         starts, ends = ((windows + edge - _MONDAY) // unit for edge in reach)
         linked = _linked(len(times), owners, _runs(starts, ends))
-        pairs = np.column_stack([linked, (times - times.min(initial=NEVER)) // longest])
+        pairs = np.column_stack([linked, (times - _MONDAY) // longest])
         names, blocks = np.unique(pairs, axis=0, return_inverse=True)
-        if len(names) >= _ENOUGH:
+        if len(names) >= fewest:
             break
     return blocks
 

@@ -174,13 +174,11 @@ def _listing(times: np.ndarray, owners: np.ndarray, controls: np.ndarray) -> pl.
 def _notes(
     windows: Windows, events: int, owners: np.ndarray, controls: np.ndarray, frame: pl.DataFrame
 ) -> Iterator[str]:
+    remedy = "A shorter window finds more, as does avoiding only releases of high importance."
     if windows.count and not len(owners):
-        yield (
-            "no event has a clean control, so there is no difference. That needs data in other weeks, at times "
-            "without a release: try a shorter window, or avoid only releases of high importance."
-        )
+        yield f"no event has a clean control with data, so there is no difference. {remedy}"
     elif windows.count and (unmatched := events - len(np.unique(owners))):
-        yield f"{unmatched:,} of {events:,} events have no clean control, and are left out."
+        yield f"{unmatched:,} of {events:,} events have no clean control, and are left out. {remedy}"
     if unlisted := windows.unlisted(np.unique(controls)):
         yield f"{unlisted:,} controls may fall on a release, as no calendar lists all releases of their time."
     kind = "difference" if len(owners) else "event"
