@@ -8,8 +8,10 @@ if TYPE_CHECKING:
     from depthstore.feature_store.store import FeatureStore
     from depthstore.features.inputs import Input
     from depthstore.features.view import feature_view, label_view
+    from depthstore.models.custom.declare import model
+    from depthstore.models.custom.fitted import load_model
 
-__all__ = ["DepthstoreError", "FeatureStore", "Input", "feature_view", "label_view"]
+__all__ = ["DepthstoreError", "FeatureStore", "Input", "feature_view", "label_view", "load_model", "model"]
 
 _HOMES = {
     "DepthstoreError": "errors",
@@ -17,6 +19,8 @@ _HOMES = {
     "Input": "features.inputs",
     "feature_view": "features.view",
     "label_view": "features.view",
+    "load_model": "models.custom.fitted",
+    "model": "models.custom.declare",
 }
 
 

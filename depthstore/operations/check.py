@@ -16,6 +16,7 @@ from depthstore.lake.damage import Damage, find_damage, record
 from depthstore.lake.reconcile import reconcile
 from depthstore.market.schemas import SNAPSHOT_CHECKS
 from depthstore.market.verdicts import ERROR, JUDGED_TABLES, Verdicts
+from depthstore.models.custom.derivations import derivations as model_derivations
 from depthstore.quality.derivations import QUALITY
 from depthstore.quality.results import QUALITY_RESULTS
 from depthstore.times import Month
@@ -87,6 +88,8 @@ def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Callable[[str
         progress("Auditing the views")
         audited = audit_lake(lake, lambda day: wanted(Month.of(day.date)))
     problems += [each.problem for each in audited if each.problem]
+    edits = (each.problem(lake.latest()) for each in model_derivations(lake) if not damaged)
+    problems += [each for each in dict.fromkeys(edits) if each and each not in problems]
     return Inspection(
         len(paths),
         len(days),

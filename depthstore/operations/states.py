@@ -88,7 +88,7 @@ def period_of(lake: Lake, month: Month | None) -> Period:
 
 def _home(key: Key, months: set[Month]) -> Month:
     month = month_of(key)
-    spilled = month not in months and key[-1] == month.first and month.shift(-1) in months
+    spilled = month not in months and key[-1] in (month.first, str(month)) and month.shift(-1) in months
     return month.shift(-1) if spilled else month
 
 

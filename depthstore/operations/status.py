@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from depthstore.feature_store.build.derivations import DeclaredView, StoredView
+from depthstore.feature_store.build.derivations import StoredView
 from depthstore.feature_store.registry.tables import unserved as unserved_views
 from depthstore.feature_store.registry.versions import Versions
 from depthstore.ingest import pipeline
@@ -67,7 +67,7 @@ class Status:
     def months(self) -> pa.Table:
         """A row for each instrument and month. `missing`, `unbuilt`, `stale` and `held_back` count days.
 
-        `studies` says whether its event measures and studies, which are built by the month, are unbuilt or stale.
+        `studies` says whether what is built by the month (event measures, studies and folds) is unbuilt or stale.
         """
         lake, synthetic = self.lake, is_synthetic(self.lake)
         counts: dict[tuple, dict[str, int]] = defaultdict(lambda: dict.fromkeys(_COUNTS, 0))
@@ -78,7 +78,7 @@ class Status:
                 row[f"{table[:-1]}_days"] += stored.rows > 0
         found: dict[tuple, dict[tuple[str, str], set[int]]] = defaultdict(lambda: defaultdict(set))
         for key, state, subject in self._findings():
-            found[_month_of(key)][state, subject].update([key[2].day] if isinstance(key[2], date) else [])
+            found[_month_of(key)][state, subject].update([key[-1].day] if isinstance(key[-1], date) else [])
         rows = []
         for key in sorted(counts.keys() | found.keys()):
             for state in (MISSING, UNBUILT, STALE, HELD_BACK):
@@ -153,7 +153,7 @@ class Status:
                 )
                 about = {
                     "view": view.name,
-                    "declared": isinstance(view, DeclaredView),
+                    "declared": type(view) is not StoredView,
                     "problem": view.problem(self.lake),
                 }
                 rows.append(about | {"built": stored - stale, "unbuilt": unbuilt, "stale": stale})

@@ -4,13 +4,14 @@ import jinja2
 
 from depthstore.lake import Lake
 from depthstore.market.schemas import is_synthetic
-from depthstore.report.sections import coverage, direction, liquidity
+from depthstore.report.sections import coverage, direction, liquidity, models
 
 FILE_NAME = "report.html"
 _SECTIONS = (
     ("coverage", "Coverage", coverage.blocks),
     ("liquidity", "Liquidity states", liquidity.blocks),
     ("direction", "Short-horizon direction", direction.blocks),
+    ("models", "Your models", models.blocks),
 )
 
 

@@ -1,0 +1,1 @@
+"""The user's own models: `@model`, its monthly folds, its predictions and its scores."""
