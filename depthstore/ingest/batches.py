@@ -2,6 +2,8 @@
 
 Readers give `available_at` as the latest of receive time, publish time and `ts`. Ingest then adds the
 source's latency, splits by UTC day, orders the rows and drops repeats.
+
+Every frame also has `received_at`: the recorder's own clock in Int64 microseconds, null where there is none.
 """
 
 from __future__ import annotations

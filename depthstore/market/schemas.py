@@ -12,6 +12,9 @@ SYNTHETIC_PREFIX = "SYNTHETIC"
 LEVEL_FIELDS = ("bid_price", "bid_size", "ask_price", "ask_size")
 _LEVEL_LISTS = [(name, pa.list_(pa.float64())) for name in LEVEL_FIELDS]
 _STAMPS = [("ts", TIME), ("available_at", TIME), ("sequence", pa.int64()), ("update_id", pa.int64())]
+_ORIGIN = [("source_id", pa.string()), ("received_at", TIME)]
+"""`received_at` is the recorder's own clock, unchanged, and null where there is none."""
+_ADDED = ("received_at",)
 
 
 def is_synthetic(lake: Lake) -> bool:
@@ -42,9 +45,10 @@ def books_table(depth: int) -> Table:
                 # The first book after a gap, or with no known book before it.
                 ("after_gap", pa.bool_()),
                 *[(name, pa.float64()) for name in level_columns(depth)],
-                ("source_id", pa.string()),
+                *_ORIGIN,
             ]
         ),
+        added=_ADDED,
         # Most of a book repeats the row before, which the faster level finds as well.
         parquet={"compression_level": -3},
     )
@@ -60,9 +64,10 @@ BOOK_UPDATES = Table(
             ("side", pa.string()),
             ("price", pa.float64()),
             ("size", pa.float64()),
-            ("source_id", pa.string()),
+            *_ORIGIN,
         ]
     ),
+    added=_ADDED,
 )
 
 BOOK_MESSAGES = Table(
@@ -78,9 +83,10 @@ BOOK_MESSAGES = Table(
             ("asks", pa.int32()),
             ("bid_floor", pa.float64()),
             ("ask_ceiling", pa.float64()),
-            ("source_id", pa.string()),
+            *_ORIGIN,
         ]
     ),
+    added=_ADDED,
 )
 
 BOOK_CHECKPOINTS = Table(
@@ -141,9 +147,10 @@ TRADES = Table(
             # base (coins), quote, or contracts.
             ("size_unit", pa.string()),
             ("aggregated", pa.bool_()),
-            ("source_id", pa.string()),
+            *_ORIGIN,
         ]
     ),
+    added=_ADDED,
 )
 
 CALENDAR = Table(

@@ -106,7 +106,9 @@ def _not_repeated(spool: Spool, piece: Piece, times: np.ndarray) -> np.ndarray:
     if shares_time.any():
         hashes, read = [], 0
         for frame in spool.parts(piece):
-            hashes.append(frame.filter(shares_time[read : read + frame.height]).hash_rows())
+            hashes.append(
+                frame.filter(shares_time[read : read + frame.height]).drop("received_at").hash_rows()
+            )
             read += frame.height
         keep[shares_time] = pl.concat(hashes).is_last_distinct().to_numpy()
     return keep

@@ -63,11 +63,11 @@ def _rows(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
         delays = np.zeros(stamps.height, np.int64)
         delays[mine] = delays_of_books(part, stamps["ts"].to_physical().to_numpy()[mine])
     for batch in file.iter_batches(8_192):
-        frame = pl.DataFrame(batch).with_columns(
-            pl.col("ts").cast(pl.Int64), at.cast(pl.Int64) + holding.shift
-        )
+        frame = pl.DataFrame(batch).cast({pl.Datetime: pl.Int64}).with_columns(at + holding.shift)
+        if "received_at" not in frame.columns:
+            frame = frame.with_columns(received_at=pl.lit(None, pl.Int64))
         if piece.kind == TRADES:
-            columns = ["ts", "available_at", "trade_id", "side", "price", "size"]
+            columns = ["ts", "available_at", "trade_id", "side", "price", "size", "received_at"]
             yield Trades(day.venue, day.symbol, piece.feed, frame.filter(own).select(columns))
             continue
         levels = [pl.col(name) for name in level_columns(depth)]
@@ -83,5 +83,5 @@ def _rows(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
             frame = frame.with_columns(delay=delay).filter(own, pl.col("delay") >= 0).with_columns(later)
         else:
             frame = frame.filter(own)
-        frame = frame.select("ts", "available_at", "update_id", *levels)
+        frame = frame.select("ts", "available_at", "update_id", "received_at", *levels)
         yield Snapshots(day.venue, day.symbol, piece.feed, frame)

@@ -31,7 +31,7 @@ class Stretch(NamedTuple):
 def message_rows(stretch: Stretch) -> pa.Table:
     messages = stretch.messages
     columns = {name: messages[name] for name in ("is_snapshot", "bids", "asks", "bid_floor", "ask_ceiling")}
-    columns |= {name: _ids(messages[name]) for name in ("first_id", "previous_id")}
+    columns |= {name: _optional(messages[name]) for name in ("first_id", "previous_id")}
     return _table(stretch, np.arange(len(messages)), columns)
 
 
@@ -61,14 +61,15 @@ def _table(stretch: Stretch, chosen: np.ndarray, columns: Mapping[str, Any]) -> 
         "ts": messages["ts"][chosen],
         "available_at": messages["available_at"][chosen],
         "sequence": stretch.sequence + chosen,
-        "update_id": _ids(messages["update_id"][chosen]),
+        "update_id": _optional(messages["update_id"][chosen]),
         "source_id": pa.repeat(stretch.source_id, len(chosen)),
+        "received_at": _optional(messages["received_at"][chosen]),
     }
     return pa.table({**stamps, **columns})
 
 
-def _ids(ids: np.ndarray) -> pa.Array:
-    return pa.array(ids, mask=ids == NO_ID)
+def _optional(values: np.ndarray) -> pa.Array:
+    return pa.array(values, mask=values == NO_ID)
 
 
 def update_rows(stretch: Stretch) -> tuple[int, dict[str, Chunk]]:
@@ -77,19 +78,18 @@ def update_rows(stretch: Stretch) -> tuple[int, dict[str, Chunk]]:
     sides = np.column_stack([messages["bids"], messages["asks"]])
     counts, snapshots = messages["bids"] + messages["asks"], messages["is_snapshot"]
     chosen = np.flatnonzero(counts)
-    ids, repeats = messages["update_id"][chosen], counts[chosen]
-    has_id = ids != NO_ID
-    update_id = _runs(ids[has_id], repeats[has_id])
+    repeats = counts[chosen]
     return rows, {
         "ts": _runs(messages["ts"][chosen], repeats),
         "available_at": _runs(messages["available_at"][chosen], repeats),
         "sequence": _runs(stretch.sequence + chosen, repeats),
-        "update_id": update_id if has_id.all() else update_id._replace(valid=np.repeat(has_id, repeats)),
+        "update_id": _optional_runs(messages["update_id"][chosen], repeats),
         "is_snapshot": Chunk(np.repeat(snapshots, counts) if snapshots.any() else np.zeros(rows, np.bool_)),
         "side": _text_runs(("bid", "ask"), np.tile([0, 1], len(messages)), sides.ravel()),
         "price": _packed(stretch.price),
         "size": _packed(stretch.size),
         "source_id": _text_runs([stretch.source_id], np.array([0]), np.array([rows])),
+        "received_at": _optional_runs(messages["received_at"][chosen], repeats),
     }
 
 
@@ -97,6 +97,17 @@ def _runs(values: np.ndarray, repeats: np.ndarray) -> Chunk:
     """A column in which `values[i]` fills `repeats[i]` consecutive rows."""
     distinct, codes = code(values)
     return Chunk(distinct, run_lengths(codes, len(distinct), repeats))
+
+
+def _optional_runs(values: np.ndarray, repeats: np.ndarray) -> Chunk:
+    """`NO_ID` is null."""
+    known = values != NO_ID
+    chunk = _runs(values[known], repeats[known])
+    if known.all():
+        return chunk
+    return chunk._replace(
+        valid=np.repeat(known, repeats) if known.any() else np.zeros(repeats.sum(), np.bool_)
+    )
 
 
 def _text_runs(names: Sequence[str], codes: np.ndarray, repeats: np.ndarray) -> Chunk:

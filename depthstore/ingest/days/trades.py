@@ -94,7 +94,7 @@ def _frames(parts: _Parts, kept: list[np.ndarray] | None) -> Iterator[pl.DataFra
         read = 0
         for frame in spool.parts(part.piece):
             yield frame.select(
-                *("ts", "available_at", "trade_id", "price", "size"),
+                *("ts", "available_at", "trade_id", "price", "size", "received_at"),
                 side=pl.col("side").cast(pl.Enum(["buy", "sell"])),
                 source_id=pl.lit(part.source.source_id, sources),
                 overtaken=False if kept is None else pl.Series(~kept[i][read : read + frame.height]),

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from depthstore.ingest.parsing import scan
 from depthstore.ingest.parsing.scan import ASKS, BIDS, MISSING
 from depthstore.ingest.parsing.scan_levels import Amounts
 from depthstore.ingest.parsing.source_file import SourceFile
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _REMEDY = "Download the file again, or delete the line; a lost book message becomes a gap."
 _FAULTS = {
@@ -72,6 +75,12 @@ class Lines:
                 bad[0], f"{self.fields[bad[0], column]} is not a time in ms, µs or ns since 1970"
             )
         return np.where(raw == MISSING, MISSING, values)
+
+    def received(self, rows: np.ndarray) -> "pl.Series":
+        """The receive times, as the column `received_at` of a batch."""
+        import polars as pl
+
+        return pl.Series(self.times(rows, None)).replace(MISSING, None)
 
     def groups(self, *keys: str) -> Iterator[tuple[tuple[str | None, ...], np.ndarray]]:
         """Group the rows by the string values of `keys`, and yield each group's values and rows."""

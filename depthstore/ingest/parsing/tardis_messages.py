@@ -65,7 +65,8 @@ class Stream:
         bids_first(edges, rows, bids, price, size)
         price, size = price[edges[0] :], size[edges[0] :]
         messages["ts"] = np.maximum.reduceat(rows.runs[:, TS], firsts)
-        messages["available_at"] = np.maximum(messages["ts"], rows.runs[firsts, RECEIVED])
+        messages["received_at"] = rows.runs[firsts, RECEIVED]
+        messages["available_at"] = np.maximum(messages["ts"], messages["received_at"])
         messages["is_snapshot"] = rows.runs[firsts, IS_SNAPSHOT]
         messages["bids"], messages["asks"] = bids, np.diff(edges) - bids
         if has_partial_snapshots(self._venue):

@@ -205,6 +205,7 @@ class _Recording:
         messages, diffs = new.messages, ~lines.has("lastUpdateId")[rows]
         lines.times(rows[diffs], "E", required=True)
         messages["ts"], messages["available_at"] = self._ts(lines, rows, seen_at), seen_at
+        messages["received_at"] = lines.times(rows, None)
         messages["update_id"], messages["is_snapshot"] = self._update_ids(lines, rows), ~diffs
         first_ids = messages["first_id"][diffs] = lines.numbers(rows[diffs], "U")
         messages["previous_id"][diffs] = lines.numbers(rows[diffs], "pu") if self.futures else first_ids - 1
@@ -229,6 +230,7 @@ class _Recording:
         for name, values in (("price", price), ("size", size)):
             sides = pl.Series(pa.LargeListArray.from_arrays(edges, values))
             frame = frame.with_columns(**{f"bid_{name}": sides[::2], f"ask_{name}": sides[1::2]})
+        frame = frame.with_columns(received_at=lines.received(rows))
         return Snapshots(self._venue(symbol), symbol, Feed("binance-partial-depth", depth), frame)
 
     def _trades(
@@ -248,6 +250,7 @@ class _Recording:
                 "side": pl.Series(["buy", "sell"]).gather(lines.numbers(rows, "m")),
                 "price": price,
                 "size": size,
+                "received_at": lines.received(rows),
             }
         )
         venue = self._venue(symbol)

@@ -64,7 +64,8 @@ def _updates(lines: Lines, rows: np.ndarray, venue: str, symbol: str, depth: int
     if len(bad := rows[(matched > 0) & ~snapshots[rows] & (abs(published - matched) > HOUR)]):
         raise lines.error(bad[0], '"ts" and "cts" are more than an hour apart')
     messages["ts"] = np.where(matched < 0, published, matched)
-    messages["available_at"] = np.maximum.reduce([published, matched, lines.times(rows, None)])
+    messages["received_at"] = lines.times(rows, None)
+    messages["available_at"] = np.maximum.reduce([published, matched, messages["received_at"]])
     messages["update_id"] = lines.numbers(rows, "u")
     messages["previous_id"] = messages["update_id"] - 1
     messages["is_snapshot"] = snapshots[rows]
@@ -74,18 +75,20 @@ def _updates(lines: Lines, rows: np.ndarray, venue: str, symbol: str, depth: int
 def _trades(lines: Lines, rows: np.ndarray, venue: str, symbol: str) -> Trades:
     import polars as pl
 
-    seen = np.maximum(lines.times(rows, "ts", required=True), lines.times(rows, None))
+    received = lines.times(rows, None)
+    seen = np.maximum(lines.times(rows, "ts", required=True), received)
     trades = []
-    for row, seen_at in zip(rows.tolist(), seen.tolist(), strict=True):
+    for row, seen_at, received_at in zip(rows.tolist(), seen.tolist(), received.tolist(), strict=True):
         try:
             for trade in lines.parsed(row)["data"]:
                 ts, price, size = int(trade["T"]) * 1000, float(trade["p"]), float(trade["v"])
                 if not (math.isfinite(price + size) and seen_at / 2 < ts < seen_at * 2):
                     raise ValueError(trade)
                 side = {"Buy": "buy", "Sell": "sell"}[trade["S"]]
-                trades.append((ts, max(ts, seen_at), str(trade["i"]), side, price, size))
+                trades.append((ts, max(ts, seen_at), str(trade["i"]), side, price, size, received_at))
         except (KeyError, TypeError, ValueError) as error:
             raise lines.error(row, f'a trade needs a valid "T", "i", "S", "p" and "v" ({error})') from None
     columns = {"ts": int, "available_at": int, "trade_id": str, "side": str, "price": float, "size": float}
     feed = Feed("bybit-public-trade", size_unit="contracts" if venue == "bybit-inverse" else "base")
-    return Trades(venue, symbol, feed, pl.DataFrame(trades, columns, orient="row"))
+    frame = pl.DataFrame(trades, columns | {"received_at": int}, orient="row")
+    return Trades(venue, symbol, feed, frame.with_columns(pl.col("received_at").replace(-1, None)))

@@ -11,7 +11,7 @@ import polars as pl
 
 from depthstore.ingest.batches import Batch
 from depthstore.ingest.parsing.mapped.clocks import EARLIEST, LATEST
-from depthstore.ingest.parsing.mapped.rows import TS, MappedRows
+from depthstore.ingest.parsing.mapped.rows import RECEIVED_AT, TS, MappedRows
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.parsing.tabular import LINE, Delimited, SourceTable, find_table
 from depthstore.ingest.readers.tardis import CLOCKS, OPENING, TARDIS
@@ -73,7 +73,7 @@ def _parsed(rows: MappedRows, table: SourceTable) -> Iterator[_Run]:
         table.refuse(frame, frame["amount"].fill_null(-1) < 0, "amount", "a number, zero or more")
         is_snapshot = rows.choose(frame, "is_snapshot", {"true": 1, "false": 0, "1": 1, "0": 0}, pl.Int64)
         is_ask = rows.choose(frame, "side", {"bid": False, "ask": True}, pl.Boolean)
-        received = rows.clocks[-1].micros(frame)
+        received = frame[RECEIVED_AT]
         table.refuse(frame, received.is_null(), "local_timestamp", "a time")
         runs = np.column_stack([frame[TS], received, is_snapshot, np.arange(frame.height)])
         levels = (column.to_numpy(writable=True) for column in (is_ask, frame["price"], frame["amount"]))

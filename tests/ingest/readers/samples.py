@@ -26,7 +26,10 @@ def batches(path, block_bytes=BLOCK_BYTES, mapping=None, **options):
 
 
 def rows(path, block_bytes=BLOCK_BYTES, **options):
-    """For each venue, symbol and feed, its messages, books or trades as dictionaries."""
+    """For each venue, symbol and feed, its messages, books or trades as dictionaries.
+
+    `received_at` is left to `test_received_at.py`.
+    """
     streams = {}
     for batch in batches(path, block_bytes, **options):
         if isinstance(batch, Releases):
@@ -34,7 +37,9 @@ def rows(path, block_bytes=BLOCK_BYTES, **options):
         else:
             key, new = (
                 batch[:3],
-                list(_messages(batch)) if isinstance(batch, Updates) else batch.frame.to_dicts(),
+                list(_messages(batch))
+                if isinstance(batch, Updates)
+                else batch.frame.drop("received_at").to_dicts(),
             )
         if new:
             streams.setdefault(key, []).extend(new)

@@ -111,12 +111,19 @@ def resolve(names: tuple[str, ...], mapping: Mapping) -> Columns | str:
         shape = Shape.ROWS
     else:
         return f"the table has neither a book's levels nor a price and a size column. {_HOW}"
-    clocks = _clocks([*free.values()], roles)
+    return _with_clocks(Columns(shape, (), roles, depth), [*free.values()], names)
+
+
+def _with_clocks(columns: Columns, free: Sequence[str], names: Sequence[str]) -> Columns | str:
+    roles = columns.roles
+    clocks, received = _clocks(free, roles)
     if not clocks:
         return f"the table has no time column. {_HOW}"
+    if received:
+        roles["received_at"] = received
     if clocks[0] == "time" and "date" in names:
         roles["date"] = "date"
-    return Columns(shape, clocks, roles, depth)
+    return columns._replace(clocks=clocks)
 
 
 def is_header(names: Sequence[str]) -> bool:
@@ -162,7 +169,8 @@ def _levels(names: Sequence[str], mapping: Mapping) -> dict[int | None, dict[str
     return levels
 
 
-def _clocks(names: Sequence[str], roles: dict[str, str]) -> tuple[str, ...]:
+def _clocks(names: Sequence[str], roles: dict[str, str]) -> tuple[tuple[str, ...], str | None]:
+    """The time columns, and the one among them that is named as the recorder's own clock."""
     bare = {_UNIT_SUFFIX.sub("", name).replace("_", ""): name for name in reversed(names)}
 
     def first(spellings: Sequence[str]) -> list[str]:
@@ -173,8 +181,8 @@ def _clocks(names: Sequence[str], roles: dict[str, str]) -> tuple[str, ...]:
 
     received = [roles["received_at"]] if "received_at" in roles else qualified(_RECEIVED)
     if "ts" in roles:
-        return roles["ts"], *received
+        return (roles["ts"], *received), next(iter(received), None)
     exchange = qualified(_ENGINE) + qualified(_PUBLISHED)
     # If there is an exchange time too, a plain `timestamp` is the receive time.
     plain = first(_TIME_WORDS[:-1]) or ([] if exchange or received else first(["date"]))
-    return *exchange, *plain, *received
+    return (*exchange, *plain, *received), next(iter(received), None)

@@ -73,7 +73,9 @@ class _Books:
             for side in ("bid", "ask")
             for field in ("price", "size")
         }
-        books = levels.group_by("book", maintain_order=True).agg(pl.col(LINE, *_STAMPS).first(), **sides)
+        books = levels.group_by("book", maintain_order=True).agg(
+            pl.col(LINE, *_STAMPS).first(), pl.col("received_at").max(), **sides
+        )
         # A file sorted by side would otherwise give each book twice, with one side empty.
         seen = pl.concat([self._opening, books]) if len(self._opening) else books
         one_sided = (pl.col("bid_price").list.len() == 0) | (pl.col("ask_price").list.len() == 0)

@@ -16,7 +16,7 @@ from depthstore.ingest.parsing.mapped.mapping import Mapping
 from depthstore.ingest.parsing.tabular import LINE, SourceTable
 from depthstore.ingest.sources.options import Options
 
-TS, AVAILABLE_AT = "#ts", "#available_at"
+TS, AVAILABLE_AT, RECEIVED_AT = "#ts", "#available_at", "#received_at"
 """No column key has a `#`, so these cannot clash with the table's own."""
 _NAMING = ("venue_column", "symbol_column", "market")
 
@@ -53,7 +53,7 @@ class MappedRows:
     def pieces(
         self, types: dict[str, Any], part: SourceTable | None = None
     ) -> Iterator[tuple[str, str, pl.DataFrame]]:
-        """Yield venue, symbol and a frame of `TS`, `AVAILABLE_AT`, `LINE` and each role in `types` that exists."""
+        """Yield venue, symbol and a frame of the three times, `LINE` and each role in `types` that exists."""
         wanted: dict[str, Any] = dict.fromkeys(self.columns.clocks)
         wanted |= dict.fromkeys(self._naming.values(), pl.String)
         wanted |= {
@@ -78,12 +78,13 @@ class MappedRows:
                 yield *key, pl.concat(spellings).sort(LINE)
 
     def stamps(self) -> list[pl.Expr]:
-        """`ts`, `available_at` and `update_id`, as a batch of snapshots has them."""
+        """The times and `update_id`, as a batch of snapshots has them."""
         update_id = pl.col(self.roles["update_id"]) if "update_id" in self.roles else pl.lit(None, pl.Int64)
         return [
             pl.col(TS).alias("ts"),
             pl.col(AVAILABLE_AT).alias("available_at"),
             update_id.alias("update_id"),
+            pl.col(RECEIVED_AT).alias("received_at"),
         ]
 
     def choose(
@@ -144,8 +145,9 @@ class MappedRows:
         if ts.has_nulls():
             self.table.refuse(frame, ts.is_null(), self.clocks[0].name, "a time")
         if self.mapping.bucket:
-            ts += self.mapping.bucket_micros
+            ts = ts + self.mapping.bucket_micros
         latest = ts.to_numpy()
         for other in times[1:]:
             latest = np.maximum(latest, (other.fill_null(0) if other.has_nulls() else other).to_numpy())
-        return frame.hstack([ts.alias(TS), pl.Series(AVAILABLE_AT, latest)])
+        received = times[-1] if "received_at" in self.roles else ts.clear(len(ts))
+        return frame.hstack([ts.alias(TS), pl.Series(AVAILABLE_AT, latest), received.alias(RECEIVED_AT)])

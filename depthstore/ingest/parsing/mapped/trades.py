@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from depthstore.ingest.batches import Feed, Trades
-from depthstore.ingest.parsing.mapped.rows import AVAILABLE_AT, TS, MappedRows
+from depthstore.ingest.parsing.mapped.rows import AVAILABLE_AT, RECEIVED_AT, TS, MappedRows
 from depthstore.market.venues import size_unit
 
 SIDE = pl.Enum(["buy", "sell"])
@@ -62,6 +62,7 @@ def read_trades(rows: MappedRows) -> Iterator[Trades]:
                 side=side,
                 price=roles["price"],
                 size=roles["size"],
+                received_at=RECEIVED_AT,
             ),
         )
 
