@@ -7,16 +7,15 @@ from typing import Any
 import polars as pl
 
 from depthstore.errors import InputError
+from depthstore.ingest.calendar.headings import below_headings
 from depthstore.ingest.calendar.layout import ROLES, layout_of
+from depthstore.ingest.parsing.cells import BadCell as BadCell
+from depthstore.ingest.parsing.cells import parse_cells
 from depthstore.ingest.parsing.tabular import LINE, SourceTable
 
 MAX_ROWS = 500_000
 MAX_CELL_CHARS = 500
 _MISSING = r"(?i)^(nan|nat|null|n/a|#n/a|<na>|\\n|[-\x{2013}\x{2014}]+)$"
-
-
-class BadCell(ValueError):
-    """Raised by a parser of one cell, with what is wrong and the remedy."""
 
 
 class Cells:
@@ -38,6 +37,9 @@ class Cells:
         empty = pl.DataFrame(schema={LINE: pl.Int64, **dict.fromkeys(ROLES, pl.String)})
         self.frame = pl.concat([empty, *frames], how="vertical_relaxed", rechunk=True)
         """`LINE` and every one of `ROLES`, null where the file has no such column."""
+        if self.frame["importance"].str.contains("(?i)volatility expected").any():
+            self.layout = self.layout.on_investing_page()
+        self.frame = below_headings(self.frame)
 
     def error(self, where: pl.Series, problem: str) -> InputError:
         """An error at the first row where `where` is true."""
@@ -49,14 +51,7 @@ class Cells:
         logging.getLogger(__name__).warning("%s", self.error(where, f"the row is {outcome}.{others}"))
 
     def parse(self, text: pl.Series, parser: Callable[[str], Any], kind: Any) -> pl.Series:
-        """Each row's `parser(text)`, called once for each distinct text. Null stays null."""
-        distinct, parsed = text.drop_nulls().unique(maintain_order=True), []
-        for value in distinct:
-            try:
-                parsed.append(parser(value))
-            except BadCell as error:
-                raise self.error(text == value, f"{value[:80]!r} {error}") from None
-        return text.replace_strict(distinct, pl.Series(parsed, dtype=kind), default=None, return_dtype=kind)
+        return parse_cells(text, parser, kind, self.error)
 
 
 def _tidy(key: str | None) -> pl.Expr:

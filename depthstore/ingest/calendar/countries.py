@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import pycountry
 
-from depthstore.ingest.calendar.cells import BadCell
+from depthstore.ingest.parsing.cells import BadCell
 
 EURO_AREA = "AT BE BG CY DE EE ES FI FR GR HR IE IT LT LU LV MT NL PT SI SK".split()  # noqa: SIM905
 # Names that calendars use and ISO 3166 lacks. ForexFactory's ALL means worldwide, not Albania's lek.
@@ -42,6 +42,14 @@ def country_code(text: str) -> str | None:
         return str(pycountry.countries.lookup(name).alpha_2)
     except LookupError:
         raise BadCell("is not a country or a currency. Write its ISO code, such as US or USD.") from None
+
+
+def holiday_country(name: str) -> str | None:
+    """Investing.com's page gives a holiday no currency, and names it like `Singapore - Vesak Day`."""
+    try:
+        return country_code(name.partition(" - ")[0])
+    except BadCell:
+        return None
 
 
 def home_zone(country: str) -> str:

@@ -1,11 +1,16 @@
 """Keeps each calendar file's rows in the lake, and merges them into `calendar` and `calendar_coverage`."""
 
+import logging
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import timedelta
 
 import polars as pl
 from pydantic import Field
 
+from depthstore.errors import InputError
+from depthstore.ingest.calendar.anchors import wrong_weekday
+from depthstore.ingest.calendar.disagreements import disagreements
 from depthstore.ingest.calendar.merge import SAME_MOMENT, merge_releases
 from depthstore.ingest.calendar.releases import SCHEMA
 from depthstore.ingest.calendar.scheduled import is_scheduled
@@ -24,7 +29,7 @@ CALENDAR_SOURCES = Table(
     SCHEMA,
     partition_by=("fingerprint",),
 )
-_READING, _MERGING = "calendar_sources@1", "calendar@2"
+_READING, _MERGING = "calendar_sources@2", "calendar@2"
 _END_OF_DATE_EVERYWHERE = timedelta(hours=36)
 
 
@@ -59,10 +64,17 @@ class CalendarFiles(Derivation):
         return wanted | dict.fromkeys((name,) for name in _unaccounted(lake))
 
     def make(self, lake: Lake, key: Key) -> Made:
-        with closing(DayInputs(lake, self._spools)) as inputs:
-            releases = inputs.of_file(_calendars(lake)[key[0]]).releases
-        assert releases is not None
-        yield CALENDAR_SOURCES, releases.frame
+        try:
+            with closing(DayInputs(lake, self._spools)) as inputs:
+                releases = inputs.of_file(_calendars(lake)[key[0]]).releases
+        except InputError:
+            # An earlier release took a file that is refused today. Its rows stay, and `problems` names it.
+            if key not in lake.files(self.name):
+                raise
+            yield CALENDAR_SOURCES, lake.scan(CALENDAR_SOURCES, [key]).drop("fingerprint").collect()
+        else:
+            assert releases is not None
+            yield CALENDAR_SOURCES, releases.frame
 
 
 class MergedCalendar(Derivation):
@@ -84,13 +96,34 @@ class MergedCalendar(Derivation):
         return {(): Provenance(_MERGING, {**inputs, "reading": _READING, "settings": choices})}
 
     def make(self, lake: Lake, key: Key) -> Made:
-        source_ids = {name: source.source_id for name, source in _calendars(lake).items()}
-        rows = lake.scan(CALENDAR_SOURCES, [(name,) for name in (*source_ids, *_unaccounted(lake))]).collect()
-        rows = _not_replaced(rows, _replacements(lake))
-        rows = rows.with_columns(source_id=pl.col("fingerprint").replace(source_ids))
+        rows = _source_rows(lake)
+        for _, problem in _problems(lake, rows):
+            logging.getLogger(__name__).warning("%s", problem)
         settings = lake.settings.section("calendar", CalendarSettings)
         yield CALENDAR, _with_availability(merge_releases(rows), settings)
         yield CALENDAR_COVERAGE, _coverage(rows)
+
+
+def problems(lake: Lake) -> list[tuple[str, str]]:
+    """The path of each stored calendar that is misdated or disagrees with another, with a sentence on it."""
+    return list(_problems(lake, _source_rows(lake))) if lake.files(CALENDAR_SOURCES.name) else []
+
+
+def _problems(lake: Lake, rows: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    paths = {name: source.path for name, source in _calendars(lake).items()}
+    rows = rows.with_columns(pl.col("fingerprint").replace(paths).alias("path"))
+    for (path,), own in rows.group_by("path", maintain_order=True):
+        if found := wrong_weekday(own):
+            yield path, f"{path}: {found[0]} Correct the file, or run `depthstore forget` on it."
+    yield from disagreements(rows)
+
+
+def _source_rows(lake: Lake) -> pl.DataFrame:
+    """The rows of every calendar that counts, with its `fingerprint` and `source_id`."""
+    source_ids = {name: source.source_id for name, source in _calendars(lake).items()}
+    rows = lake.scan(CALENDAR_SOURCES, [(name,) for name in (*source_ids, *_unaccounted(lake))]).collect()
+    rows = _not_replaced(rows, _replacements(lake))
+    return rows.with_columns(source_id=pl.col("fingerprint").replace(source_ids))
 
 
 def _calendars(lake: Lake) -> dict[str, Source]:
@@ -150,7 +183,8 @@ def _with_availability(rows: pl.DataFrame, settings: CalendarSettings) -> pl.Dat
     at = pl.col("release_at")
     # ForexFactory lists a delayed month's figure a minute before the one that it really came out with.
     following = at.shift(-1).over("country", "identity")
-    published = pl.when(following - at <= SAME_MOMENT).then(following).otherwise(at)
+    rows = rows.with_columns(published=pl.when(following - at <= SAME_MOMENT).then(following).otherwise(at))
+    published = pl.max_horizontal(pl.col("published").max().over("country", "identity", at), "actual_at")
     latest = pl.when("timed").then(published).otherwise(at + _END_OF_DATE_EVERYWHERE)
     scheduled = is_scheduled(rows, settings.scheduled, settings.unscheduled)
     happened = pl.when("timed").then(at).otherwise(latest)

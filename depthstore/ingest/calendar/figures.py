@@ -5,8 +5,9 @@ from functools import partial
 
 import polars as pl
 
-from depthstore.ingest.calendar.cells import BadCell, Cells
+from depthstore.ingest.calendar.cells import Cells
 from depthstore.ingest.calendar.layout import FXSTREET, INVESTING, VALUES
+from depthstore.ingest.parsing.cells import BadCell
 
 _IMPORTANCE: dict[str, str | None] = {
     **dict.fromkeys(["high", "h", "red", "3", "***"], "high"),

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 FOREX_FACTORY, FXSTREET, INVESTING, PLAIN = "forexfactory", "fxstreet", "investing", "plain"
+INVESTING_PAGE = "investing-page"
+"""A vendor of its own, since its releases lack the ids by which those of investpy are matched."""
 VALUES = ("actual", "forecast", "previous")
 _ZONE = r"(_?(utc|gmt|local|[ce]t|[ce][sd]t|cest|bst|jst))?"
 _SPELLINGS = {
     "date": [f"(release_|event_)?date{_ZONE}"],
-    "time": [
-        f"(release_|event_)?time{_ZONE}",
-        f"(combined_)?date_?time{_ZONE}",
-        f"(start|release_at|timestamp|ts){_ZONE}",
-    ],
+    "time": [f"(release_|event_)?time{_ZONE}"],
+    "stamp": [f"(combined_|release_|event_)?date_?time{_ZONE}", f"(start|release_at|timestamp|ts){_ZONE}"],
+    "day": ["day"],
+    "month": ["month"],
     "tz": ["time_?zone|tz"],
     "year": ["year"],
-    "name": ["name|title", "(event|release)(_?name)?", "indicator"],
+    "name": ["name|title", "(event|release)(_?name)?", "indicator", "text"],
     # Investing.com's `zone` is a country's name.
     "country": ["country(_?code)?", "zone|region", "currency(_?code)?|cur|ccy"],
     "importance": ["importance|impact|imp|volatility"],
@@ -45,24 +46,27 @@ class Layout(NamedTuple):
     @property
     def is_page(self) -> bool:
         """Whether it is ForexFactory's page, which gives a date or a time only where it changes."""
-        return self.vendor == FOREX_FACTORY and not self.weekly and {"date", "time"} <= self.columns.keys()
+        has_both = "time" in self.columns and bool(self.columns.keys() & {"date", "day"})
+        return self.vendor == FOREX_FACTORY and not self.weekly and has_both
 
     @property
     def hides_untimed(self) -> bool:
         """Whether the format writes untimed releases as midnight, with no flag."""
         return self.weekly or (self.vendor == FXSTREET and "all_day" not in self.columns)
 
-    @property
-    def says_utc(self) -> bool:
-        key = self.columns.get("time") or self.columns["date"]
-        return key.endswith(("utc", "gmt"))
+    def says_utc(self, role: str) -> bool:
+        return self.columns.get(role, "").endswith(("utc", "gmt"))
+
+    def on_investing_page(self) -> "Layout":
+        """The layout, once the cells show it to be of Investing.com. Its scrapes may have any header."""
+        return self._replace(vendor=INVESTING_PAGE) if self.vendor in (FOREX_FACTORY, PLAIN) else self
 
 
 def is_calendar(keys: Sequence[str]) -> bool:
     if re.search("price|bid|ask", " ".join(keys)):
         return False
     roles = _columns(keys).keys()
-    return bool(roles & {"date", "time"}) and len(roles & {"name", "country", "importance"}) >= 2
+    return bool(roles & {"date", "time", "stamp"}) and len(roles & {"name", "country", "importance"}) >= 2
 
 
 def layout_of(keys: Sequence[str]) -> Layout:
@@ -72,12 +76,16 @@ def layout_of(keys: Sequence[str]) -> Layout:
         vendor = FXSTREET
     elif {"zone", "currency", "event"} <= present:
         vendor = INVESTING
-    elif weekly or {"currency", "event", "impact"} <= present:
+    elif {"cur", "imp", "event"} <= present:
+        vendor = INVESTING_PAGE
+    elif weekly or {"currency", "event", "impact"} <= present or {"cur", "text", "impact"} <= present:
         vendor = FOREX_FACTORY
     else:
         vendor = PLAIN
     if vendor not in (FXSTREET, INVESTING):
         columns.pop("id", None)  # It may be no more than a row number.
+    if "time" not in columns and "stamp" in columns:
+        columns["time"] = columns.pop("stamp")
     return Layout(columns, vendor, weekly and "actual" not in present)
 
 

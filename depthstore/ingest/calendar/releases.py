@@ -3,13 +3,14 @@
 import polars as pl
 import pyarrow as pa
 
+from depthstore.ingest.calendar.anchors import check_weekdays, check_zone
 from depthstore.ingest.calendar.cells import Cells
-from depthstore.ingest.calendar.countries import country_code
+from depthstore.ingest.calendar.countries import country_code, holiday_country
 from depthstore.ingest.calendar.coverage import with_coverage
 from depthstore.ingest.calendar.figures import figures, importance
-from depthstore.ingest.calendar.layout import FXSTREET, VALUES
+from depthstore.ingest.calendar.layout import FXSTREET, INVESTING_PAGE, VALUES
+from depthstore.ingest.calendar.repeats import without_repeats
 from depthstore.ingest.calendar.schedule import schedule
-from depthstore.ingest.calendar.zone_check import check_zone
 from depthstore.ingest.parsing.tabular import LINE, SourceTable
 from depthstore.ingest.sources.options import Options
 from depthstore.lake import TIME
@@ -33,13 +34,9 @@ SCHEMA = pa.schema(
 
 
 def read_releases(tables: list[SourceTable], options: Options) -> pl.DataFrame:
-    """Rows of `SCHEMA`, in order of time. Of a release listed twice, the first row with an actual is kept."""
-    rows = pl.concat(_table_rows(table, options) for table in tables)
-    return (
-        rows.sort(pl.col("actual_text").is_null(), maintain_order=True)
-        .unique(["release_at", "timed", "country", "identity"], keep="first", maintain_order=True)
-        .sort("release_at", "country", "name", "identity", "timed")
-    )
+    """Rows of `SCHEMA`, in order of time."""
+    rows = without_repeats(pl.concat(_table_rows(table, options) for table in tables))
+    return rows.sort("release_at", "country", "name", "identity", "timed", maintain_order=True)
 
 
 def _table_rows(table: SourceTable, options: Options) -> pl.DataFrame:
@@ -49,6 +46,9 @@ def _table_rows(table: SourceTable, options: Options) -> pl.DataFrame:
     if (nameless := cells.frame.select(pl.col("name").is_null() & ~heading).to_series()).any():
         raise cells.error(nameless, "the release has no name. Correct or delete the row.")
     country, rated = cells.parse(cells.frame["country"], country_code, pl.String), importance(cells)
+    if cells.layout.vendor == INVESTING_PAGE:
+        holidays = cells.frame["name"].set(rated.ne_missing("holiday"), None)
+        country = country.fill_null(cells.parse(holidays, holiday_country, pl.String))
     times = schedule(cells, options, country, rated.eq_missing("holiday"))
     if (undated := times["release_at"].is_null() & cells.frame["name"].is_not_null()).any():
         if not cells.layout.weekly or undated.all():
@@ -64,5 +64,6 @@ def _table_rows(table: SourceTable, options: Options) -> pl.DataFrame:
     )
     rows = rows.hstack(times).hstack(figures(cells)).drop_nulls("name")
     check_zone(table, rows)
+    check_weekdays(table, rows)
     rows = with_coverage(rows, cells.layout.weekly).drop_nulls("release_at")
     return rows.select(SCHEMA.names).cast(pl.DataFrame(SCHEMA.empty_table()).schema)

@@ -18,6 +18,7 @@ PAYROLLS = pl.col("name").str.contains(r"^(Non-Farm Employment Change|Nonfarm Pa
         ("investing_investpy_2024-12.csv", {"tz": "UTC+1"}, 1914, 214, "2024-12-06 13:30"),
         ("ff_week_2025-12-14.csv", {"tz": "UTC"}, 130, 0, "2025-12-16 13:30"),
         ("ff_week_2026-01-04.csv", {"tz": "UTC", "date_order": "mdy"}, 96, 1, "2026-01-09 13:30"),
+        ("ff_year_and_day_2022.csv", {"tz": "America/New_York"}, 3850, 207, "2022-06-03 12:30"),
     ],
 )
 def test_rows_and_payrolls(real, name, options, rows, untimed, payrolls):
@@ -36,12 +37,27 @@ def test_rows_and_payrolls(real, name, options, rows, untimed, payrolls):
         ("ff_scrape_2023.csv", {"tz": "UTC"}, "seems to be UTC\\+8"),
         ("investing_investpy_2024-12.csv", {"tz": "UTC"}, "seems to be UTC\\+1"),
         ("ff_week_2025-12-14.csv", {"tz": "America/New_York"}, "zone is wrong"),
+        ("ff_misdated_2025-06.csv", {"tz": "America/New_York"}, "line 23: .*Tuesday.*2 days early"),
+        ("investing_day_column.csv", {"tz": "UTC"}, "seems to be UTC-4"),
         ("ff_week_2026-01-04.csv", {"tz": "UTC"}, "--date-order dmy or --date-order mdy"),
     ],
 )
 def test_a_missing_or_wrong_option_is_named(real, name, options, message):
     with pytest.raises(InputError, match=message):
         read(real / "calendar" / name, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "tz", "rows", "release", "at"),
+    [
+        ("investing_day_column.csv", "America/New_York", 250, "Initial Jobless Claims", "2025-09-25 12:30"),
+        ("investing_date_headings.csv", "UTC", 322, "CPI (MoM) (Apr)", "2025-05-13 12:30"),
+    ],
+)
+def test_scrapes_of_investings_page(real, name, tz, rows, release, at):
+    frame = read(real / "calendar" / name, tz=tz)
+    assert (len(frame), frame["country"].null_count(), set(frame["vendor"])) == (rows, 0, {"investing-page"})
+    assert frame.filter(name=release, country="US")["release_at"].to_list() == [utc(at)]
 
 
 def test_the_feed_record_with_no_date_is_left_out_and_its_time_is_not_covered(real, caplog):

@@ -1,20 +1,18 @@
 """Convert a column of times in any supported format to UTC microseconds."""
 
-from datetime import date
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from collections.abc import Iterator
+from functools import partial
 
 import polars as pl
 
 from depthstore.errors import InputError
-from depthstore.ingest.parsing.tabular import SourceTable
-from depthstore.times import DAY, midnight
+from depthstore.ingest.parsing.tabular import LINE, SourceTable
+from depthstore.ingest.parsing.times.epochs import EARLIEST, LATEST, NANOS, parse_counts, to_micros, unit_of
+from depthstore.ingest.parsing.times.text import TimeParser, split
+from depthstore.times import DAY
 
-EARLIEST, LATEST = midnight(date(2001, 1, 1)), midnight(date(2100, 1, 1))
-"""Less than a factor of 1,000 apart, so that a timestamp's magnitude determines its unit."""
-_NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _NUMBER = r"^-?\d+([.,]\d*)?([eE][-+]?\d+)?$"
-_OFFSET = r":\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)$"
-_DAY_OR_MONTH_FIRST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
+_ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-5][0-9](\.[0-9]+)?(Z|[-+][0-9]{2}:[0-9]{2})?$"
 
 
 class Clock:
@@ -25,6 +23,7 @@ class Clock:
     ) -> None:
         self._table, self.name, self._unit, self._date_order = table, name, unit, date_order
         self._tz = "UTC" if name.endswith("utc") else tz
+        self._parser = TimeParser(table.file, self._tz, date_order)
 
     def micros(self, frame: pl.DataFrame) -> pl.Series:
         """Null where the cell is empty, or holds a placeholder at the epoch."""
@@ -34,9 +33,12 @@ class Clock:
         if cells.null_count() == len(cells):
             return cells.cast(pl.Int64)
         if cells.dtype == pl.String:
-            cells = self._from_text(frame, cells)
-        if isinstance(cells.dtype, pl.Datetime):
-            micros = self._from_datetimes(frame, cells)
+            micros = self._from_text(frame, cells)
+        elif isinstance(cells.dtype, pl.Datetime):
+            micros = cells.dt.epoch("us")
+            if cells.dtype.time_zone is None:
+                no_zone = pl.Series(dtype=pl.String).clear(len(cells))
+                micros = self._parser.to_utc(micros, no_zone, partial(self._error, frame))
         elif cells.dtype.is_numeric() and cells.dtype != pl.Float32:
             micros = self._from_numbers(frame, cells)
         else:
@@ -59,8 +61,8 @@ class Clock:
         values = cells.to_physical().to_numpy()
         least, most = int(values.min()), int(values.max())
         stated = kind.time_unit if isinstance(kind, pl.Datetime) else self._unit
-        for unit in [stated] if stated else _NANOS:
-            nanos = _NANOS[unit]
+        for unit in [stated] if stated else NANOS:
+            nanos = NANOS[unit]
             if least * nanos >= EARLIEST * 1000 and most * nanos < LATEST * 1000:
                 self._unit = unit if kind == pl.Int64 else self._unit
                 return pl.Series(values // 1000 if nanos == 1 else values * (nanos // 1000))
@@ -68,23 +70,12 @@ class Clock:
 
     def _from_numbers(self, frame: pl.DataFrame, cells: pl.Series) -> pl.Series:
         cells = cells.cast(pl.Float64).fill_nan(None) if not cells.dtype.is_integer() else cells
+        self._unit = self._unit or unit_of(cells)
         if self._unit is None:
-            typical = cells.filter(cells > 0).cast(pl.Float64).median()
-            if not isinstance(typical, float):
-                return pl.Series([None] * len(cells), dtype=pl.Int64)
-            fitting = [unit for unit, nanos in _NANOS.items() if EARLIEST <= typical * nanos / 1000 < LATEST]
-            if not fitting:
-                rule = "seconds, milliseconds, microseconds or nanoseconds since 1970"
-                self._table.refuse(frame, cells > 0, self.name, rule, "Convert the column.")
-            self._unit = fitting[0]
-        nanos = _NANOS[self._unit]
-        if nanos == 1:
-            return cells.clip(None, 9 * 10**18).cast(pl.Int64, strict=False) // 1000
-        scale = nanos // 1000
-        if cells.dtype.is_integer():
-            return cells.cast(pl.Int64, strict=False).clip(-LATEST // scale, LATEST // scale) * scale
-        # Until 2106 a double holds seconds to a quarter of a microsecond, so rounding gives the text's digits.
-        return (cells * scale).clip(-LATEST, LATEST).round().cast(pl.Int64)
+            rule = "seconds, milliseconds, microseconds or nanoseconds since 1970"
+            self._table.refuse(frame, cells > 0, self.name, rule, "Convert the column.")
+            return pl.Series([None] * len(cells), dtype=pl.Int64)
+        return to_micros(cells, self._unit)
 
     def _from_text(self, frame: pl.DataFrame, text: pl.Series) -> pl.Series:
         numeric = text.str.contains(_NUMBER)
@@ -97,52 +88,41 @@ class Clock:
                 "a time with all of its digits",
                 "A spreadsheet has rounded it: use the original file.",
             )
-            text = text.str.replace(",", ".", literal=True).str.replace(r"\.0*$", "")
-            whole = text.cast(pl.Int64, strict=False)
-            return whole if whole.null_count() == text.null_count() else text.cast(pl.Float64)
-        if self._date_order:
-            order = "$3-$2-$1" if self._date_order == "dmy" else "$3-$1-$2"
-            text = text.str.replace(_DAY_OR_MONTH_FIRST, order)
-        self._table.refuse(
-            frame,
-            text.str.contains(_DAY_OR_MONTH_FIRST),
-            self.name,
-            "a date whose order is known",
-            "Pass --date-order dmy or --date-order mdy.",
-        )
-        text = text.str.to_uppercase().str.replace(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)[TD ]+", "$1-$2-${3}T")
-        text = text.str.replace(",", ".", literal=True)
-        if text.str.contains(_OFFSET).drop_nulls()[0]:
-            text, layout = text.str.replace(r" ?UTC$", "Z").str.replace(" ", ""), "%Y-%m-%dT%H:%M:%S%.f%#z"
-        else:
-            layout = "%Y-%m-%dT%H:%M:%S%.f"
-        times = text.str.to_datetime(layout, time_unit="us", strict=False)
-        rule = (
-            "a number, or a date and a time with seconds such as 2025-01-30 12:30:00.250, one way throughout"
-        )
-        self._table.refuse(frame, times.is_null() & text.is_not_null(), self.name, rule)
-        return times
+            return self._from_numbers(frame, parse_counts(text))
+        wall, zone = _iso(text) or self._spelled_out(frame, text)
+        return self._parser.to_utc(wall, zone, partial(self._error, frame))
 
-    def _from_datetimes(self, frame: pl.DataFrame, times: pl.Series) -> pl.Series:
-        if times.dtype.time_zone is None:  # type: ignore[attr-defined]
-            local = times.dt.replace_time_zone(self._zone(), ambiguous="null", non_existent="null")
-            self._table.refuse(
-                frame,
-                local.is_null() & times.is_not_null(),
-                self.name,
-                f"a time that the clocks of {self._tz} showed exactly once",
-                "Export the times in UTC or with their offsets.",
+    def _spelled_out(self, frame: pl.DataFrame, text: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """Each time on the file's own clock, and its zone."""
+        day, clock, zone = split(text)
+        # A time with no seconds has been cut short, and would be served up to a minute early.
+        whole = day.is_not_null() & clock.str.contains(r":\d\d:").fill_null(False)
+        rule = "a number, or a date and a time with seconds such as 2025-01-30 12:30:00.250"
+        self._table.refuse(frame, text.is_not_null() & ~whole, self.name, rule)
+        if self._date_order is None:
+            rule, remedy = (
+                "a date whose year has four digits",
+                "If the year is last, pass --date-order dmy or mdy.",
             )
-            times = local
-        return times.dt.epoch("us")
+            self._table.refuse(frame, ~day.str.contains(r"\d{4}"), self.name, rule, remedy)
+        error = partial(self._error, frame)
+        return self._parser.days(day, error, self._all_days()) + self._parser.clocks(clock, error), zone
 
-    def _zone(self) -> str:
-        if self._tz is None:
-            raise self._zone_error(f"the times in column {self.name!r} do not say their zone")
-        try:
-            return ZoneInfo(self._tz).key
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise self._zone_error(f"{self._tz!r} is not a time zone") from None
+    def _all_days(self) -> Iterator[pl.Series]:
+        """The dates of the whole file, which may stand in a column of their own."""
+        names = [self.name, "date"] if self.name == "time" and "date" in self._table.names else [self.name]
+        for frame in self._table.frames(dict.fromkeys(names, pl.String)):
+            yield from (split(frame[name])["day"] for name in names)
 
-    def _zone_error(self, problem: str) -> InputError:
-        return self._table.error(f"{problem}. Pass --tz, such as --tz UTC or --tz America/New_York.")
+    def _error(self, frame: pl.DataFrame, where: pl.Series, problem: str) -> InputError:
+        return self._table.error(f"in column {self.name!r}, {problem}", frame[LINE].filter(where)[0])
+
+
+def _iso(text: pl.Series) -> tuple[pl.Series, pl.Series] | None:
+    """The fast path for `Clock._spelled_out`, if every time is in ISO 8601."""
+    if not text.str.contains(_ISO).all():
+        return None
+    zone = text.str.slice(19).str.strip_chars_start(".0123456789")
+    local = text.str.strip_suffix(zone).str.replace(" ", "T", literal=True)
+    wall = local.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False)
+    return (wall.dt.epoch("us"), zone.replace("", None)) if wall.null_count() == text.null_count() else None

@@ -1,4 +1,4 @@
-"""Dates, times of day and zones, as calendars write them."""
+"""The spellings of one date, and of one zone."""
 
 import re
 from collections.abc import Iterable
@@ -7,8 +7,8 @@ from datetime import date
 from functools import cache
 from zoneinfo import available_timezones
 
-from depthstore.ingest.calendar.cells import BadCell
-from depthstore.times import HOUR, MINUTE, SECOND
+from depthstore.ingest.parsing.cells import BadCell
+from depthstore.times import HOUR, MINUTE
 
 FIRST_YEAR, LAST_YEAR = 1970, 2099
 YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d\d|(?<=\D)\d)\2(\d\d|(?<=\D)\d)")
@@ -16,9 +16,8 @@ YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _WEEKDAY = re.compile(rf"({'|'.join(_WEEKDAYS)})(?:[a-z]*day|s|rs?)?[ ,.]*")
-_CLOCK = re.compile(r"(\d\d?)(?:[:.h](\d\d)(?::(\d\d)(?:[.,](\d+))?)?)? ?(?:([ap])\.?m\.?)?")
-# All Day, Tentative, Day 2, Q3 Data, Nov 3rd, 9th-14th, and a countdown such as 12 min.
-_NO_CLOCK = re.compile(r"\D*|day \d+|.* data|.*\d(st|nd|rd|th)|\d+ ?min")
+_AMBIGUOUS_ZONES = {"EST", "MST", "Factory", "localtime"}
+"""The database has EST and MST as fixed offsets, but people write them in summer too."""
 
 
 def proven_orders(texts: Iterable[str]) -> dict[str, str]:
@@ -48,7 +47,7 @@ def parse_date(text: str, order: str | None, near_year: int | None) -> date:
     elif months and len(numbers) == 1:
         return _in_some_year(months[0], int(numbers[0]), weekday[1] if weekday else None, near_year)
     else:
-        raise BadCell("is not a date. Write it as 2025-01-30, or with its time as 2025-01-30 13:30.")
+        raise BadCell("is not a date. Write it as 2025-01-30, or with its time as 2025-01-30 13:30:00.")
     with suppress(ValueError, OverflowError):
         parsed = date(int(year) + 2000 * (len(year) == 2), int(month), int(day))
         if FIRST_YEAR <= parsed.year <= LAST_YEAR and (
@@ -58,26 +57,12 @@ def parse_date(text: str, order: str | None, near_year: int | None) -> date:
     raise BadCell(f"is not a day of the calendar between {FIRST_YEAR} and {LAST_YEAR}. Correct the row.")
 
 
-def parse_clock(text: str) -> int | None:
-    """Microseconds since midnight, or None for a label such as All Day."""
-    text = {"noon": "12:00", "midnight": "0:00"}.get(text.casefold(), text.casefold())
-    if _NO_CLOCK.fullmatch(text):
-        return None
-    match = _CLOCK.fullmatch(text)
-    if match and (match[2] or match[5]):
-        hour, minute, second = (int(part or 0) for part in match.group(1, 2, 3))
-        if (1 <= hour <= 12 if match[5] else hour < 24) and minute < 60 and second < 60:
-            hour = hour % 12 + 12 * (match[5] == "p") if match[5] else hour
-            return hour * HOUR + minute * MINUTE + second * SECOND + int((match[4] or "").ljust(6, "0")[:6])
-    raise BadCell("is not a time of day. Write it as 13:30 or 1:30pm, or as All Day or Tentative.")
-
-
 def parse_zone(text: str) -> str | int:
     """An IANA name, or a fixed offset in microseconds. UTC+8 is eight hours ahead of UTC."""
     name = text.strip(" ()").casefold().replace("\N{MINUS SIGN}", "-")
     if name in ("z", "utc", "gmt"):
         return 0
-    match = re.fullmatch(r"(?:utc|gmt)? ?([-+])(\d\d?)(?::?([0-5]\d))?", name)
+    match = re.fullmatch(r"(?:utc|gmt)? ?([-+])(\d\d?)(?::?([0-5]\d))?(?: [a-z]{3,4})?", name)
     if match and int(match[2]) <= 14:
         return int(f"{match[1]}1") * (int(match[2]) * HOUR + int(match[3] or 0) * MINUTE)
     if name in _zone_names():
@@ -87,8 +72,7 @@ def parse_zone(text: str) -> str | int:
 
 @cache
 def _zone_names() -> dict[str, str]:
-    """IANA names. Abbreviations are excluded: people write EST in summer, and CST is Chicago or China."""
-    return {name.casefold(): name for name in available_timezones() if "/" in name}
+    return {name.casefold(): name for name in available_timezones() - _AMBIGUOUS_ZONES}
 
 
 def _without_weekday(text: str) -> str:
