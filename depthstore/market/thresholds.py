@@ -14,6 +14,9 @@ BOUNDS = {
     **dict.fromkeys(["level_order", "positive_levels", "positive_trades"], "max_malformed_share"),
     "crossed_share": "max_crossed_share",
     "early_stamps": "max_early_stamp_share",
+    "one_sided_trades": "max_one_sided_trades",
+    "wrong_sides": "max_wrong_side_share",
+    **dict.fromkeys(["tiny_sizes", "dust_sizes"], "max_tiny_size_share"),
     "frozen_side": "max_frozen_changes",
     "replay_mismatch": "max_replay_mismatches",
     **dict.fromkeys([f"levels_{k}" for k in (5, 10, 20, 40, "full", "proven")], "min_complete_share"),
@@ -35,6 +38,9 @@ class QualitySettings(Section):
     max_early_stamp_share: Share = 0.75
     max_replay_mismatches: int = Field(default=0, ge=0)
     max_frozen_changes: int = Field(default=30, ge=0)
+    max_one_sided_trades: int = Field(default=200, ge=0)
+    max_wrong_side_share: Share = 0.8
+    max_tiny_size_share: Share = 0.01
     # Past one of these, there is a warning.
     min_complete_share: Share = 0.95
     min_coverage: Share = 0.95

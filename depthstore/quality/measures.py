@@ -12,14 +12,20 @@ from depthstore.lake import Day, Lake
 from depthstore.market.schemas import TRADES, books_table
 from depthstore.market.soundness import disordered, malformed, positive
 from depthstore.market.thresholds import QualitySettings
-from depthstore.quality.suites import LEVELS
+from depthstore.quality.suites import DUST, FINEST_LOT, LEVELS
 from depthstore.times import DAY, MINUTE, SECOND
 
 FIRST_AT = " at"
 _FEW_BOOKS = 100
 """Crossed books are a share of at least this many, so that an isolated one cannot hold back a short day."""
+_FEW_QUOTES = 30
+"""Wrong sides are a share of at least this many quotes, so that chance cannot hold back a thin day."""
+_CONFIRMED = 0.1
+"""With at most this share of wrong sides, the book confirms a day's sides."""
 _AT, _TS = pl.col("available_at"), pl.col("ts")
 _NEW_DAY = pl.col("date").ne_missing(pl.col("date").shift())
+_SILENCE = (1.5 * pl.col("cadence")).clip(lower_bound=MINUTE)
+"""For checks that can hold a day back. They do not use `max_gap_seconds`, which only warns."""
 
 
 class Measures(NamedTuple):
@@ -137,9 +143,7 @@ def _hours(books: pl.LazyFrame) -> pl.LazyFrame:
 
 def _standstills(books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:
     """Measure runs of consecutive books in which a non-empty side does not change at any level."""
-    # A fixed silence, not `max_gap_seconds`: that bound only warns, and these runs can hold a day back.
-    silent = pl.col("wait") > (1.5 * pl.col("cadence")).clip(lower_bound=MINUTE)
-    runs, broken = [], pl.col("after_gap") | silent
+    runs, broken = [], pl.col("after_gap") | (pl.col("wait") > _SILENCE)
     for side, other in (("bid", "ask"), ("ask", "bid")):
         starts = pl.col(f"{side}_moved") | broken
         still = books.select(
@@ -195,14 +199,14 @@ def _early_stamps(trades: pl.LazyFrame, books: pl.LazyFrame) -> pl.LazyFrame:
 
 def _trade_days(trades: pl.LazyFrame, books: pl.LazyFrame, limits: QualitySettings) -> pl.LazyFrame:
     quotes = books.select("available_at", "bid", "ask", "max_wait", quoted_at=_AT, quoted_on="date")
-    price, unnamed = pl.col("price"), pl.col("trade_id").is_null()
+    price, size, side, unnamed = pl.col("price"), pl.col("size"), pl.col("side"), pl.col("trade_id").is_null()
     fresh = (pl.col("quoted_on") == pl.col("date")) & (_AT - pl.col("quoted_at") <= pl.col("max_wait"))
     outside = pl.max_horizontal(1 - price / pl.col("bid"), price / pl.col("ask") - 1)
     days = (
         _with_clocks(trades)
         .join_asof(quotes, on="available_at", check_sortedness=False)
         .with_columns(
-            malformed=(positive(price) & positive(pl.col("size"))).ne_missing(True),
+            malformed=(positive(price) & positive(size)).ne_missing(True),
             far=pl.when(fresh).then(outside > limits.far_trade_bps / 10_000),
         )
         .group_by("date")
@@ -210,10 +214,50 @@ def _trade_days(trades: pl.LazyFrame, books: pl.LazyFrame, limits: QualitySettin
             *_clocks(),
             *_offenders("positive_trades", pl.col("malformed")),
             *_offenders("far_trades", pl.col("far")),
+            *_offenders("tiny_sizes", size.is_between(0, FINEST_LOT, "none")),
+            *_offenders("dust_sizes", size.is_between(0, DUST * size.quantile(0.99), "none")),
+            has_one_side=(side == "buy").any() != (side == "sell").any(),
+            # An order that sweeps the book counts once.
+            orders=((_TS.shift() != _TS).fill_null(True) & side.is_not_null()).sum(),
             coverage=(_AT.max() - _AT.min()) / DAY,
         )
     )
     alike = pl.struct("ts", "side", "price", "size")
     identical = trades.filter(unnamed).group_by("date").agg(identical=pl.len() - alike.n_unique())
-    joined = days.join(identical, on="date", how="left")
-    return joined.with_columns(identical_trades=pl.col("identical") / pl.col("not_empty"))
+    days = days.join(identical, on="date", how="left").join(
+        _wrong_sides(trades, books), on="date", how="left"
+    )
+    return days.with_columns(
+        identical_trades=pl.col("identical") / pl.col("not_empty"),
+        one_sided_trades=pl.col("orders") * (pl.col("has_one_side") & ~pl.col("confirmed").fill_null(False)),
+    )
+
+
+def _wrong_sides(trades: pl.LazyFrame, books: pl.LazyFrame) -> pl.LazyFrame:
+    """A taker buys at the ask and sells at the bid.
+
+    A trade counts only if the books before and after it agree on which that was, since either may be stale. The
+    trades between two books share one vote.
+    """
+    bid, ask, price = pl.col("bid"), pl.col("ask"), pl.col("price")
+    next_is_close = ~(_NEW_DAY | pl.col("after_gap") | (pl.col("wait") > _SILENCE)).shift(-1)
+    is_sound = next_is_close & (bid < ask) & (bid < ask).shift(-1)
+    quotes = books.select(
+        "available_at",
+        book=_AT,
+        bid=pl.when(is_sound).then(pl.min_horizontal(bid, bid.shift(-1))),
+        ask=pl.when(is_sound).then(pl.max_horizontal(ask, ask.shift(-1))),
+    )
+    vote = pl.col("vote")
+    return (
+        trades.select("date", "available_at", "price", "side")
+        .join_asof(quotes, on="available_at", check_sortedness=False)
+        .filter((price >= ask) | (price <= bid), pl.col("side").is_not_null())
+        .group_by("date", "book")
+        .agg(_AT.min(), vote=((pl.col("side") == "buy") != (price >= ask)).mean())
+        .group_by("date")
+        .agg(
+            *_offenders("wrong_sides", vote > 0.5, vote.sum() / pl.len().clip(lower_bound=_FEW_QUOTES)),
+            confirmed=(pl.len() >= _FEW_QUOTES) & (vote.mean() <= _CONFIRMED),
+        )
+    )

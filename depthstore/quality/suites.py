@@ -6,12 +6,21 @@ from depthstore.market.thresholds import BOUNDS, QualitySettings
 from depthstore.market.verdicts import ERROR, WARNING
 
 _EARLY = "of snapshots match later trades: if they were resampled, set `bucket` in their [[ingest.mappings]]"
+_ONE_SIDED = "trades, at distinct times, all have the same side: the file has lost its sides, so get another"
+_WRONG_SIDES = (
+    "of trades at or beyond a quote have the side that rested there: if the file gives the maker's side, set "
+    '`sides = ["sell", "buy"]` in its [[ingest.mappings]]'
+)
+FINEST_LOT = 1e-8
+"""A satoshi."""
+DUST = 1e-9
+"""As a share of the day's large trades. Sound markets reach a hundred-millionth."""
 LEVELS = (5, 10, 20, 40)
 DESCRIPTIONS = {
     "book_structure": "Books are in order, positive and uncrossed, and agree with the feed's own snapshots.",
     "level_completeness": "Books have as many levels as their source carries, and the feed proves them.",
     "book_timing": "Books cover the day without long gaps or standstills, and their clocks agree.",
-    "trade_structure": "Trades are positive, are not repeated, and lie near the book.",
+    "trade_structure": "Trades have likely sizes and sides, are not repeated, and lie near the book.",
     "trade_timing": "Trades cover the day, and their clocks agree.",
 }
 """What each suite expects."""
@@ -78,6 +87,10 @@ def suites(limits: QualitySettings) -> dict[str, list[Check]]:
         "trade_structure": [
             Check("trades", "not_empty", "trades", least=1),
             check("trades", "positive_trades", "of trades have a price or size that is not positive", ERROR),
+            check("trades", "one_sided_trades", _ONE_SIDED, ERROR),
+            check("trades", "wrong_sides", _WRONG_SIDES, ERROR),
+            check("trades", "tiny_sizes", f"of trades are smaller than any lot, below {FINEST_LOT:g}", ERROR),
+            check("trades", "dust_sizes", "of trades are under a billionth of the day's large ones"),
             check("trades", "duplicates", "of trades were repeats"),
             check("trades", "identical_trades", "of trades have no id and equal another"),
             check(

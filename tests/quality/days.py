@@ -32,7 +32,8 @@ def minute_books(on=DATE, depth=10, rows=1440):
 
 def minute_trades(on=DATE):
     times = midnight(on) + MINUTE * np.arange(1440) + 1_000_000
-    return pl.DataFrame({"timestamp": times, "id": range(1440), "side": "buy", "price": 1000.0, "size": 1.0})
+    sides = ["buy", "sell"] * 720
+    return pl.DataFrame({"timestamp": times, "id": range(1440), "side": sides, "price": 1000.0, "size": 1.0})
 
 
 def changed(frame, rows, **values):
