@@ -49,13 +49,7 @@ class OrderBook:
         wanted = np.ones(count, np.bool_) if wanted is None else wanted
         if not levels == len(price.codes) == len(size) or len(wanted) != count:
             raise ValueError(f"the messages own {levels} levels; got {len(price.codes)} and {len(size)}")
-        ladder = self._ladder(price.distinct)
-        rungs = np.stack(
-            [
-                np.searchsorted(ladder.keys[side], sign * price.distinct)
-                for side, (_, sign) in enumerate(_SIDES)
-            ]
-        )
+        ladder, rungs = self.ladder(price.distinct)
         # Rows of a length that is a power of two would all fall in one cache set.
         room = int(wanted.sum()) // 16 * 16 + 24
         out = Replayed(
@@ -69,9 +63,10 @@ class OrderBook:
         self.checkpoint = _saved(ladder)
         return out._replace(counts=out.counts[:, :books], top=out.top[:, :books])
 
-    def _ladder(self, prices: np.ndarray) -> Ladder:
+    def ladder(self, new_prices: np.ndarray) -> tuple[Ladder, np.ndarray]:
+        """The book on a ladder that has these prices too, and their rungs on each side."""
         saved = self.checkpoint
-        prices = np.unique(np.concatenate([prices, saved["bid_price"], saved["ask_price"]]))
+        prices = np.unique(np.concatenate([new_prices, saved["bid_price"], saved["ask_price"]]))
         keys, sizes = np.stack([prices, -prices[::-1]]), np.zeros((2, len(prices)))
         flags = np.zeros((2, len(prices) // 64 * 64 + 64), np.bool_)
         tally = np.zeros((2, replay.TALLIES), np.int64)
@@ -89,8 +84,11 @@ class OrderBook:
             )
         present = np.packbits(flags, axis=1, bitorder="little").view("<u8")
         room = np.empty(len(prices), np.int64), np.empty(len(prices))
-        return Ladder(
+        ladder = Ladder(
             keys, sizes, present, suspect, tally, saved["bounds"].copy(), saved["state"].copy(), *room
+        )
+        return ladder, np.stack(
+            [np.searchsorted(keys[side], sign * new_prices) for side, (_, sign) in enumerate(_SIDES)]
         )
 
 

@@ -12,7 +12,13 @@ from depthstore.market.series import is_series
 from depthstore.times import HOUR, MINUTE, duration
 
 COVERAGE_INPUTS = {"book_coverage": "books", "trade_coverage": "trades"}
-MARKET_INPUTS = {"books": "books", "gaps": "books", "trades": "trades", **COVERAGE_INPUTS}
+MARKET_INPUTS = {
+    "books": "books",
+    "book_updates": "books",
+    "gaps": "books",
+    "trades": "trades",
+    **COVERAGE_INPUTS,
+}
 """Each input that is kept by instrument-day, with the table whose partitions it comes from. Series are so too."""
 CALENDAR_INPUTS = ("calendar", "calendar_coverage")
 _SERIES_COVERAGE = ".coverage"

@@ -10,14 +10,16 @@ from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
-import polars as pl
 
 from depthstore.errors import DepthstoreError
 from depthstore.features.inputs import Input, Instrument, parameter_of
-from depthstore.times import DAY, MINUTE, duration
+from depthstore.times import DAY, HOUR, MINUTE, duration
+
+if TYPE_CHECKING:
+    import polars as pl
 
 STAMPS = ("ts", "available_at", "sequence")
 LABEL_START = "label_start_at"
@@ -122,6 +124,11 @@ class Definition:
     def upstream(self) -> list[str]:
         """The views that it reads."""
         return list(dict.fromkeys(each.source for each in self.inputs.values() if each.is_view))
+
+    @property
+    def streamed(self) -> list[Input]:
+        """Its inputs of `book_updates`, of which a day does not fit in memory."""
+        return [each for each in self.inputs.values() if each.source == "book_updates"]
 
     @property
     def longest_lookback(self) -> int:
@@ -268,6 +275,9 @@ def _declare(
         for key, each in wanted.items()
     }
 
+    if any(each.source == "book_updates" and each.is_own for each in reads.values()):
+        options = options | {"streams_only": True}
+
     def declare(function: Callable[..., Any]) -> View:
         definition = Definition(
             name or function.__name__,
@@ -325,6 +335,11 @@ def _validate(view: Definition) -> None:
         ),
         "an input's max_age must be from 0s to its lookback": all(
             0 <= (each.max_age or 0) <= view.lookback_of(each) for each in reads
+        ),
+        "book_updates is streamed, so it can reach at most 1h and cannot restart daily. Sum it into bars in one "
+        "view, and read those in another": all(
+            view.lookback_of(each) + (view.horizon or 0) <= HOUR and not view.restarts_daily
+            for each in view.streamed
         ),
         "two inputs have one name, and as_of cannot tell them apart": not view.joins
         or len(parameters) == len(reads),

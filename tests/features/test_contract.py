@@ -15,6 +15,10 @@ from depthstore.features.view import LABEL_START, STAMPS
 VIEWS = built_in_views()
 each_view = pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
 TOTALS = {
+    "level_flow@1": 174621.401617,
+    "basis@1": -6476022.29784,
+    "ewm@1": 2955867.73664,
+    "zscore@1": 108785.361015,
     "bars_1m@1": 4357611.95064,
     "bars_1s@1": 156942.606952,
     "book_flow@1": 7097.68932965,

@@ -19,15 +19,19 @@ from depthstore.times import HOUR, MINUTE, SECOND, from_micros, to_micros
 from tests import streams
 from tests.quality.days import with_settings
 
-VIEWS = [view.definition for view in built_in_views().values()]
+# basis needs a second market, and has tests of its own.
+VIEWS = [view.definition for view in built_in_views().values() if view.definition.name != "basis"]
 FEATURES = [view.name for view in VIEWS if not view.is_label]
 BY_MINUTE = [view.name for view in VIEWS if not (view.is_label or view.sub_minute)]
 MIDNIGHT = to_micros(datetime(2025, 2, 1, tzinfo=UTC))
 SYMBOL = "ABCUSDT"
+STREAMS_ONLY = [view.name for view in VIEWS if view.streams_only]
+NEED_HOURS = ("ewm", "zscore")
+INCLUDE = "[features]\ninclude = ['level_flow']\n"
 
 
 def built(folder, paths, views, settings="", **options):
-    lake = with_settings(Lake.create(folder / "lake"), f"[build]\nworkers = 1\n{settings}")
+    lake = with_settings(Lake.create(folder / "lake"), f"[build]\nworkers = 1\n{INCLUDE}{settings}")
     assert not ingest(lake, paths, **options).failed
     problems = build(lake, select=views).problems
     assert not problems, problems[0][-900:]
@@ -120,7 +124,7 @@ def test_files_with_the_same_past_give_the_same_rows(feed, now, tmp_path):
     views = [
         name
         for name in (BY_MINUTE if feed == "minutes" else FEATURES)
-        if feed == "stream" or name != "book_flow"
+        if (feed == "stream" or name not in STREAMS_ONLY) and name not in NEED_HOURS
     ]
     store = built(tmp_path, [*paths, calendar], views, "[calendar]\nscheduled = ['*']", venue="binance-spot")
     times = np.concatenate([past.integers(now - length, now, 2_000), np.arange(quiet_from, now, step // 2)])
@@ -168,7 +172,7 @@ def test_on_a_random_walk_no_feature_foretells_a_return(period, phase, tmp_path)
     features = [
         name
         for name in (BY_MINUTE if period == 60 else FEATURES)
-        if name not in ("release_clock", "book_flow")
+        if name not in ("release_clock", *STREAMS_ONLY)
     ]
     labels = {"forward_1m": 60, "forward_5m": 300} | (
         {} if period == 60 else {"forward_1s": 1, "forward_10s": 10}

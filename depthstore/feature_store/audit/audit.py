@@ -26,6 +26,8 @@ from depthstore.times import DAY, HOUR
 
 _PROBE_CUTS = 12
 _MOST_ROWS = 20_000
+_CHANGES_A_ROW = 5
+"""So many level changes cost about as much as one row of another input."""
 _DAYS_A_CHECK = 3
 
 
@@ -107,12 +109,15 @@ def _on_day(
     """A large day is audited in stretches of some thousands of input rows, so that this costs less than its build."""
     definition, random = view.definition, _random(view, day)
     span, largest = inputs.whole_day(day), inputs.largest(definition, day)
-    if largest is None or largest.rows <= _MOST_ROWS:
+    updates = inputs.lake.files("book_updates")
+    streams = (updates.get(Day(*read.instrument(span.instrument), day.date)) for read in definition.streamed)
+    count = max([largest.rows if largest else 0, *(each.rows // _CHANGES_A_ROW for each in streams if each)])
+    if largest is None or not largest.rows or count <= _MOST_ROWS:
         yield _experiments(view, inputs.load(definition, span), span, random, cuts)
         return
     starts = inputs.plan.lookup.starts(largest)
     start = int(starts[0] if definition.restarts_daily else random.choice(starts))
-    length = max(DAY * _MOST_ROWS // largest.rows, 10 * (definition.cadence or 0))
+    length = max(DAY * _MOST_ROWS // count, 10 * (definition.cadence or 0))
     stretch = span._replace(start=start, end=min(span.end, start + length))
     yield _experiments(view, inputs.load(definition, stretch), stretch, random, cuts)
     if view.built_in or definition.is_label:
@@ -149,7 +154,8 @@ def _pieces(view: View) -> int:
     """Few for a built-in view, which the test suite covers, or where each piece costs as much as the whole."""
     if view.built_in:
         return 2
-    return 16 if view.definition.restarts_daily or view.definition.longest_lookback > 4 * HOUR else 96
+    definition = view.definition
+    return 16 if definition.restarts_daily or definition.streamed or definition.lookback > 4 * HOUR else 96
 
 
 def mark_leaky(lake: Lake, view: View, day: Day | None, found: str) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from depthstore.feature_store.audit.probe_series import series_rows
+from depthstore.feature_store.build import book_updates
 from depthstore.feature_store.build.as_of import served_name
 from depthstore.feature_store.build.compute import Frames, compute, numbered
 from depthstore.feature_store.build.inputs import columns_of, series_schema, span_frame
@@ -65,6 +66,8 @@ def _inputs(view: View, views: Mapping[str, View], own: _Scene, lake: Lake | Non
             computed = compute(upstream, _inputs(upstream, views, scene, lake), _SPAN)
             assert computed is not None
             rows = numbered(computed)
+        elif read.source == "book_updates":
+            rows = _book_updates(market["books"], scene)
         elif not is_series(read.source):
             rows = market[read.source]
         elif read.is_coverage:
@@ -135,6 +138,27 @@ def _books(
         replayed=replayed,
         source_id=pl.lit("probe"),
     )
+
+
+def _book_updates(books: pl.DataFrame, scene: _Scene) -> pl.DataFrame:
+    """A few changes at each book's prices. They have the form of a stream, but do not add up to those books."""
+    random, levels = np.random.RandomState(scene.step + scene.market + 10_000), range(1, 13)
+    book = np.repeat(np.arange(books.height), random.randint(1, 9, books.height))
+    count, rows = len(book), books[book]
+    side, level = random.randint(0, 2, count), random.randint(1, len(levels) + 1, count)
+    prices = rows.select(f"{name}_price_{k}" for name in ("bid", "ask") for k in levels).to_numpy()
+    size, previous = random.randint(-1_000, 4_000, (2, count)).clip(0) / 10
+    changes = rows.select(
+        *("ts", "available_at", "sequence"),
+        is_snapshot="after_gap",
+        side=pl.Series(np.where(side, "ask", "bid")),
+        price=prices[np.arange(count), side * len(levels) + level - 1],
+        size=size,
+        previous_size=pl.when(~pl.col("after_gap")).then(previous),
+        level=level,
+        at_edge=(level == len(levels)) & ((size == 0) != (previous == 0)),
+    )
+    return changes.filter(pl.col("price").is_not_nan()).cast(book_updates.SCHEMA)
 
 
 def _trades(random: np.random.RandomState, ts: np.ndarray, mid: np.ndarray, step: int) -> pl.DataFrame:

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
+from cProfile import Profile
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -67,12 +68,15 @@ def watching_reads(view: View) -> Iterator[list[str]]:
                 place = f"{caller.f_code.co_filename}, line {caller.f_lineno}"
                 found.append(f"it reads data by itself ({place}), around its inputs. {_REMEDY}")
 
-    before = sys.getprofile()
+    before: object = sys.getprofile()
     sys.setprofile(watch)
     try:
         yield found
     finally:
-        sys.setprofile(before)
+        sys.setprofile(before if callable(before) else None)
+        # cProfile installs itself in C, and cannot be put back as a function.
+        if isinstance(before, Profile):
+            before.enable()
 
 
 def _is_library(frame: FrameType, own_file: str) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.audit.audit import audit_days, audit_probe
 from depthstore.feature_store.build.inputs import Inputs
-from depthstore.feature_store.build.plan import ViewPlan, plan_for
+from depthstore.feature_store.build.plan import ViewPlan, instrument_of, plan_for
 from depthstore.feature_store.registry.declared import declared_views
 from depthstore.feature_store.registry.registration import (
     is_edited,
@@ -25,7 +25,7 @@ from depthstore.features.view import Definition, View
 from depthstore.lake import Day, Derivation, Lake, Staged, Table, Upstream
 from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Progress, Wanted
 from depthstore.lake.pending import pending
-from depthstore.market.series import is_series
+from depthstore.market.series import is_series, stored_series
 from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import HELD_BACK, Verdicts
 from depthstore.times import DAY, Month
@@ -87,6 +87,8 @@ class DeclaredView(StoredView):
         view, known = self._view, is_registered(lake, self._view)
         if not (Verdicts.of(lake).days() or self.plan(lake).candidates(view.definition)):
             return
+        if not view.built_in and (problem := _unknown_instrument(lake, view.definition)):
+            raise DepthstoreError(problem)
         # Built-in views pass the probe in the test suite.
         if not (view.built_in or known) and (problem := audit_probe(lake, view, self._views)):
             raise DepthstoreError(problem)
@@ -119,6 +121,24 @@ class DeclaredView(StoredView):
     def findings(self, lake: Lake, month: Month | None) -> Mapping[str, Finding]:
         problem = self.problem(lake)
         return {AUDIT: Finding([problem], is_error=True) if problem else Finding()}
+
+
+def _unknown_instrument(lake: Lake, view: Definition) -> str | None:
+    """A misspelt name would otherwise give no rows, and no reason."""
+    named = [each for each in view.inputs.values() if not each.is_own]
+    tables = ["books", "trades", *stored_series(lake)] if named or view.instruments else []
+    known = sorted({instrument_of(day) for name in tables for day in lake.files(name)})
+    own = [each for each in known if view.is_for(each)]
+    if known and not own:
+        wanted = " or ".join(view.instruments)
+    elif absent := [read for read in named if {*map(read.instrument, own)}.isdisjoint(known)]:
+        wanted = str(absent[0])
+    else:
+        return None
+    return (
+        f"{view} needs {wanted}, which the lake does not have. Ingest it, or correct the name. The lake has: "
+        f"{', '.join(map(str, known[:20]))}."
+    )
 
 
 def upstream_of(view: Definition, views: Mapping[str, View]) -> list[Upstream]:

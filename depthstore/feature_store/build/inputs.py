@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.build import book_updates
 from depthstore.feature_store.build.as_of import served_name, served_spans
 from depthstore.feature_store.build.compute import Frames, compute, numbered
 from depthstore.feature_store.build.plan import Feed, ViewPlan, days_in_reach, instrument_of, looks_ahead
@@ -59,6 +60,7 @@ def span_frame(spans: np.ndarray) -> pl.DataFrame:
 class Inputs:
     def __init__(self, plan: ViewPlan) -> None:
         self.plan, self.lake = plan, plan.lake
+        self._updates: dict[tuple[str, str], book_updates.BookUpdates] = {}
 
     def whole_day(self, day: Day) -> Span:
         return Span(day.venue, day.symbol, midnight(day.date), midnight(day.date) + DAY)
@@ -66,23 +68,28 @@ class Inputs:
     def rows(self, view: View, day: Day) -> pl.DataFrame | None:
         """A view's partition. A large day is computed in pieces, so that its inputs are never all in memory."""
         definition = view.definition
-        span, largest = self.whole_day(day), self.largest(definition, day)
-        edges = [span.start, span.end]
-        if (
-            largest
-            and largest.rows > _PIECE_ROWS
-            and not definition.restarts_daily
-            and definition.lookback <= HOUR
-        ):
-            starts = self.plan.lookup.starts(largest)
-            edges[1:1] = starts[:: max(1, len(starts) * _PIECE_ROWS // largest.rows)][1:].tolist()
-        pieces = (span._replace(start=start, end=end) for start, end in pairwise(edges))
+        span = self.whole_day(day)
+        edges = np.unique(
+            np.clip([span.start, span.end, *self._seams(definition, day)], span.start, span.end)
+        )
+        pieces = (span._replace(start=start, end=end) for start, end in pairwise(edges.tolist()))
         parts = (compute(view, self.load(definition, piece), piece) for piece in pieces)
         found = [part for part in parts if part is not None and part.height]
         if not found:
             return None
         rows = found[0] if len(found) == 1 else pl.concat(found, how="vertical_relaxed")
         return numbered(self._guarded(definition, day, self._with_sequence(definition, span, rows)))
+
+    def _seams(self, view: Definition, day: Day) -> list[int]:
+        """The times at which a large day is split into pieces."""
+        if view.streamed:
+            days = (Day(*read.instrument(instrument_of(day)), day.date) for read in view.streamed)
+            return [time for each in days for time in book_updates.stretch_edges(self.lake, each)[1:-1]]
+        largest = self.largest(view, day)
+        if not largest or largest.rows <= _PIECE_ROWS or view.restarts_daily or view.lookback > HOUR:
+            return []
+        starts = self.plan.lookup.starts(largest)
+        return list(starts[:: max(1, len(starts) * _PIECE_ROWS // largest.rows)][1:])
 
     def _guarded(self, view: Definition, day: Day, rows: pl.DataFrame) -> pl.DataFrame:
         """Null the rows whose window lost data, or that lack their warm-up."""
@@ -122,8 +129,9 @@ class Inputs:
         for name, read in view.inputs.items():
             if not (read.has_stamps and read.is_own):
                 continue
-            alone = {name: read.changed(columns=["sequence"], lookback=0)}
-            stamps = self.load(replace(view, inputs=alone, revision=0, joins=False), span)[name]
+            source = "books" if read.source == "book_updates" else read.source
+            alone = {name: Input(source, ["sequence"])}
+            stamps = self.load(replace(view, inputs=alone, lookback=0, revision=0, joins=False), span)[name]
             places = np.searchsorted(micros(stamps), times, "right") - from_end
             if places[0] >= 0 and np.array_equal(micros(stamps)[places], times):
                 return rows.clone().insert_column(2, stamps["sequence"].gather(places))
@@ -176,6 +184,10 @@ class Inputs:
         if read.source == "gaps":
             parts = [self.lake.parquet(each).read() for each in map(self.plan.feeds.gap_file, days) if each]
             return pl.DataFrame(pa.concat_tables([GAPS.schema.empty_table(), *parts]))
+        if read.source == "book_updates":
+            columns = columns_of(view, name, book_updates.SCHEMA.names())
+            updates = book_updates.BookUpdates(self.lake, columns, view.accepts_unproven)
+            return self._updates.setdefault((str(view), name), updates).read(days, start, end)
         if read.feed and read.is_coverage:
             return span_frame(self.plan.feeds.timeline(read.feed, days, looks_ahead(view)).spans)
         if read.feed:

@@ -269,9 +269,17 @@ class ViewPlan:
             for feed in self.behind(read, own)
             if feed.instrument != own
         )
-        return view.is_for(own) and all(
-            any(self._served(feed.table, feed.on(day).shifted(by)) for by in (0, -1)) for feed in needed
+        streams = (Day(*read.instrument(own), day.date) for read in view.streamed)
+        return (
+            view.is_for(own)
+            and not any(map(self._has_only_snapshots, streams))
+            and all(
+                any(self._served(feed.table, feed.on(day).shifted(by)) for by in (0, -1)) for feed in needed
+            )
         )
+
+    def _has_only_snapshots(self, day: Day) -> bool:
+        return day in self.lake.files("books") and day not in self.lake.files("book_messages")
 
     def _kind(self, view: Definition) -> _Kind:
         if (view.name, view.version) not in self._kinds:

@@ -19,12 +19,14 @@ def _entry(view: Definition) -> str:
         "SQL": f"`{view.table_name}`",
         "Inputs": ", ".join(f"`{read}`" for read in view.inputs.values()),
         "Cadence": "the source's" if view.cadence is None else _spoken(view.cadence),
-        "Lookback": _spoken(view.lookback) + " before midnight" * view.restarts_daily,
+        "Lookback": _spoken(view.longest_lookback) + " before midnight" * view.restarts_daily,
     }
     if view.horizon is None:
         facts["Maximum age"] = default_age if view.max_age is None else _spoken(view.max_age)
     else:
         facts["Horizon"] = _spoken(view.horizon)
+    if view.instruments:
+        facts["Built for"] = ", ".join(f"`{each}`" for each in view.instruments)
     table = [f"| {' | '.join(cells)} |" for cells in (facts, ["---"] * len(facts), facts.values())]
     return "\n".join([f"## {view}", "", *table, "", view.description, ""])
 
