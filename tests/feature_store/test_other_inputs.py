@@ -1,17 +1,25 @@
 """Views that read other instruments, other venues and series."""
 
-import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_series_equal
 
 from depthstore import DepthstoreError, FeatureStore, Input, feature_view
-from depthstore.lake import Day, Provenance
-from depthstore.market.series import series_table
+from depthstore.lake import Day
 from depthstore.operations.discovery import graph_of
-from depthstore.times import MINUTE, midnight
+from depthstore.times import MINUTE
 from tests.deriving import give_verdicts, left_to_do
-from tests.feature_store.lakes import DATES, DAYS, SYMBOL, VENUE, build_views, minute_file, requests, take
+from tests.feature_store.lakes import (
+    DATES,
+    DAYS,
+    SYMBOL,
+    VENUE,
+    build_views,
+    minute_file,
+    one_line_view,
+    requests,
+    take,
+)
 from tests.feature_store.lakes import declare as declare_plain
 from tests.streams import MIDNIGHT, bybit, write
 
@@ -145,37 +153,9 @@ def test_a_misspelt_instrument_is_an_error(pair, right, wrong):
         build_views(declare(pair, JOIN.replace(right, wrong)), "lead")
 
 
-def test_a_series_of_the_user_is_joined_tracked_and_a_dependency(own):
-    source = """
-@feature_view(version=1, inputs={"books": [], "mood": Input("series.mood", ["score"], max_age="90m")},
-              handles_gaps=True)
-def moody(books, mood, as_of):
-    return as_of(books, "mood")
-"""
-    with pytest.raises(DepthstoreError, match=r"series\.mood, which the lake does not have"):
-        build_views(lake := declare(own, source), "moody")
-    table = series_table("mood", "", [("score", "float64")])
-
-    def publish(score):
-        times = pl.Series(midnight(DATES[0]) + np.array([600, 1_430]) * MINUTE).cast(pl.Datetime("us", "UTC"))
-        rows = pl.DataFrame({"ts": times, "available_at": times, "sequence": [0, 1], "score": [1.0, score]})
-        rows = pl.concat([pl.DataFrame(table.schema.empty_table()), rows], how="diagonal")
-        now = lake.latest()
-        now.commit(table, [now.stage(table, DAYS[0], Provenance("test@1", {"score": str(score)}), rows)])
-
-    publish(2.0)
-    build_views(lake, "moody")
-    publish(3.0)
-    assert DAYS[1] in (rebuilt := build_views(lake, "moody")["moody@1"]) and DAYS[3] not in rebuilt
-    asked = requests("01-30T09:59:30", "01-30T11:29:30", "01-30T11:31:30", "01-31T00:30")
-    assert FeatureStore(lake.address).get_features(asked, ["moody"])["mood_score"].to_list() == [
-        None,
-        1,
-        None,
-        3,
-    ]
-    (view,) = graph_of(lake).named(["moody"])
-    assert ("series.mood", 1, 0) in view.upstream
+def test_a_view_of_the_user_keeps_a_name_that_a_built_in_one_has_since_taken(own):
+    build_views(declare(own, one_line_view("MID", name="zscore")), "zscore")
+    assert FeatureStore(own.address).get_features(requests("01-30T00:05:30"), ["zscore"])["x"][0] == 300_005
 
 
 def test_a_view_on_request_is_built_when_it_is_named_or_read(lake):

@@ -19,7 +19,7 @@ from depthstore.features.view import LABEL_START, STAMPS, Definition, Span, View
 from depthstore.lake import Day, Lake, Stored
 from depthstore.market import lookup
 from depthstore.market.schemas import GAPS, TRADES, books_table
-from depthstore.market.series import BUILT_IN_SERIES, stored_series
+from depthstore.market.series import BUILT_IN_SERIES, is_series, stored_series
 from depthstore.market.soundness import PROOF_COLUMNS, without_unproven
 from depthstore.market.timeline import NEVER, NO_SPANS, default_max_age
 from depthstore.times import DAY, HOUR, day_of, midnight
@@ -113,6 +113,11 @@ class Inputs:
             whole = np.ones(rows.height, np.bool_)
         elif feed.instrument != instrument_of(day):
             whole = timeline.unbroken(since, times)
+        elif is_series(feed.table):
+            # Its last row can be of use long before it has a whole lookback. Before its first, nothing is known.
+            whole = timeline.unbroken(np.maximum(since, timeline.under_way_at), times) & (
+                times >= timeline.under_way_at
+            )
         else:
             # The time before its own feed is under way is no loss. A view that needs it declares a warm-up.
             first = min(timeline.under_way_at, int(times[-1]))

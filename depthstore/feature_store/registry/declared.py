@@ -22,6 +22,7 @@ from depthstore.features.settings import feature_settings
 from depthstore.features.view import View, collecting
 from depthstore.lake import Lake
 from depthstore.market.schemas import market_tables
+from depthstore.market.series import is_series
 
 
 @cache
@@ -45,7 +46,7 @@ def known_views(lake: Lake) -> dict[str, View]:
     """The declared views, and those that would be built on request."""
     settings, views = feature_settings(lake), list(built_in_views().values())
     taken = (
-        {view.definition.name for view in views}
+        {view.definition.name for view in views if not _is_replaceable(view)}
         | {table.name for table in market_tables(1)}
         | {*MARKET_INPUTS}
     )
@@ -59,7 +60,8 @@ def known_views(lake: Lake) -> dict[str, View]:
             raise DepthstoreError(
                 f"{module}: {min(clashes)} is the name of a built-in view or table. Choose another."
             )
-        views += own
+        names = {view.definition.name for view in own}
+        views = [each for each in views if not (each.built_in and each.definition.name in names)] + own
     for setting in ("include", "from_minute_snapshots"):
         if unknown := {*getattr(settings, setting)} - {view.definition.name for view in views}:
             raise DepthstoreError(
@@ -70,6 +72,14 @@ def known_views(lake: Lake) -> dict[str, View]:
         key: replace(view, definition=replace(view.definition, accepts_unproven=accepts))
         for key, view in _ordered(views).items()
     }
+
+
+def _is_replaceable(built_in: View) -> bool:
+    """These came after the first release, when a user's view could already have their name."""
+    view = built_in.definition
+    return view.name in ("basis", "ewm", "level_flow", "zscore") or any(
+        is_series(each.source) for each in view.inputs.values()
+    )
 
 
 def _find(lake: Lake, module: str) -> Path:
