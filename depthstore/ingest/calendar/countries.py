@@ -1,5 +1,6 @@
 """Countries, as ISO 3166 codes, from their codes, names or currencies."""
 
+import re
 from functools import cache
 from importlib.resources import files
 
@@ -47,7 +48,7 @@ def country_code(text: str) -> str | None:
 def holiday_country(name: str) -> str | None:
     """Investing.com's page gives a holiday no currency, and names it like `Singapore - Vesak Day`."""
     try:
-        return country_code(name.partition(" - ")[0])
+        return country_code(re.split(r" [-\N{EN DASH}\N{EM DASH}] ", name)[0])
     except BadCell:
         return None
 

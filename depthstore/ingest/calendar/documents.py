@@ -79,10 +79,13 @@ def _json_table(file: SourceFile) -> SourceTable:
     try:
         records = list(_records(_json_values(content.decode("utf-8-sig").strip())))
     except json.JSONDecodeError as error:
-        raise file.error(
-            f"the JSON is cut short or damaged at column {error.colno} ({error.msg}). Download it again.",
-            error.lineno,
-        ) from None
+        is_cut = error.pos == len(error.doc) or error.msg.startswith("Unterminated")
+        problem = (
+            "the JSON is cut short. Download it again."
+            if is_cut
+            else f"the JSON is not valid at column {error.colno} ({error.msg}). Correct it there."
+        )
+        raise file.error(problem, error.lineno) from None
     except (UnicodeDecodeError, RecursionError):
         raise file.error("this is not a list of JSON records in UTF-8. Save it as one.") from None
     header = list(dict.fromkeys(key for record in records for key in record))

@@ -73,7 +73,7 @@ def test_dates_in_heading_rows(calendar):
         "12:00,EUR,RED,A,1.5%,",
         ",,,,,",
         ",".join(['"Thursday, January 30, 2025"'] * 5) + ",",
-        "All Day,,Holiday,South Korea - New Year,,",
+        "All Day,,Holiday,South Korea \N{EN DASH} New Year,,",
         "18:30,USD,Yellow,B,,",
         tz="UTC",
     )

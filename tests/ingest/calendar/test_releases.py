@@ -217,6 +217,8 @@ def test_empty_cut_and_oversized_files(calendar, monkeypatch):
     assert calendar(PLAIN).is_empty()
     with pytest.raises(InputError, match="JSON is cut short"):
         calendar('[{"time": "2025-01-30", "country": "US", "name": "GDP"}, {"ti')
+    with pytest.raises(InputError, match=r"not valid at column .*Correct it"):
+        calendar('[{"time": "2025-01-30", "country": "US", "name": "GDP"},]')
     with pytest.raises(InputError, match="needs a column named country"):
         calendar("time,name,importance", "2025-01-30,GDP,high")
     monkeypatch.setattr(cells, "MAX_ROWS", 2)
