@@ -11,7 +11,7 @@ import numpy as np
 from joblib import Parallel, cpu_count, delayed
 
 from benchmarks.harness import Figure
-from depthstore.features.events.measures import SUMMARIES
+from depthstore.feature_store.events.measures import SUMMARIES
 from depthstore.lake import Lake
 from depthstore.lake.period import Period, month_of
 from depthstore.models.liquidity.derivations import usable_windows
@@ -22,7 +22,7 @@ from depthstore.models.liquidity.plan import FoldPlan
 from depthstore.simulate import MinuteMarket
 from depthstore.times import Month
 from tests.deriving import derive
-from tests.minute_lake import minute_lake, with_settings
+from tests.minute_lake import WINDOW_VIEWS, minute_lake, with_settings
 from tests.models.liquidity.reference import refit
 
 ARTICLE_SIZE = MinuteMarket(
@@ -40,6 +40,7 @@ QUICK = replace(ARTICLE_SIZE, months=3)
 
 def run(work: Path, quick: bool) -> Iterator[Figure]:
     lake = minute_lake(work, QUICK if quick else ARTICLE_SIZE, "[liquidity]\nshuffles = 1\n")
+    views = seconds_of(lambda: derive(lake, *WINDOW_VIEWS))
     measuring = seconds_of(lambda: derive(lake, "events"))
     fitting = seconds_of(lambda: derive(lake, "liquidity_folds"))
     derive(lake, "liquidity_nulls")
@@ -48,12 +49,15 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
     months = sorted(set(map(month_of, FoldPlan(lake).folds)))
     windows = sum(stored.rows for stored in lake.files(SUMMARIES.name).values())
     size = f"{len(months) - 1} folds, {windows:,} windows, two symbols, synthetic"
+    yield Figure("book_state and the four window views, at every minute", views)
     yield Figure(
         "Event windows, summaries and outcomes", measuring, note=f"{len(months)} months of minute books"
     )
     yield Figure("Fit and test every fold", fitting)
     yield Figure("Scores and bootstrap intervals", scoring)
-    yield Figure("Liquidity study but the shuffles, in one process", measuring + fitting + scoring, note=size)
+    yield Figure(
+        "Liquidity study but the views and shuffles, in one process", measuring + fitting + scoring, note=size
+    )
 
     shuffles, middle = 4 if quick else 64, months[(len(months) + 1) // 2]
     lake = with_settings(lake, f"[liquidity]\nshuffles = {shuffles}\n")
@@ -74,7 +78,7 @@ def seconds_of(call: Callable[[], object]) -> float:
 def _against_scikit_learn(lake: Lake, month: Month, shuffles: int) -> Iterator[Figure]:
     plan = FoldPlan(lake)
     symbol = plan.folds[-1].symbol
-    windows = usable_windows(lake, [key for key in plan.folds if key.symbol == symbol])
+    windows = usable_windows(plan, [key for key in plan.folds if key.symbol == symbol])
     fold, layer = Fold(windows.filter(horizon="5m"), month, plan.settings), ladder(plan.settings)["tree_flow"]
     start = time.perf_counter()
     null = Null(fold, layer, "state", symbol)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
+from depthstore.feature_store.events.reader import VIEWS
 from depthstore.features.arrays import TIME
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Day, Lake, Provenance, Staged, Table, fingerprint
@@ -15,6 +16,7 @@ from depthstore.times import MILLISECOND
 from tests.deriving import derive, give_verdicts
 
 VENUE = "binance-usdm"
+WINDOW_VIEWS = ("book_state", *(view.definition.name for view in VIEWS))
 
 
 def minute_lake(folder: Path, market: MinuteMarket, settings: str = "") -> Lake:
@@ -47,7 +49,7 @@ def with_settings(lake: Lake, settings: str) -> Lake:
 
 def run_study(lake: Lake) -> pl.DataFrame:
     """Whatever is stale, in one process, and then the scores."""
-    derive(lake, "events", "liquidity")
+    derive(lake, *WINDOW_VIEWS, "events", "liquidity")
     return lake.latest().scan("liquidity_scores").collect()
 
 

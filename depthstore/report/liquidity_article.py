@@ -1,5 +1,7 @@
 """The published figures of the liquidity study, beside the lake's own."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from depthstore.models.liquidity.scores import ALL
@@ -9,19 +11,25 @@ _JOINT_GAINS = (
     ("state", "marginal", "0.034", "0.045"),
     ("volatility", "marginal", "0.008", "0.015"),
     ("state", "volatility", "0.026", "0.029"),
+    ("state", "best_descriptor", None, "0.015"),
     ("multinomial_logit", "state", "-0.048", "-0.03"),
     ("ordered_logit", "state", "-0.05", "-0.05"),
     ("tree", "state", "0.044", "0.060"),
     ("tree_flow", "tree", "0.010", "0.010"),
 )
-"""The article's gains as printed: held-out event windows at 1 and 5 minutes, symbols pooled."""
+"""The article's gains as printed: held-out event windows at 1 and 5 minutes, symbols pooled.
+
+That over the best descriptor is the difference of two printed gains, 0.048 and 0.033.
+"""
 _TREE = (("accuracy", "0.586", "0.554"), ("majority_rate", "0.571", "0.532"))
 
 
 def comparison(scores: pl.DataFrame, synthetic: bool) -> list[Block]:
     pooled = scores.filter(symbol=ALL, regime=ALL, panel="events")
 
-    def row(name: str, model: str, baseline: str, column: str, printed: list[str]) -> dict[str, object]:
+    def row(
+        name: str, model: str, baseline: str, column: str, printed: Sequence[str | None]
+    ) -> dict[str, object]:
         cells: dict[str, object] = {"figure": name}
         for horizon, theirs in zip(("1m", "5m"), printed, strict=True):
             ours = pooled.filter(model=model, baseline=baseline, horizon=horizon)[column].to_list()
@@ -37,6 +45,7 @@ def comparison(scores: pl.DataFrame, synthetic: bool) -> list[Block]:
         row(f"tree: {column.replace('_', ' ')}", "tree", "state", column, printed)
         for column, *printed in _TREE
     ]
+    rows.append(row("state: share of rows won", "state", "marginal", "win_share", ["about 2/3"] * 2))
     return [
         Heading("Beside the article"),
         Notice(

@@ -1,6 +1,7 @@
 """The charts of the liquidity study. Each takes the rows of one venue."""
 
 from math import ceil
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,13 +12,16 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from depthstore.features.events.settings import HORIZONS
-from depthstore.models.liquidity.scores import ALL, FLOW_CELL
+from depthstore.models.liquidity.scores import ALL, FLOW_CELL, HEADLINE
 from depthstore.models.liquidity.state import DESCRIPTORS, STATES
 from depthstore.report.blocks import BLUE, GREY, ORANGE, RED, Chart
 
-HEADLINE = (("state", "marginal"), ("tree", "state"), ("tree_flow", "tree"))
+CURVES = HEADLINE[:3]
+"""The steps that get a line in a chart."""
 _PANELS = {"events": (BLUE, "event windows"), ALL: (ORANGE, "full panel")}
 _CALIBRATION_BINS = 10
+_VERDICTS = {"robust": ("full", BLUE), "only admitted": ("left", "#9dc3e6"), "neither": ("none", "#c4cad0")}
+"""How a marker is filled, and the colour of a bar."""
 
 
 def ladder(scores: pl.DataFrame, level: str) -> Chart:
@@ -34,8 +38,7 @@ def ladder(scores: pl.DataFrame, level: str) -> Chart:
                 row = steps.index((cell["model"], cell["baseline"])) + offset
                 axes.plot([cell["ci_low"], cell["ci_high"]], [row, row], color=colour)
                 axes.plot(cell["null_p95"], row, "|", color=RED, markersize=7)
-                face = colour if cell["admitted"] else "white"
-                axes.plot(cell["joint_gain"], row, "o", color=colour, ms=5, mfc=face)
+                axes.plot(cell["joint_gain"], row, **_marker(colour, _verdict(cell)))
             for row in range(0, len(steps), 2):
                 axes.axhspan(row - 0.5, row + 0.5, color="#f2f4f6", zorder=0)
             axes.locator_params(axis="x", nbins=6)
@@ -45,7 +48,7 @@ def ladder(scores: pl.DataFrame, level: str) -> Chart:
         keys = [
             Line2D([], [], color=colour, marker="o", ms=5, label=name) for colour, name in _PANELS.values()
         ]
-        keys.append(Line2D([], [], color=GREY, marker="o", ms=5, mfc="white", label="not admitted"))
+        keys += [Line2D([], [], label=verdict, **_marker(GREY, verdict)) for verdict in _VERDICTS]
         keys.append(Line2D([], [], color=RED, marker="|", linestyle="", label="null's 95th percentile"))
         figure.legend(handles=keys, loc="outside upper right", ncols=len(keys))
     return chart
@@ -89,7 +92,7 @@ def flow(scores: pl.DataFrame, level: str) -> Chart:
         for axes, (symbol, horizon) in _panels(figure, symbols):
             for cell in cells.filter(symbol=symbol, horizon=horizon).iter_rows(named=True):
                 x = STATES.index(cell["regime"])
-                axes.bar(x, cell["joint_gain"], 0.6, color=BLUE if cell["admitted"] else "#c4cad0")
+                axes.bar(x, cell["joint_gain"], 0.6, color=_VERDICTS[_verdict(cell)][1])
                 axes.plot([x, x], [cell["ci_low"], cell["ci_high"]], color="black", linewidth=1)
                 axes.plot([x - 0.4, x + 0.4], [cell["null_p95"]] * 2, color=RED)
                 axes.plot([x - 0.4, x + 0.4], [cell["null_p95_hour"]] * 2, ":", color=ORANGE)
@@ -97,8 +100,7 @@ def flow(scores: pl.DataFrame, level: str) -> Chart:
             axes.set_xticks(range(3), STATES)
         figure.supylabel("joint gain", fontsize=9)
         keys = [
-            Patch(color=BLUE, label="admitted"),
-            Patch(color="#c4cad0", label="not admitted"),
+            *(Patch(color=colour, label=verdict) for verdict, (_, colour) in _VERDICTS.items()),
             Line2D([], [], color=RED, label="null's 95th percentile"),
             Line2D([], [], color=ORANGE, linestyle=":", label="with the UTC hour in its blocks"),
         ]
@@ -115,7 +117,7 @@ def calibration(predictions: pl.DataFrame) -> Chart:
         for row, horizon in zip(grid, HORIZONS, strict=True):
             for axes, name in zip(row, STATES, strict=True):
                 axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
-                for model, _ in HEADLINE:
+                for model, _ in CURVES:
                     p = pl.col(f"p_{name}")
                     points = (
                         predictions.filter(horizon=horizon, model=model)
@@ -136,7 +138,7 @@ def fold_gains(fold_scores: pl.DataFrame) -> Chart:
     folds = fold_scores["fold"].unique().sort().to_list()
     with chart.drawing(2.6) as figure:
         for axes, horizon in zip(figure.subplots(1, 2, sharey=True), HORIZONS, strict=True):
-            for model, baseline in HEADLINE:
+            for model, baseline in CURVES:
                 rows = fold_scores.filter(
                     symbol=ALL, panel=ALL, horizon=horizon, model=model, baseline=baseline
                 )
@@ -163,6 +165,14 @@ def flag_shares(cuts: pl.DataFrame) -> Chart:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         _legend(figure)
     return chart
+
+
+def _verdict(cell: dict[str, Any]) -> str:
+    return "robust" if cell["robust"] else "only admitted" if cell["admitted"] else "neither"
+
+
+def _marker(colour: str, verdict: str) -> dict[str, Any]:
+    return {"marker": "o", "ms": 6, "linestyle": "", "color": colour, "fillstyle": _VERDICTS[verdict][0]}
 
 
 def _panels(figure: Figure, symbols: pl.Series) -> list[tuple[Axes, tuple[str, str]]]:

@@ -39,6 +39,7 @@ class _Carry:
     factors: np.ndarray = field(default_factory=lambda: np.zeros(3))
     stress: float = 0.0
     log_price: float = 0.0
+    level: float = 0.0
     trade_id: int = 1
     spread: float = 1.0
 
@@ -74,19 +75,36 @@ class MinuteMarket:
     continuous time, which books and trades each show as it is at their own time."""
     jitter: timedelta | str = "0s"
     """Each book is taken later still, by a random whole number of milliseconds up to this."""
+    daily_cycle: float = 0.0
+    """Log depth follows a sine of this amplitude over the UTC day."""
+    depth_drift: float = 0.0
+    """The standard deviation of a month's change in log depth, which wanders at random."""
+    trade_echo: float = 0.0
+    """Takers sell in the minute before a wide, thin book, and cause nothing. Their expected imbalance is the tanh of
+    this times the book's factors."""
+    release_effect: float = 0.0
+    """Spread widens and depth thins for five minutes from each release of high importance. In standard deviations
+    of their factors."""
 
     def __post_init__(self) -> None:
         for symbol in (*self.symbols, *self.flow_effects):
             check_symbol(symbol)
         for month, seed in {str(Month.of(self.start)): self.seed, **self.month_seeds}.items():
             check_range(f"The seed of {Month.parse(month)}", seed, 0, 2**63)
-        for effect in (self.nonlinear_effect, *self.flow_effects.values()):
+        for effect in (
+            self.nonlinear_effect,
+            self.trade_echo,
+            self.release_effect,
+            *self.flow_effects.values(),
+        ):
             check_range("An effect", effect, 0, 3)
         check_range("The year of start", self.start.year, 2010, 2080)
         check_range("months", self.months, 1, 120)
         check_range("days", len(self.dates), 1, 3660)
         check_range("persistence", self.persistence, 0, 0.999)
         check_range("price_drift", self.price_drift, 0, 0.5)
+        check_range("daily_cycle", self.daily_cycle, 0, 2)
+        check_range("depth_drift", self.depth_drift, 0, 1)
         check_range("spread_ticks", self.spread_ticks, 0.1, 100)
         check_range("trades_a_minute", self.trades_a_minute, 0, 1000)
         check_range("releases_a_month", self.releases_a_month, 1, 20_000)
@@ -108,24 +126,40 @@ class MinuteMarket:
 
     def true_days(self, symbol: str) -> Iterator[MinuteDay]:
         """One symbol's books and trades, a day at a time."""
-        carry = _Carry()
+        carry, shocked = _Carry(), self._shocked_minutes()
         for day in self.dates:
             seed = self.month_seeds.get(str(Month.of(day)), self.seed)
             rng = np.random.default_rng([seed, zlib.crc32(symbol.encode()), day.toordinal()])
-            yield self._day(symbol, day, rng, carry)
+            yield self._day(symbol, day, rng, carry, shocked)
 
-    def _day(self, symbol: str, day: date, rng: np.random.Generator, carry: _Carry) -> MinuteDay:
+    def _shocked_minutes(self) -> np.ndarray:
+        """The minutes since 1970 in which a release moves the book."""
+        from depthstore.simulate.releases import true_releases
+
+        if not self.release_effect:
+            return np.empty(0)
+        times = true_releases(self).filter(importance="high")["time"].dt.epoch("us").to_numpy()
+        return np.add.outer(times // MINUTE, np.arange(BLOCK)).ravel()
+
+    def _day(
+        self, symbol: str, day: date, rng: np.random.Generator, carry: _Carry, shocked: np.ndarray
+    ) -> MinuteDay:
         wide, thin, lean = self._factors(rng, carry)
-        minute, buys, lots = _takers(rng, self.trades_a_minute)
+        next_book = np.append((wide + thin)[1:], wide[-1] + thin[-1]) / np.sqrt(2)
+        minute, buys, lots = _takers(
+            rng, self.trades_a_minute, (1 - np.tanh(self.trade_echo * next_book)) / 2
+        )
         stress = self.nonlinear_effect * _middling(lean, self.persistence)
         stress += self.flow_effects.get(symbol, 0.0) * _net_selling(minute, buys, lots)
         planted = np.repeat([carry.stress, *stress[:-1]], BLOCK)
+        planted += self.release_effect * np.isin(midnight(day) // MINUTE + np.arange(MINUTES_A_DAY), shocked)
 
         drift = self.price_drift / np.sqrt(30 * MINUTES_A_DAY)
         walk = carry.log_price + np.cumsum(rng.normal(0, drift, MINUTES_A_DAY))
         log_price = walk + rng.normal(0, _NOISE, MINUTES_A_DAY)
         spread = np.maximum(1, np.rint(self.spread_ticks * np.exp(0.5 * (wide + planted))))
-        ladder = _ladder(rng, 80 * np.exp(-0.35 * (thin + planted)), np.tanh(0.25 * lean))
+        depth = 80 * np.exp(self._depth_level(rng, carry) - 0.35 * (thin + planted))
+        ladder = _ladder(rng, depth, np.tanh(0.25 * lean))
         ts = midnight(day) + np.arange(MINUTES_A_DAY) * MINUTE
         traded_at = np.sort(ts[minute] + rng.integers(10, 59_990, len(minute)) * MILLISECOND)
 
@@ -155,6 +189,14 @@ class MinuteMarket:
         carry.trade_id += len(minute)
         return MinuteDay(day, books, trades)
 
+    def _depth_level(self, rng: np.random.Generator, carry: _Carry) -> np.ndarray:
+        """The slow part of each minute's log depth."""
+        level = self.daily_cycle * np.sin(2 * np.pi * np.arange(MINUTES_A_DAY) / MINUTES_A_DAY)
+        if self.depth_drift:
+            steps = rng.normal(0, self.depth_drift / np.sqrt(30 * MINUTES_A_DAY), MINUTES_A_DAY)
+            level, carry.level = level + carry.level + np.cumsum(steps), carry.level + steps.sum()
+        return level
+
     def _factors(self, rng: np.random.Generator, carry: _Carry) -> np.ndarray:
         """Three independent autoregressions of unit variance."""
         shocks = rng.normal(0, np.sqrt(1 - self.persistence**2), (3, MINUTES_A_DAY))
@@ -166,10 +208,12 @@ class MinuteMarket:
         return factors
 
 
-def _takers(rng: np.random.Generator, rate: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each trade's minute, whether the taker buys, and its lots."""
+def _takers(
+    rng: np.random.Generator, rate: float, buying: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each trade's minute, whether the taker buys, and its lots. `buying` is each minute's chance of a buy."""
     minute = np.repeat(np.arange(MINUTES_A_DAY), rng.poisson(rate, MINUTES_A_DAY))
-    return minute, rng.random(len(minute)) < 0.5, np.ceil(rng.lognormal(5, 0.8, len(minute)))
+    return minute, rng.random(len(minute)) < buying[minute], np.ceil(rng.lognormal(5, 0.8, len(minute)))
 
 
 def _middling(lean: np.ndarray, persistence: float) -> np.ndarray:

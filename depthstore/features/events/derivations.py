@@ -1,9 +1,8 @@
-"""Event windows from the calendar, and each instrument's measures around them."""
+"""Event windows and their controls, from the calendar."""
 
 from collections.abc import Mapping
 
-from depthstore.features.events import measures, windows
-from depthstore.features.events.inputs import InstrumentMonth, WindowInputs
+from depthstore.features.events import windows
 from depthstore.lake import Derivation, Key, Lake, Table, Upstream
 from depthstore.lake.delta_log import TableLog
 from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Wanted
@@ -57,26 +56,8 @@ class Matching(Derivation):
         return {_ALL_IMPORTANCES: Finding(windows.matching_warnings(lake))}
 
 
-class EventMeasures(Derivation):
-    name, group = "event_measures", "events"
-    tables = measures.TABLES
-    upstream = (
-        *(Upstream(table.name) for table in (windows.EVENT_WINDOWS, windows.EVENT_MATCHING)),
-        *(Upstream(name, 1, 1) for name in ("books", "trades", "trade_gaps", "held_back")),
-    )
-
-    def wanted(self, lake: Lake, among: Among) -> Wanted:
-        inputs = WindowInputs.of(lake)
-        return {key: inputs.measures(key) for key in inputs.partitions if among(key)}
-
-    def make(self, lake: Lake, key: InstrumentMonth) -> Made:
-        require_built(WINDOWS, lake)
-        return zip(self.tables, measures.measure(WindowInputs.of(lake), key), strict=True)
-
-
 WINDOWS, CONTROLS = MatchedWindows(windows.EVENT_WINDOWS), MatchedWindows(windows.EVENT_CONTROLS)
-EVENT_MEASURES = EventMeasures()
 
 
 def derivations(lake: Lake) -> list[Derivation]:
-    return [WINDOWS, CONTROLS, Matching(), EVENT_MEASURES]
+    return [WINDOWS, CONTROLS, Matching()]

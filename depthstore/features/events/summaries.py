@@ -1,116 +1,146 @@
-"""What the book and the takers did before a time, and what the book did after it."""
+"""What the book and the takers did before a time, and what the book did after it, from rows of `book_state`."""
+
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from depthstore.features import expressions
-from depthstore.features.arrays import micros
+from depthstore.features.arrays import TIME, micros
 from depthstore.features.events.settings import PRE_MINUTES
 from depthstore.features.trades import flow_before
-from depthstore.times import MINUTE
+from depthstore.times import DAY, HOUR, MINUTE, SECOND
 
-LEVELS = 20
-BOOK_COLUMNS = [
-    "ts",
-    "available_at",
-    "source_depth",
-    *expressions.TOUCH,
-    *expressions.levels(LEVELS, "bid_size", "ask_size"),
-]
+STATE_COLUMNS = ["mid", "rel_spread", "depth_20", "imbalance_20"]
+_DESCRIPTORS = {
+    "spread": pl.col("rel_spread"),
+    "depth": pl.col("depth_20"),
+    "imbalance": pl.col("imbalance_20"),
+    "abs_imbalance": pl.col("imbalance_20").abs(),
+}
+_SCALES = {"spread": (1, 3, 5), "depth": (1, 3, 5), "imbalance": (1, 5), "abs_imbalance": (5,)}
+BOOK_SUMMARIES = (
+    *(f"{name}_{minutes}m" for name, scales in _SCALES.items() for minutes in scales),
+    *("mid_change_bps_1m", "mid_change_bps_5m", "volatility_bps_5m"),
+)
+FLOW_SUMMARIES = (
+    *("signed_volume_1m", "signed_volume_5m", "volume_imbalance_5m", "count_imbalance_5m"),
+    *("trade_count_5m", "volume_5m", "vwap_bps_5m", "return_bps_5m"),
+)
+LAST_BOOK = ("last_mid", "book_age")
+SUMMARY_COLUMNS = (*BOOK_SUMMARIES, *FLOW_SUMMARIES, *LAST_BOOK)
+CONTEXT = {
+    "spread_1h": ("spread_5m", HOUR),
+    "depth_1h": ("depth_5m", HOUR),
+    "abs_imbalance_1h": ("abs_imbalance_5m", HOUR),
+    "depth_24h": ("depth_5m", DAY),
+}
+"""The summary that each is the mean of, and how far back it goes."""
+BOOK_OUTCOMES = tuple(f"post_{name}" for name in _DESCRIPTORS)
 _DIGITS = 12
 """The mean of equal values must equal them, or rounding would decide which side of a cut a tie is on."""
-_MID = pl.col("mid")
 
 
-def _mean(name: str, books: int | None = None) -> pl.Expr:
-    column = pl.col(name) if books is None else pl.col(name).tail(books)
-    return column.mean().round_sig_figs(_DIGITS)
+class _Minutes:
+    """The books in each of `count` minutes from each start. `books` are in the order of `clock`."""
+
+    def __init__(self, books: pl.DataFrame, clock: str, starts: np.ndarray, count: int) -> None:
+        self._books = books
+        self.edges = np.searchsorted(micros(books, clock), starts[:, None] + np.arange(count + 1) * MINUTE)
+        self._sizes = np.diff(self.edges, axis=1)
+        self.filled = self._sizes > 0
+
+    def means(self, descriptor: pl.Expr) -> np.ndarray:
+        """[start, minute]. It is zero in a minute with no book."""
+        values = self._books.select(descriptor).to_series().to_numpy()
+        sums = [_reduce(np.add, values, first, last) for first, last in pairwise(self.edges.T)]
+        return np.column_stack(sums) / np.maximum(self._sizes, 1)
+
+    def latest(self, count: int) -> np.ndarray:
+        """[start, minute]: whether it is one of the last `count` minutes that have a book."""
+        return self.filled & (self.filled[:, ::-1].cumsum(axis=1)[:, ::-1] <= count)
 
 
-def _basis_points(price: pl.Expr, base: pl.Expr) -> pl.Expr:
-    return (price / base - 1) * 1e4
+def usable(book_state: pl.DataFrame) -> pl.DataFrame:
+    """Leave out a book that is crossed, one-sided, unproven or from too shallow a source."""
+    return book_state.drop_nulls(STATE_COLUMNS)
 
 
-BOOK_SUMMARIES = {
-    "spread_1m": _mean("spread", 1),
-    "spread_3m": _mean("spread", 3),
-    "spread_5m": _mean("spread"),
-    "depth_1m": _mean("depth", 1),
-    "depth_3m": _mean("depth", 3),
-    "depth_5m": _mean("depth"),
-    "imbalance_1m": _mean("imbalance", 1),
-    "imbalance_5m": _mean("imbalance"),
-    "abs_imbalance_5m": _mean("abs_imbalance"),
-    "mid_change_bps_1m": _basis_points(_MID.last(), _MID.tail(2).first()),
-    "mid_change_bps_5m": _basis_points(_MID.last(), _MID.first()),
-    "volatility_bps_5m": (_basis_points(_MID, _MID.shift()) ** 2).sum().sqrt().round_sig_figs(_DIGITS),
-}
-FLOW_SUMMARIES = {
-    "signed_volume_1m": pl.col("signed_volume_1m"),
-    "signed_volume_5m": pl.col("signed_volume"),
-    "volume_imbalance_5m": pl.col("volume_imbalance"),
-    "count_imbalance_5m": pl.col("count_imbalance"),
-    "trade_count_5m": pl.col("trade_count"),
-    "volume_5m": pl.col("volume"),
-    "vwap_bps_5m": _basis_points(pl.col("vwap"), _MID),
-    "return_bps_5m": pl.col("trade_return") * 1e4,
-}
-BOOK_OUTCOMES = {f"post_{name}": _mean(name) for name in ("spread", "depth", "imbalance", "abs_imbalance")}
-
-
-def once_a_minute(books: pa.Table) -> pa.Table:
-    """The first book of each clock minute: what a vendor of minute snapshots would have kept."""
-    _, first = np.unique(books["ts"].to_numpy().view(np.int64) // MINUTE, return_index=True)
-    return books if len(first) == len(books) else books.take(np.sort(first))
-
-
-def describe(books: pl.DataFrame) -> pl.DataFrame:
-    """The descriptors of each book. One that is crossed, one-sided or from too shallow a source is left out."""
-    bids, asks = expressions.depth("bid", LEVELS), expressions.depth("ask", LEVELS)
-    described = books.select(
-        "ts",
-        "available_at",
-        mid=expressions.mid(),
-        spread=expressions.rel_spread(),
-        depth=bids + asks,
-        imbalance=expressions.imbalance(bids, asks),
-    )
-    return described.with_columns(abs_imbalance=pl.col("imbalance").abs()).drop_nulls().drop_nans()
+def with_books(books: pl.DataFrame, clock: str, times: np.ndarray, start: int, end: int) -> np.ndarray:
+    """Those of the times that have a book in `[time + start, time + end)`."""
+    first, last = np.searchsorted(micros(books, clock), [times + start, times + end])
+    return times[last > first]
 
 
 def book_summaries(books: pl.DataFrame, times: np.ndarray) -> pl.DataFrame:
-    """A row for each time, from the described books that became available in the five minutes before it."""
-    inside = _within(books, "available_at", times - PRE_MINUTES * MINUTE, times)
-    return _by_time(inside, times, {"books": pl.len(), "mid": _MID.last(), **BOOK_SUMMARIES})
-
-
-def book_outcomes(books: pl.DataFrame, times: np.ndarray, minutes: int) -> pl.DataFrame:
-    """A row for each time, from the described books stamped in the minutes that start with it."""
-    inside = _within(books, "ts", times, times + minutes * MINUTE)
-    return _by_time(
-        inside, times, {"books": pl.len(), "last_at": pl.col("available_at").max(), **BOOK_OUTCOMES}
+    """A row for each time, from the books that became available in the five minutes before it. Each has some."""
+    minutes = _Minutes(books, "available_at", times - PRE_MINUTES * MINUTE, PRE_MINUTES)
+    columns: dict[str, np.ndarray] = {}
+    for name, scales in _SCALES.items():
+        means = minutes.means(_DESCRIPTORS[name])
+        columns |= {f"{name}_{count}m": means.mean(axis=1, where=minutes.latest(count)) for count in scales}
+    mid, first, last = books["mid"].to_numpy(), minutes.edges[:, 0], minutes.edges[:, -1] - 1
+    minute_before = np.maximum(
+        first, minutes.edges[np.arange(len(times)), minutes.latest(1).argmax(axis=1)] - 1
+    )
+    columns["volatility_bps_5m"] = np.sqrt(
+        _reduce(np.add, _basis_points(mid[1:], mid[:-1]) ** 2, first, last)
+    )
+    return pl.DataFrame(columns).select(
+        pl.all().round_sig_figs(_DIGITS),
+        mid_change_bps_1m=_basis_points(mid[last], mid[minute_before]),
+        mid_change_bps_5m=_basis_points(mid[last], mid[first]),
+        books=minutes.filled.sum(axis=1),
+        last_mid=mid[last],
+        book_age=(times - micros(books)[last]) / SECOND,
+        last_book_at=books["ts"][last],
     )
 
 
-def taker_flow(trades: pl.DataFrame, times: np.ndarray) -> pl.DataFrame:
-    """A row for each time, with what `FLOW_SUMMARIES` reads but the mid. No trades is zero volume."""
-    whole, last = (flow_before(trades, times, minutes * MINUTE) for minutes in (PRE_MINUTES, 1))
-    return pl.DataFrame(whole | {"signed_volume_1m": last["signed_volume"]}, nan_to_null=True)
+def flow_summaries(trades: pl.DataFrame, ends: np.ndarray, mid: np.ndarray) -> pl.DataFrame:
+    """A row for each end, from the trades that became available in the five minutes before it."""
+    whole, last = (flow_before(trades, ends, minutes * MINUTE) for minutes in (PRE_MINUTES, 1))
+    columns = {
+        "signed_volume_1m": last["signed_volume"],
+        **{
+            f"{name}_5m": whole[name].astype(float)
+            for name in ("signed_volume", "volume_imbalance", "count_imbalance", "trade_count", "volume")
+        },
+        "vwap_bps_5m": _basis_points(whole["vwap"], mid),
+        "return_bps_5m": whole["trade_return"] * 1e4,
+    }
+    return pl.DataFrame(columns, nan_to_null=True)
 
 
-def _within(rows: pl.DataFrame, clock: str, starts: np.ndarray, ends: np.ndarray) -> pl.DataFrame:
-    """The rows of each half-open span in turn, numbered by `span`. A row is in every span that holds it."""
-    rows = rows.sort(clock, maintain_order=True)
-    first, last = np.searchsorted(micros(rows, clock), [starts, ends])
-    span = np.repeat(np.arange(len(starts)), last - first)
-    return rows[np.arange(len(span)) + (last - np.cumsum(last - first))[span]].with_columns(span=span)
+def context(summaries: pl.DataFrame, times: np.ndarray) -> pl.DataFrame:
+    """A row for each time, from the summaries that end by the start of its own five minutes."""
+    columns, known = {}, micros(summaries)
+    last = np.searchsorted(known, times - PRE_MINUTES * MINUTE, "right")
+    for name, (summary, reach) in CONTEXT.items():
+        first, totals = (
+            np.searchsorted(known, times - reach),
+            np.append(0, summaries[summary].to_numpy().cumsum()),
+        )
+        columns[name] = (totals[last] - totals[first]) / np.where(last > first, last - first, np.nan)
+    return pl.DataFrame(columns, nan_to_null=True)
 
 
-def _by_time(inside: pl.DataFrame, times: np.ndarray, measures: dict[str, pl.Expr]) -> pl.DataFrame:
-    found = inside.group_by("span").agg(**measures)
-    return (
-        pl.DataFrame({"span": np.arange(len(times))})
-        .join(found, "span", "left", maintain_order="left")
-        .drop("span")
+def book_outcomes(books: pl.DataFrame, times: np.ndarray, count: int) -> pl.DataFrame:
+    """A row for each time, from the books stamped in the `count` minutes that start with it. Each has some."""
+    minutes = _Minutes(books, "ts", times, count)
+    means = (minutes.means(each).mean(axis=1, where=minutes.filled) for each in _DESCRIPTORS.values())
+    known_at = _reduce(np.maximum, micros(books), minutes.edges[:, 0], minutes.edges[:, -1])
+    return pl.DataFrame(dict(zip(BOOK_OUTCOMES, means, strict=True))).select(
+        pl.all().round_sig_figs(_DIGITS),
+        books=minutes.filled.sum(axis=1),
+        available_at=pl.Series(known_at).cast(TIME),
     )
+
+
+def _reduce(how: np.ufunc, values: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """Over `values[first:last]` for each pair, and zero where that is empty."""
+    reduced = how.reduceat(np.append(values, 0), np.column_stack([first, last]).ravel())[::2]
+    return np.where(last > first, reduced, 0)
+
+
+def _basis_points(price: np.ndarray, base: np.ndarray) -> np.ndarray:
+    return (price / base - 1) * 1e4

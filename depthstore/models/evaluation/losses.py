@@ -21,6 +21,10 @@ def joint(log_part: np.ndarray, brier_part: np.ndarray) -> np.ndarray:
     return (log_part + brier_part) / 2
 
 
+def joint_loss(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return joint(log_loss(probabilities, labels), brier(probabilities, labels))
+
+
 def squared_error(predictions: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The loss of a model that predicts a number."""
     return (predictions - values) ** 2

@@ -1,32 +1,63 @@
 """The study's tables: a fold for each instrument and month, its shuffle nulls, and the scores of all folds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from depthstore.features.events.derivations import EVENT_MEASURES
-from depthstore.features.events.inputs import InstrumentMonth
-from depthstore.features.events.measures import OUTCOMES, SUMMARIES
+from depthstore.errors import DepthstoreError
+from depthstore.feature_store.events.inputs import InstrumentMonth
+from depthstore.feature_store.events.measures import EVENT_MEASURES, OUTCOMES, SUMMARIES
+from depthstore.features.arrays import micros
 from depthstore.features.events.settings import HORIZONS
 from depthstore.features.events.windows import EVENT_WINDOWS
-from depthstore.lake import Derivation, Key, Lake, Table, Upstream
+from depthstore.lake import Derivation, Key, Lake, Provenance, Table, Upstream
 from depthstore.lake.derivation import ALL_EARLIER, Among, Made, Progress, Wanted
 from depthstore.lake.pending import require_built
 from depthstore.models.evaluation.storage import to_rows
 from depthstore.models.liquidity import tables
-from depthstore.models.liquidity.estimators import UserClassifier
+from depthstore.models.liquidity.features import read_features, view_tables
 from depthstore.models.liquidity.fold import Fold
+from depthstore.models.liquidity.layers import ladder
 from depthstore.models.liquidity.notes import notes
 from depthstore.models.liquidity.nulls import shuffled_losses
 from depthstore.models.liquidity.plan import FoldPlan
-from depthstore.models.liquidity.scores import score
+from depthstore.models.liquidity.releases import counts, release_inputs, timed_releases
+from depthstore.models.liquidity.scores import ALL, HEADLINE, score
+from depthstore.models.liquidity.settings import LiquiditySettings
 from depthstore.models.liquidity.tables import CUTS_MODEL
 from depthstore.times import Month
 
-_MEASURES = tuple(Upstream(table.name, days_before=ALL_EARLIER) for table in (SUMMARIES, OUTCOMES))
+_MEASURES = tuple(
+    Upstream(table.name, days_before=ALL_EARLIER) for table in (SUMMARIES, OUTCOMES, tables.INPUTS)
+)
+
+
+class LayerInputs(Derivation):
+    """They are read from the store once for each month, and not again for every fold that trains on it."""
+
+    name, group, tables = tables.INPUTS.name, "liquidity", (tables.INPUTS,)
+
+    def __init__(self, views: Sequence[str] = ()) -> None:
+        self.upstream = (Upstream(SUMMARIES.name), *(Upstream(each, days_before=1) for each in views))
+
+    def wanted(self, lake: Lake, among: Among) -> Wanted:
+        plan = FoldPlan(lake)
+        return {
+            key: Provenance(
+                "liquidity_inputs@1",
+                {"windows": plan.inputs.measures(key).fingerprint, "features": plan.features(key)},
+            )
+            for key in filter(among, plan.folds if plan.settings.features else ())
+        }
+
+    def make(self, lake: Lake, key: InstrumentMonth) -> Made:
+        require_built(EVENT_MEASURES, lake, key.__eq__)
+        windows = lake.scan(SUMMARIES, [key]).select("window_id", "ts", "book_age").collect()
+        rows = read_features(lake, LiquiditySettings.of(lake).features, key.venue, key.symbol, windows)
+        yield tables.INPUTS, rows.drop("ts", "book_age").unpivot(index="window_id", variable_name="feature")
 
 
 class Folds(Derivation):
@@ -87,23 +118,48 @@ class Scores(Derivation):
             for table in (tables.PREDICTIONS, tables.NULLS, tables.FOLDS)
         )
         with threadpool_limits(1):
-            scored = score(predictions, nulls, plan.settings)
+            scored = score(predictions, nulls, ladder(plan.settings), plan.settings)
         yield tables.NOTES, notes(plan, folds, scored)
+        tested = predictions.filter(model="marginal")
+        yield tables.COUNTS, counts(tested, lake.scan(EVENT_WINDOWS).collect(), timed_releases(lake))
         yield tables.FOLD_SCORES, scored.by_fold
         yield tables.SCORES, scored.cells
 
+    def figures(self, lake: Lake, month: Month | None) -> Mapping[str, Mapping[str, float]]:
+        """For each main step, how many symbols and horizons earn each verdict on event windows."""
+        cells = lake.scan(tables.SCORES).filter(pl.col("symbol") != ALL, panel="events", regime=ALL).collect()
+        steps = {
+            f"{model} over {below}": cells.filter(model=model, baseline=below) for model, below in HEADLINE
+        }
+        steps = {name: rows for name, rows in steps.items() if len(rows)}
+        found = {
+            f"{verdict}: {name}": int(rows[verdict].sum())
+            for verdict in ("robust", "admitted")
+            for name, rows in steps.items()
+        }
+        return {self.name: found | {f"cells: {name}": len(rows) for name, rows in steps.items()}}
+
 
 def derivations(lake: Lake) -> list[Derivation]:
-    return [Folds(), Nulls(), Scores()]
+    try:
+        references = LiquiditySettings.of(lake).features
+    except DepthstoreError:
+        references = []  # The study reports its settings when it is planned, and holds up nothing else.
+    return [LayerInputs(view_tables(lake, references)), Folds(), Nulls(), Scores()]
 
 
-def usable_windows(lake: Lake, keys: Sequence[InstrumentMonth]) -> pl.DataFrame:
+def usable_windows(plan: FoldPlan, keys: Sequence[InstrumentMonth]) -> pl.DataFrame:
     """A row for each window and horizon of one instrument, as `Fold` takes them."""
+    lake = plan.lake
     windows = (
         lake.scan(EVENT_WINDOWS, [(key.month,) for key in keys])
         .select("window_id", "kind", "window_at", "cluster_at")
         .collect()
     )
+    times = micros(windows, "window_at")
+    windows = windows.hstack(release_inputs(timed_releases(lake), times, plan.inputs.settings, plan.settings))
+    if len(features := lake.scan(tables.INPUTS, keys).collect()):
+        windows = windows.join(features.pivot("feature", index="window_id", values="value"), on="window_id")
     summaries = lake.scan(SUMMARIES, keys).drop(*SUMMARIES.partition_by, "ts", "available_at").collect()
     outcomes = (
         lake.scan(OUTCOMES, keys)
@@ -117,9 +173,10 @@ def usable_windows(lake: Lake, keys: Sequence[InstrumentMonth]) -> pl.DataFrame:
 
 
 def _folds(plan: FoldPlan, key: InstrumentMonth) -> Iterator[tuple[str, Fold]]:
-    months = [each for each in plan.folds if each[:2] == key[:2] and each <= key]
-    require_built(EVENT_MEASURES, plan.lake, set(months).__contains__)
-    windows = usable_windows(plan.lake, months)
+    months = plan.months(key)
+    for needed in (EVENT_MEASURES, LayerInputs()):
+        require_built(needed, plan.lake, set(months).__contains__)
+    windows = usable_windows(plan, months)
     for horizon in HORIZONS:
         yield horizon, Fold(windows.filter(horizon=horizon), Month.parse(key.month), plan.settings)
 
@@ -135,7 +192,7 @@ def _fold_rows(fold: Fold) -> Iterator[tuple[Table, pl.DataFrame]]:
     for layer in fold.layers:
         fitted = fold.fit(layer)
         yield tables.PREDICTIONS, fold.predictions(layer, fitted)
-        if not isinstance(layer.estimator, UserClassifier):
+        if layer.is_stored:
             yield tables.MODELS, to_rows(layer.name, fitted)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from depthstore.errors import DepthstoreError
+from depthstore.models.evaluation.losses import joint_loss
 from depthstore.models.liquidity import logits
 from depthstore.models.liquidity.settings import LayerSettings, TreeSettings
 
@@ -56,6 +57,26 @@ class Terciles(Frequencies):
 
     def encode(self, coding: Arrays, inputs: np.ndarray) -> np.ndarray:
         return np.searchsorted(coding["terciles"], inputs, "right")
+
+
+class BestTerciles(Frequencies):
+    """The terciles of whichever input has the lowest joint loss in training, so the test month has no say."""
+
+    def coding(self, training: np.ndarray) -> Arrays:
+        return {"terciles": np.quantile(training, [1 / 3, 2 / 3], axis=0)}
+
+    def encode(self, coding: Arrays, inputs: np.ndarray) -> np.ndarray:
+        return (inputs[:, None] >= coding["terciles"]).sum(axis=1)
+
+    def fit(self, encoded: np.ndarray, labels: np.ndarray) -> Arrays:
+        fits = [
+            Frequencies.fit(self, encoded[:, [column]], labels) | {"column": np.array([column])}
+            for column in range(encoded.shape[1])
+        ]
+        return min(fits, key=lambda fitted: joint_loss(self.predict(fitted, encoded), labels).mean())
+
+    def predict(self, fitted: Arrays, encoded: np.ndarray) -> np.ndarray:
+        return super().predict(fitted, encoded[:, fitted["column"]])
 
 
 class _Standardised(Estimator):
@@ -122,7 +143,7 @@ class UserClassifier(_Standardised):
 
     def fit(self, encoded: np.ndarray, labels: np.ndarray) -> Arrays:
         try:
-            classifier = resolve_name(self.settings.classifier)(**self.settings.parameters)
+            classifier = resolve_name(str(self.settings.classifier))(**self.settings.parameters)
             if not hasattr(classifier, "predict_proba"):
                 raise TypeError("it has no predict_proba")
             unseeded = [

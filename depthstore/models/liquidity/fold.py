@@ -8,7 +8,7 @@ import polars as pl
 
 from depthstore.models.liquidity import state
 from depthstore.models.liquidity.estimators import Arrays, Frequencies
-from depthstore.models.liquidity.layers import HAS_TRADES, Layer, ladder
+from depthstore.models.liquidity.layers import TRADE_DATA, Layer, ladder, with_clock
 from depthstore.models.liquidity.settings import FitSettings
 from depthstore.models.liquidity.state import DESCRIPTORS, POST_COLUMNS, STATES, state_names
 from depthstore.times import Month, from_micros, midnight
@@ -61,21 +61,23 @@ class Fold:
         return None
 
     @cached_property
-    def flow_shortfall(self) -> str | None:
-        """Why a fold that can be trained has no flow models."""
-        traded, least = self.train.filter(HAS_TRADES), self.settings.min_training_windows
-        if len(traded) < least:
-            return f"earlier months have {len(traded)} windows with trade data, and training needs {least}"
-        return None
-
-    @cached_property
     def layers(self) -> list[Layer]:
         """The layers that this fold has enough data to train."""
-        if self.shortfall:
-            return []
-        return [
-            each for each in ladder(self.settings).values() if not (each.needs_trades and self.flow_shortfall)
-        ]
+        return [] if self.shortfall else [each for each in self._ladder if not self._lacks(each)]
+
+    @cached_property
+    def _ladder(self) -> list[Layer]:
+        return list(ladder(self.settings, self.windows.columns).values())
+
+    def _lacks(self, layer: Layer) -> str | None:
+        """Why a fold that can be trained does not have this layer."""
+        count, least = len(layer.rows(self.train)), self.settings.min_training_windows
+        what = "trade data" if layer.required == (TRADE_DATA,) else f"every input of {layer.name}"
+        return (
+            f"earlier months have {count} windows with {what}, and training needs {least}"
+            if count < least
+            else None
+        )
 
     def fit(self, layer: Layer) -> Arrays:
         rows = layer.rows(self.train)
@@ -98,7 +100,8 @@ class Fold:
 
     def summary(self) -> pl.DataFrame:
         counts = {f"{name}_windows": len(rows) for name, rows in self._parts.items()}
-        missing = self.shortfall or self.flow_shortfall
+        scored = [layer for layer in self._ladder if layer.baselines]
+        missing = self.shortfall or "; ".join(dict.fromkeys(filter(None, map(self._lacks, scored)))) or None
         return pl.DataFrame(
             [counts | {"trained": not self.shortfall, "missing": missing}],
             schema_overrides={"missing": pl.String},
@@ -140,7 +143,7 @@ class Fold:
         return pl.DataFrame(rows, ["sample", "side", "state", "n", "share"], orient="row")
 
     def _with_states(self, windows: pl.DataFrame) -> pl.DataFrame:
-        return windows.with_columns(
+        return with_clock(windows).with_columns(
             pre_state=state.states(state.oriented(windows), self.cuts),
             label=state.states(state.oriented(windows, POST_COLUMNS), self.cuts),
         )

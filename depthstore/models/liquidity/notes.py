@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from depthstore.models.liquidity.plan import FoldPlan
+from depthstore.models.liquidity.resampling import FEWEST_SHUFFLES
 from depthstore.models.liquidity.scores import ALL, Scored
 from depthstore.models.liquidity.tables import NOTES, frame_of
 
@@ -20,6 +21,11 @@ def notes(plan: FoldPlan, folds: pl.DataFrame, scored: Scored) -> pl.DataFrame:
 def _of_lake(plan: FoldPlan) -> Iterator[str]:
     if not plan.inputs.windows:
         yield "The lake has no calendar with timed releases, so there are no windows. Ingest one."
+    if plan.settings.shuffles < FEWEST_SHUFFLES:
+        yield (
+            f"A verdict needs at least {FEWEST_SHUFFLES} shuffles, and there are {plan.settings.shuffles}. So `robust` "
+            "and `admitted` are null. Raise `shuffles` under [liquidity]."
+        )
     if not plan.inputs.instruments:
         yield "The lake has no books. Ingest at least two months of them."
 
@@ -38,7 +44,7 @@ def _of_instrument(plan: FoldPlan, own: dict[str, str], folds: pl.DataFrame, sco
         return
     # The first month has nothing before it, and can never be a test month.
     lacking = folds.filter(pl.col("missing").is_not_null(), pl.col("fold") != min(months))
-    for trained, what in ((False, "No models"), (True, "No flow models")):
+    for trained, what in ((False, "No models"), (True, "Not every model")):
         if len(part := lacking.filter(trained=trained)):
             yield f"{what} for {_span(set(part['fold']))}. For {part['fold'][-1]}, {part['missing'][-1]}."
     if empty := set(folds.filter("trained", test_windows=0)["fold"]):

@@ -9,7 +9,7 @@ import polars as pl
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from depthstore.models.evaluation.losses import brier, joint, log_loss
+from depthstore.models.evaluation.losses import joint_loss
 from depthstore.models.liquidity.fold import MONTH, Fold
 from depthstore.models.liquidity.layers import Layer
 from depthstore.models.liquidity.state import STATES
@@ -72,8 +72,7 @@ class Null:
         return estimator.predict(fitted, encoded[self.split :])
 
     def losses(self, shuffle: int) -> np.ndarray:
-        probabilities, labels = self.probabilities(shuffle), self._labels[self.split :]
-        return self._sums(joint(log_loss(probabilities, labels), brier(probabilities, labels)))
+        return self._sums(joint_loss(self.probabilities(shuffle), self._labels[self.split :]))
 
     def rows(self, losses: list[np.ndarray]) -> pl.DataFrame:
         groups = pl.DataFrame(

@@ -1,17 +1,20 @@
 """What each fold is made from, read from the table logs."""
 
 import sys
-from functools import cached_property
+from functools import cache, cached_property, partial
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
-from depthstore.features.events.inputs import InstrumentMonth, WindowInputs
+from depthstore.feature_store.events.inputs import InstrumentMonth, WindowInputs
 from depthstore.lake import Lake, Provenance, Table, fingerprint
+from depthstore.market.schemas import CALENDAR
+from depthstore.models.liquidity.features import stored_mark
+from depthstore.models.liquidity.releases import release_marks
 from depthstore.models.liquidity.settings import LiquiditySettings
 from depthstore.models.liquidity.tables import FOLD_TABLES, MODELS, NULLS
 
-DEFINITION = "liquidity@1"
+DEFINITION = "liquidity@2"
 
 
 class FoldPlan:
@@ -20,15 +23,28 @@ class FoldPlan:
     def __init__(self, lake: Lake) -> None:
         self.lake, self.inputs = lake, WindowInputs.of(lake)
         self.settings = LiquiditySettings.of(lake)
-        self._own_code = [_own_code(lake, layer.classifier) for layer in self.settings.layers.values()]
+        classifiers = (layer.classifier for layer in self.settings.layers.values())
+        self._own_code = [each and _own_code(lake, each) for each in classifiers]
+        self.features = cache(partial(stored_mark, lake, self.settings.features))
+        """For an instrument-month, a fingerprint of the features that the user's layers read."""
 
     @cached_property
     def folds(self) -> list[InstrumentMonth]:
         return self.inputs.partitions
 
+    def months(self, fold: InstrumentMonth) -> list[InstrumentMonth]:
+        """Its training months, and then its own."""
+        return [each for each in self.folds if each[:2] == fold[:2] and each <= fold]
+
     def provenance(self, table: Table, fold: InstrumentMonth) -> Provenance:
-        inputs = {"settings": self._fit_settings, "training": self.inputs.before(fold)}
         # Models have only earlier months, so they can be served while their own month is still growing.
+        months = [each for each in self.months(fold) if table is not MODELS or each != fold]
+        releases = self.lake.cached(release_marks, CALENDAR.name)
+        inputs = self._training(fold) | {
+            "views": str(self.inputs.views),
+            "releases": fingerprint([releases.get(each.month) for each in months]),
+            "features": fingerprint([self.features(each) for each in months if self.settings.features]),
+        }
         if table is not MODELS:
             inputs["test"] = self.inputs.during(fold)
         if table is NULLS:
@@ -37,6 +53,10 @@ class FoldPlan:
 
     def is_current(self, table: Table, fold: InstrumentMonth) -> bool:
         return self.lake.is_current(table.name, fold, self.provenance(table, fold))
+
+    def is_of_first_release(self, fold: InstrumentMonth) -> bool:
+        """Whether the first release fitted its models, on the data and settings that the lake has now."""
+        return self.lake.is_current(MODELS.name, fold, Provenance("liquidity@1", self._training(fold)))
 
     @cached_property
     def finished(self) -> list[InstrumentMonth]:
@@ -54,6 +74,9 @@ class FoldPlan:
                 "instruments": fingerprint(self.inputs.instruments, bool(self.inputs.windows)),
             },
         )
+
+    def _training(self, fold: InstrumentMonth) -> dict[str, str]:
+        return {"settings": self._fit_settings, "training": self.inputs.before(fold)}
 
     @cached_property
     def _fit_settings(self) -> str:

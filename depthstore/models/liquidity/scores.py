@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from depthstore.models.evaluation.intervals import block_interval
 from depthstore.models.evaluation.losses import brier, joint, log_loss
 from depthstore.models.liquidity import resampling
 from depthstore.models.liquidity.fold import PROBABILITIES
-from depthstore.models.liquidity.layers import Layer, ladder
+from depthstore.models.liquidity.layers import Layer
 from depthstore.models.liquidity.settings import LiquiditySettings
 from depthstore.models.liquidity.state import STATES
 from depthstore.models.liquidity.tables import FOLD_SCORES, SCORES, frame_of
 
 ALL = "all"
 PANELS = ("events", ALL)
-MIN_MONTHS = 3
-"""The fewest test months for a bootstrap interval over months."""
+HEADLINE = (("state", "marginal"), ("tree", "state"), ("tree_flow", "tree"), ("tree_release", "tree"))
+"""The main steps of the ladder, as model and baseline."""
 FLOW_CELL = (pl.col("model") == "tree_flow") & (pl.col("symbol") != ALL) & (pl.col("regime") != ALL)
 
 
@@ -29,13 +30,13 @@ class Scored(NamedTuple):
     """The cells that have no score, by `venue, symbol`."""
 
 
-def score(predictions: pl.DataFrame, nulls: pl.DataFrame, settings: LiquiditySettings) -> Scored:
+def score(
+    predictions: pl.DataFrame, nulls: pl.DataFrame, layers: dict[str, Layer], settings: LiquiditySettings
+) -> Scored:
     """Both frames are as stored, with their partition columns. Symbols are pooled within a venue."""
-    layers = ladder(settings)
     cells, by_fold, too_small = [], [], []
     for key, rows, shuffled in _cells(_with_losses(predictions), nulls):
         by_model = rows.partition_by("model", as_dict=True)
-        shuffled_by_model = shuffled.partition_by("model", as_dict=True)
         for layer in (layer for layer in layers.values() if (layer.name,) in by_model):
             for baseline in layer.baselines:
                 cell = key | {"model": layer.name, "baseline": baseline}
@@ -43,14 +44,17 @@ def score(predictions: pl.DataFrame, nulls: pl.DataFrame, settings: LiquiditySet
                 if pair["cluster_at"].n_unique() < settings.min_scored_events:
                     too_small.append(cell)
                     continue
-                cells.append(cell | _cell_scores(pair, layer, shuffled_by_model[layer.name,], settings))
+                scores = _cell_scores(pair, layer, shuffled, settings)
+                cells.append(
+                    cell | scores | _over_context(by_model, layer, layers[layer.baselines[0]], settings)
+                )
                 if key["regime"] == ALL:
                     by_fold += [
                         cell | {"fold": fold} | _gains(part)
                         for (fold,), part in pair.group_by("fold", maintain_order=True)
                     ]
     return Scored(
-        _with_q_values(frame_of(SCORES, cells), settings),
+        _with_q_values(_with_verdicts(frame_of(SCORES, cells), settings), settings),
         frame_of(FOLD_SCORES, by_fold),
         frame_of(SCORES, too_small).select("venue", "symbol"),
     )
@@ -69,6 +73,7 @@ def _with_losses(predictions: pl.DataFrame) -> pl.DataFrame:
         "kind",
         pl.col("cluster_at").dt.epoch("us"),
         row=pl.struct("symbol", "window_id").rank("dense"),
+        day=pl.col("window_at").dt.date().cast(pl.Int64),
         month=pl.col("fold").rank("dense"),
         regime="pre_state",
         label=labels,
@@ -121,23 +126,45 @@ def _cell_scores(
         "nll": column["nll"].mean(),
         "brier": column["brier"].mean(),
         "accuracy": column["right"].mean(),
+        "win_share": (gains > 0).mean(),
         "majority_rate": np.bincount(column["label"]).max() / len(pair),
         "shuffles": settings.shuffles,
     }
     cell["ci_low"], cell["ci_high"] = resampling.interval(gains, column["cluster_at"], settings)
-    if cell["folds"] >= MIN_MONTHS:
-        cell["month_ci_low"], cell["month_ci_high"] = resampling.interval(gains, column["month"], settings)
+    cell["month_ci_low"], cell["month_ci_high"] = block_interval(gains, column["month"], settings.interval)
     for blocks in layer.blocks:
-        null, suffix = shuffled.filter(blocks=blocks), "_hour" if blocks == "hour" else ""
+        null, suffix = shuffled.filter(model=layer.name, blocks=blocks), "_hour" if blocks == "hour" else ""
         losses = np.bincount(null["shuffle"].to_numpy(), null["joint_loss"].to_numpy())
         found = resampling.against(float(cell["joint_gain"]), (below.sum() - losses) / len(pair))
         cell |= {
             f"null_p95{suffix}": found.p95,
             f"p_value{suffix}": found.p_value,
-            f"admitted{suffix}": cell["ci_low"] > 0 and found.clears,
+            f"admitted{suffix}": found.clears and cell["ci_low"] > 0,
             f"permutable{suffix}": null["permutable"].to_numpy().sum() / null["n"].to_numpy().sum(),
         }
     return cell
+
+
+def _over_context(
+    by_model: dict[Any, pl.DataFrame], layer: Layer, baseline: Layer, settings: LiquiditySettings
+) -> dict[str, Any]:
+    """The same step of the ladder, when both models also know the price level, the clock and the recent past."""
+    pair = _paired(by_model[layer.counterpart,], by_model[baseline.counterpart,])
+    gains = joint(*((pair[f"{name}_below"] - pair[name]).to_numpy() for name in ("nll", "brier")))
+    low, high = block_interval(gains, pair["day"].to_numpy(), settings.interval)
+    return {
+        "context_gain": gains.mean(),
+        "context_ci_low": low,
+        "context_ci_high": high,
+    }
+
+
+def _with_verdicts(cells: pl.DataFrame, settings: LiquiditySettings) -> pl.DataFrame:
+    """The context takes out most of an artefact but not all, so more than a sliver of the gain must be left."""
+    survives = (pl.col("context_ci_low") > settings.surviving_share * pl.col("joint_gain")).fill_null(False)
+    return cells.with_columns(
+        robust=pl.when(pl.col("admitted").is_not_null()).then(pl.col("admitted") & survives)
+    )
 
 
 def _with_q_values(cells: pl.DataFrame, settings: LiquiditySettings) -> pl.DataFrame:
@@ -145,7 +172,13 @@ def _with_q_values(cells: pl.DataFrame, settings: LiquiditySettings) -> pl.DataF
     from scipy.stats import false_discovery_control
 
     q_values = np.full(len(cells), np.nan)
-    for _, family in cells.with_row_index().filter(FLOW_CELL).group_by("venue", "panel"):
+    for _, family in (
+        cells.with_row_index().filter(FLOW_CELL).drop_nulls("p_value").group_by("venue", "panel")
+    ):
         q_values[family["index"].to_numpy()] = false_discovery_control(family["p_value"].to_numpy())
     q_value = pl.Series(q_values, nan_to_null=True)
-    return cells.with_columns(q_value=q_value, discovery=q_value <= settings.false_discovery_rate)
+    # A layer that does harm can still beat shuffles that do more.
+    discovery = pl.when(q_value.is_not_null()).then(
+        (pl.col("joint_gain") > 0) & (q_value <= settings.false_discovery_rate)
+    )
+    return cells.with_columns(q_value=q_value, discovery=discovery)

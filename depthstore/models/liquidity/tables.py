@@ -9,8 +9,18 @@ from depthstore.lake import TIME, Table
 from depthstore.models.columns import COUNT, FLAG, NUMBER, TEXT, Columns, schema_of
 
 
-def _table(name: str, description: str, columns: Columns, partition_by: tuple[str, ...] = ()) -> Table:
-    return Table(f"liquidity_{name}", description, schema_of(columns), partition_by)
+def _table(
+    name: str,
+    description: str,
+    columns: Columns,
+    partition_by: tuple[str, ...] = (),
+    added: Columns | None = None,
+) -> Table:
+    """`added` has the last columns, which the first release's table lacks."""
+    later = tuple(schema_of(added or {}).names)
+    return Table(
+        f"liquidity_{name}", description, schema_of(columns | (added or {})), partition_by, added=later
+    )
 
 
 def _by_fold(name: str, description: str, columns: Columns) -> Table:
@@ -73,7 +83,7 @@ NULLS = _by_fold(
 _GAINS = {"n": COUNT, "nll_gain brier_gain joint_gain": NUMBER}
 SCORES = _table(
     "scores",
-    "One cell of the liquidity study: a model's held-out gain over its baseline, and whether it is admitted.",
+    "One cell of the liquidity study: a model's held-out gain over its baseline. `robust` is the verdict.",
     {
         "venue symbol horizon panel regime model baseline": TEXT,
         **_GAINS,
@@ -84,13 +94,25 @@ SCORES = _table(
         "admitted_hour": FLAG,
         "events folds shuffles": COUNT,
     },
+    added={"robust": FLAG, "context_gain context_ci_low context_ci_high win_share": NUMBER},
 )
 FOLD_SCORES = _table(
     "fold_scores",
     "A model's gain over its baseline in one test month.",
     {"venue symbol horizon panel model baseline fold": TEXT, **_GAINS},
 )
+COUNTS = _table(
+    "counts",
+    "How many event windows of one country and importance were tested.",
+    {"venue symbol horizon country importance": TEXT, "windows": COUNT},
+)
+INPUTS = _table(
+    "inputs",
+    "A feature that one of your layers reads, at one window.",
+    {"window_id feature": TEXT, "value": NUMBER},
+    ("venue", "symbol", "month"),
+)
 NOTES = _table("notes", "What the study lacks, in plain words.", {"venue symbol note": TEXT})
 
 FOLD_TABLES = (MODELS, PREDICTIONS, CUTS, TRANSITIONS, SHARES, FOLDS)
-SCORE_TABLES = (NOTES, FOLD_SCORES, SCORES)
+SCORE_TABLES = (NOTES, COUNTS, FOLD_SCORES, SCORES)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from depthstore.features.events.measures import EXCLUSIONS
+from depthstore.feature_store.events.measures import EXCLUSIONS
 from depthstore.features.events.windows import EVENT_MATCHING, matching_warnings
 from depthstore.lake import Lake, Table
 from depthstore.lake.pending import pending
@@ -12,13 +12,14 @@ from depthstore.market.schemas import is_synthetic
 from depthstore.models.liquidity import tables
 from depthstore.models.liquidity.derivations import Scores
 from depthstore.models.liquidity.plan import FoldPlan
-from depthstore.models.liquidity.scores import ALL, FLOW_CELL
+from depthstore.models.liquidity.scores import ALL, FLOW_CELL, HEADLINE
 from depthstore.report import liquidity_charts as charts
 from depthstore.report.blocks import Block, Heading, Notice, Rows, Text
 from depthstore.report.liquidity_article import comparison
 
 _LOPSIDED = 0.9
-_GATE = ["n", "joint_gain", "ci_low", "ci_high", "null_p95", "p_value", "admitted"]
+_VERDICT = ["robust", "admitted", "joint_gain", "context_gain", "context_ci_low"]
+_GATE = [*_VERDICT, "n", "ci_low", "ci_high", "null_p95", "p_value"]
 
 
 def blocks(lake: Lake) -> Iterator[Block]:
@@ -45,8 +46,10 @@ def _introduction(scores: pl.DataFrame) -> Block:
         return Notice("There is too little data for any score. What is missing is listed below.")
     return Text(
         "Does the book's state before a scheduled release (calm, mixed or stressed) predict its state after it? A "
-        "joint gain is the mean of the gains in log-loss and Brier score on months that the model never saw. A layer "
-        "is admitted when its interval is above zero and its gain is above the 95th percentile of its shuffle null."
+        "joint gain is the mean of the gains in log-loss and Brier score on months that the model never saw. Go by "
+        "robust: the layer is admitted, and still gains when both models also know the price level, the clock and the "
+        "recent past. Admitted is the article's gate: the interval is above zero, and the gain is above the 95th "
+        "percentile of its shuffle null. Price drift or a daily cycle alone can pass that."
     )
 
 
@@ -56,9 +59,19 @@ def _venue(plan: FoldPlan, venue: str, scores: pl.DataFrame) -> Iterator[Block]:
         return plan.lake.scan(table, keys if table.partition_by else None).filter(venue=venue)
 
     level = f"{plan.settings.interval:.0%}"
+    yield Heading(f"Verdicts: {venue}")
+    yield _verdicts(scores)
     yield Heading(f"The ladder of gains: {venue}")
     yield charts.ladder(scores, level)
-    more = ["month_ci_low", "month_ci_high", "nll_gain", "brier_gain", "accuracy", "majority_rate"]
+    more = [
+        "win_share",
+        "month_ci_low",
+        "month_ci_high",
+        "nll_gain",
+        "brier_gain",
+        "accuracy",
+        "majority_rate",
+    ]
     for panel, name in (("events", "event windows"), (ALL, "the full panel of events and controls")):
         rows = scores.filter(panel=panel, regime=ALL).select(
             "symbol", "horizon", "model", "baseline", *_GATE, *more
@@ -69,12 +82,32 @@ def _venue(plan: FoldPlan, venue: str, scores: pl.DataFrame) -> Iterator[Block]:
         yield Heading("Transitions")
         yield charts.transitions(counts)
         yield Heading("Calibration")
-        models = [model for model, _ in charts.HEADLINE]
+        models = [model for model, _ in charts.CURVES]
         yield charts.calibration(stored(tables.PREDICTIONS).filter(pl.col("model").is_in(models)).collect())
         yield Heading("Fold by fold")
         yield charts.fold_gains(stored(tables.FOLD_SCORES).collect())
         yield from _flags(stored(tables.CUTS).collect())
+    yield from _counts(stored(tables.COUNTS).collect())
     yield from comparison(scores, is_synthetic(plan.lake))
+
+
+def _verdicts(scores: pl.DataFrame) -> Block:
+    cells = scores.filter(pl.col("symbol") != ALL, panel="events", regime=ALL)
+    steps = pl.concat(cells.filter(model=model, baseline=baseline) for model, baseline in HEADLINE)
+    return Rows(
+        steps.select("model", "baseline", "symbol", "horizon", *_VERDICT),
+        "The main steps on event windows. context_gain is the step's gain when both models have the context.",
+    )
+
+
+def _counts(counts: pl.DataFrame) -> Iterator[Block]:
+    counts = counts.filter(horizon="5m").with_columns(
+        pl.col("country").fill_null("world"), pl.col("importance").fill_null("unrated")
+    )
+    for name in ("country", "importance") if len(counts) else ():
+        totals = counts.group_by(name).agg(pl.sum("windows")).sort("windows", name, descending=[True, False])
+        rows = totals.with_columns(share=pl.col("windows") / pl.sum("windows"))
+        yield Rows(rows, f"Tested event windows by {name}, over all symbols", {"share": ".0%"}, folded=True)
 
 
 def _flow(plan: FoldPlan, scores: pl.DataFrame, level: str) -> Iterator[Block]:
@@ -87,8 +120,9 @@ def _flow(plan: FoldPlan, scores: pl.DataFrame, level: str) -> Iterator[Block]:
     yield Heading("Trade flow on top of the book")
     yield charts.flow(scores, level)
     yield Text(
-        f"{family['admitted'].sum()} of these {len(family)} cells are admitted, {family['admitted_hour'].sum()} under "
-        f"the stricter null, and {family['discovery'].sum()} have a Benjamini-Hochberg q-value of at most "
+        f"{family['robust'].sum()} of these {len(family)} cells are robust. {family['admitted'].sum()} are admitted, "
+        f"{family['admitted_hour'].sum()} under the stricter null, and {family['discovery'].sum()} have a gain with a "
+        "Benjamini-Hochberg q-value of at most "
         f"{plan.settings.false_discovery_rate:g}. {floor}"
     )
     stricter = ["q_value", "null_p95_hour", "admitted_hour", "permutable_hour"]
@@ -108,7 +142,7 @@ def _flags(cuts: pl.DataFrame) -> Iterator[Block]:
     ):
         yield Notice(
             f"{symbol}: in {folds} of the folds, {descriptor} flags over {_LOPSIDED:.0%} or under {1 - _LOPSIDED:.0%} "
-            "of the windows. There the state partly says which month it is, so judge it against recent_marginal."
+            "of the windows. There the state partly says which month it is, so go by robust."
         )
 
 

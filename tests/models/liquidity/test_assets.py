@@ -29,7 +29,7 @@ def test_a_real_calendar_drives_it_and_the_order_of_months_does_not_matter(lake,
     payrolls = lake.scan("liquidity_predictions").filter(window_id="event-20230602T123000Z-US", model="tree")
     assert payrolls.collect()["horizon"].to_list() == ["1m", "5m"]
     cells = lake.scan("liquidity_scores").filter(model="state", baseline="marginal", regime="all").collect()
-    assert len(cells) == 8 and cells["admitted"].all()
+    assert len(cells) == 8 and (cells["ci_low"] > 0).all()
 
     # No window, verdict or measure exists yet: the later month must make what it needs.
     job = build_definitions(backwards.address).resolve_job_def("build")

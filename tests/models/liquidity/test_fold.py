@@ -5,9 +5,11 @@ import polars as pl
 import pytest
 from threadpoolctl import threadpool_limits
 
+from depthstore.features.events.summaries import CONTEXT
 from depthstore.models.liquidity.fold import Fold
 from depthstore.models.liquidity.layers import BOOK, FLOW, ladder
 from depthstore.models.liquidity.nulls import Null, Shuffler
+from depthstore.models.liquidity.releases import release_columns
 from depthstore.models.liquidity.settings import FitSettings
 from depthstore.models.liquidity.state import POST_COLUMNS
 from depthstore.times import Month, instant
@@ -15,6 +17,7 @@ from tests.models.liquidity.reference import refit
 
 MARCH, SETTINGS = Month(2024, 3), FitSettings()
 LAYERS = ladder(SETTINGS)
+OTHERS = ("last_mid", *CONTEXT, *release_columns(SETTINGS))
 
 
 def windows(extra=()):
@@ -24,7 +27,8 @@ def windows(extra=()):
     ]
     rng = np.random.default_rng(0)
     frame = pl.DataFrame(
-        {"window_at": times} | {name: rng.random(len(times)) for name in (*BOOK, *FLOW, *POST_COLUMNS)}
+        {"window_at": times}
+        | {name: rng.random(len(times)) for name in (*BOOK, *FLOW, *OTHERS, *POST_COLUMNS)}
     )
     return (
         pl.concat([frame, frame[:960:5]])
@@ -68,6 +72,20 @@ def test_the_recent_marginal_counts_last_month_alone():
     assert fold.fit(LAYERS["recent_marginal"])["counts"][0].tolist() == np.bincount(february).tolist()
 
 
+def test_the_best_descriptor_is_chosen_in_training():
+    """Depth decides the label until March, and spread from then on."""
+    severity = (
+        pl.when(pl.col("window_at") < instant("2024-03-01"))
+        .then(1 - pl.col("depth_5m"))
+        .otherwise("spread_5m")
+    )
+    fold = Fold(windows().with_columns(post_spread=severity, post_depth=1 - severity), MARCH, SETTINGS)
+    best, depth = (
+        fold.predictions(LAYERS[name], fold.fit(LAYERS[name])) for name in ("best_descriptor", "depth")
+    )
+    assert best.drop("model").equals(depth.drop("model"))
+
+
 def test_ties_can_flag_every_window():
     fold = Fold(windows().with_columns(spread_5m=0.1, post_spread=0.1), MARCH, SETTINGS)
     assert fold.cut_rows()["test_share"].to_list() == pytest.approx([1, 1 / 3, 1 / 3], abs=0.08)
@@ -76,7 +94,12 @@ def test_ties_can_flag_every_window():
 
 def test_without_trades_only_the_flow_models_are_missing():
     fold = Fold(windows().with_columns(pl.col(FLOW) * None), MARCH, SETTINGS)
-    assert LAYERS.keys() - {layer.name for layer in fold.layers} == {"tree_flow", "flow_only"}
+    assert LAYERS.keys() - {layer.name for layer in fold.layers} == {
+        "tree_flow",
+        "flow_only",
+        "context+tree_flow",
+        "context+flow_only",
+    }
     assert "0 windows with trade data" in fold.summary()["missing"][0]
 
 

@@ -9,13 +9,15 @@ from depthstore.market.schemas import books_table
 from depthstore.models.liquidity import forecast
 from depthstore.models.liquidity.fold import PROBABILITIES
 from depthstore.times import instant
-from tests.deriving import give_verdicts
-from tests.minute_lake import VENUE, put
+from tests.deriving import derive, give_verdicts
+from tests.minute_lake import VENUE, WINDOW_VIEWS, put
 
 ETH, NOON = "SYNTHETICETH", instant("2024-03-04 12:00:17")
 
 
-@pytest.mark.parametrize("model", ["marginal", "volatility", "state", "ordered_logit", "tree", "tree_flow"])
+@pytest.mark.parametrize(
+    "model", ["marginal", "volatility", "state", "ordered_logit", "tree_flow", "tree_release"]
+)
 def test_at_a_windows_time_it_gives_the_held_out_prediction(planted, model):
     stored = (
         planted.scan("liquidity_predictions").filter(symbol=ETH, horizon="1m", model=model).collect()[::-97]
@@ -56,7 +58,7 @@ def test_it_sees_no_future_and_refuses_a_stale_fold(copied):
     double_the_bids(copied, NOON.date(), NOON)
     with pytest.raises(DepthstoreError, match="quality checks"):
         forecast(copied, VENUE, ETH, NOON)
-    give_verdicts(copied)
+    derive(give_verdicts(copied), *WINDOW_VIEWS)
     assert forecast(copied, VENUE, ETH, NOON).equals(before)
     double_the_bids(copied, date(2024, 2, 5), instant("2024-02-05"))
     with pytest.raises(DepthstoreError, match=r"fold 2024-03 .* stale"):

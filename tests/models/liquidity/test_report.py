@@ -14,7 +14,10 @@ def test_the_report_has_the_whole_study_and_loads_nothing(planted):
         "Transitions",
         "Calibration",
         "Different data",
-        "under 1/6",
+        "under 1/20",
+        "Verdicts",
+        "cells are robust",
+        "by importance",
         "have no control",
     ):
         assert words in page

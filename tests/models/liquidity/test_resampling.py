@@ -18,5 +18,9 @@ def test_sixty_four_shuffles_give_no_p_value_under_one_in_sixty_five():
     assert against(59, shuffled)[1:] == (6 / 65, False)
 
 
+def test_too_few_shuffles_give_no_verdict():
+    assert [against(100, np.arange(float(count))).clears for count in (18, 19)] == [None, True]
+
+
 def test_a_shuffle_that_changes_nothing_is_not_beaten():
     assert against(0.1 + 0.2, np.full(64, 0.3))[1:] == (1, False)

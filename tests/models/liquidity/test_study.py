@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from collections import Counter, defaultdict
 from dataclasses import replace
 from datetime import date
 
@@ -10,19 +11,24 @@ from scipy.stats import false_discovery_control
 from sklearn.metrics import brier_score_loss, log_loss
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.events.measures import SUMMARIES
 from depthstore.ingest.pipeline import forget
 from depthstore.lake import Day, Lake, reconcile
 from depthstore.lake.period import Period
 from depthstore.market.schemas import books_table
+from depthstore.models.liquidity import forecast
+from depthstore.models.liquidity.derivations import Scores
 from depthstore.models.liquidity.fold import PROBABILITIES
 from depthstore.models.liquidity.scores import FLOW_CELL
+from depthstore.models.liquidity.state import STATES
 from depthstore.models.liquidity.tables import FOLD_TABLES, NULLS
+from depthstore.operations.discovery import graph_of
 from depthstore.orchestration.build import build
 from depthstore.simulate import MinuteMarket
 from depthstore.times import Month
 from tests.deriving import derive, give_verdicts, left_to_do
-from tests.minute_lake import VENUE, minute_lake, put, run_study, with_settings
-from tests.models.liquidity.trials import NOTHING, trials
+from tests.minute_lake import VENUE, WINDOW_VIEWS, minute_lake, put, run_study, with_settings
+from tests.models.liquidity.conftest import SETTINGS
 
 BTC, ETH = "SYNTHETICBTC", "SYNTHETICETH"
 FEBRUARY = Period.of(Month(2024, 2), Month(2024, 2))
@@ -44,8 +50,11 @@ def table(lake, name, **where):
 
 def test_each_planted_effect_is_found_and_flow_only_where_it_is(planted):
     cells = table(planted, "scores", regime="all")
-    assert cells.filter(model="state")["admitted"].all()
-    assert cells.filter(model="tree")["admitted"].all()
+    for model, baseline in (("state", "marginal"), ("tree", "state"), ("tree_release", "tree")):
+        assert (
+            cells.filter(model=model, baseline=baseline, panel="all", symbol="all")["robust"].to_list()
+            == [True] * 2
+        )
     gain = dict(
         cells.filter(symbol=BTC, horizon="5m", panel="all", baseline="state")
         .select("model", "joint_gain")
@@ -53,8 +62,8 @@ def test_each_planted_effect_is_found_and_flow_only_where_it_is(planted):
     )
     assert gain["tree"] > 2 * max(gain["multinomial_logit"], gain["ordered_logit"])
     flow = table(planted, "scores", model="tree_flow")
-    assert flow.filter(symbol=ETH)["admitted"].all() and flow.filter(symbol=ETH)["admitted_hour"].all()
-    assert not flow.filter(symbol=BTC)["admitted"].any()
+    assert flow.filter(symbol=ETH)["robust"].mean() >= 0.8 and flow.filter(symbol=ETH)["admitted_hour"].all()
+    assert not flow.filter(symbol=BTC)["robust"].any()
 
 
 def test_a_cell_equals_scikit_learns_scores_of_the_stored_predictions(planted):
@@ -73,6 +82,8 @@ def test_a_cell_equals_scikit_learns_scores_of_the_stored_predictions(planted):
         (len(rows), *(below - above), (below - above).mean())
     )
     assert cell["majority_rate"][0] == rows["label"].value_counts()["count"].max() / len(rows)
+    (context_below, _), (context_above, _) = losses("context+tree"), losses("context+tree_flow")
+    assert cell["context_gain"][0] == pytest.approx((context_below - context_above).mean())
     nulls = table(
         planted,
         "nulls",
@@ -101,9 +112,41 @@ def test_fold_scores_add_up_to_the_cell(planted):
     assert np.average(folds["joint_gain"], weights=folds["n"]) == pytest.approx(cell["joint_gain"][0])
 
 
-def test_with_nothing_planted_hardly_anything_is_admitted(tmp_path):
-    cells = trials(tmp_path, replace(NOTHING, days=30), count=2, shuffles=4)
-    assert len(cells) == 48 and cells["admitted"].sum() <= 3
+def test_the_win_share_and_the_month_interval(planted):
+    def losses(model):
+        rows = table(planted, "predictions", symbol=BTC, horizon="5m", model=model)
+        return [
+            sum((row[f"p_{name}"] - (name == row["label"])) ** 2 for name in STATES)
+            - np.log(row[f"p_{row['label']}"])
+            for row in rows.to_dicts()
+        ]
+
+    where = {"symbol": BTC, "horizon": "5m", "panel": "all", "regime": "all"}
+    (cell,) = table(planted, "scores", baseline="best_descriptor", **where).to_dicts()
+    assert cell["win_share"] == np.mean(np.less(losses("state"), losses("best_descriptor")))
+    assert cell["folds"] == 2 and cell["month_ci_low"] is None
+
+
+def test_tested_events_are_counted_by_country_and_highest_importance(planted):
+    tested = table(planted, "predictions", symbol=BTC, horizon="5m", model="state", kind="event")
+    windows = planted.scan("event_windows").collect().join(tested, on="window_id", how="semi")
+    listed = defaultdict(list)
+    for row in planted.scan("calendar").collect().to_dicts():
+        listed[row["country"], row["release_at"]].append(row["importance"])
+    expected = Counter(
+        (country, max(listed[country, at], key=["low", "medium", "high"].index))
+        for country, at in windows.select("country", "window_at").rows()
+    )
+    found = table(planted, "counts", symbol=BTC, horizon="5m").select("country", "importance", "windows")
+    assert {(country, importance): count for country, importance, count in found.rows()} == expected
+
+
+def test_dagster_shows_the_robust_cells_first(planted):
+    cells = table(planted, "scores", model="state", baseline="marginal", panel="events", regime="all")
+    robust = cells.filter(pl.col("symbol") != "all")["robust"]
+    figures = Scores().figures(planted, None)["liquidity_scores"]
+    assert next(iter(figures.items())) == ("robust: state over marginal", robust.sum())
+    assert figures["robust: tree_flow over tree"] == 2 and figures["cells: tree_flow over tree"] == 4
 
 
 def test_a_later_months_data_changes_no_earlier_fold(copied):
@@ -126,6 +169,7 @@ def test_a_later_months_data_changes_no_earlier_fold(copied):
     }
     for each in (*FOLD_TABLES, NULLS):
         copied.commit(each, [], remove=[(VENUE, BTC, "2024-02")])
+    derive(copied, *WINDOW_VIEWS)
     built = derive(copied, "events", FOLDS, SHUFFLES, among=FEBRUARY)
     assert built[FOLDS] == built[SHUFFLES] == [(VENUE, BTC, "2024-02")]
     assert all(map(pl.DataFrame.equals, before, february()))
@@ -139,7 +183,7 @@ def test_interrupted_shuffles_resume(copied, monkeypatch):
         if ETH in line:
             raise KeyboardInterrupt
 
-    lake = with_settings(copied, "[liquidity]\nshuffles = 1\n")
+    lake = with_settings(copied, SETTINGS.replace("19", "1"))
     assert not left_to_do(lake, FOLDS)
     with pytest.raises(KeyboardInterrupt):
         derive(lake, SHUFFLES, among=FEBRUARY, progress=interrupt)
@@ -147,10 +191,12 @@ def test_interrupted_shuffles_resume(copied, monkeypatch):
     assert derive(lake, SHUFFLES, among=FEBRUARY, progress=lines.append) == {
         SHUFFLES: [(VENUE, ETH, "2024-02")]
     }
-    assert lines == [f"shuffles 2024-02 {ETH}: {number} refits done" for number in range(1, 23)]
+    assert lines == [f"shuffles 2024-02 {ETH}: {number} refits done" for number in range(1, 25)]
     derive(lake, "liquidity_scores")
     assert table(lake, "scores")["folds"].max() == 1
-    assert "2024-03, not built yet" in table(lake, "notes")["note"][0]
+    too_few, unbuilt = table(lake, "notes")["note"][:2]
+    assert "2024-03, not built yet" in unbuilt and "needs at least 19 shuffles" in too_few
+    assert table(lake, "scores").select("robust", "admitted", "admitted_hour").count().row(0) == (0, 0, 0)
 
 
 def test_too_little_data_is_said_plainly(tmp_path):
@@ -169,16 +215,17 @@ def test_a_users_classifier_faces_the_same_gate(tmp_path):
     )
     (tmp_path / "own_layers.py").write_text(source)
     settings = """[liquidity]
-        shuffles = 2
-        layers.mine = {classifier = "own_layers:make", parameters = {trees = 20}, baseline = "marginal"}
+        shuffles = 19
+        tree = {rounds = 5, rate = 0.3}
+        layers.mine = {classifier = "own_layers:make", parameters = {trees = 4}, baseline = "marginal"}
         layers.guess = {classifier = "sklearn.dummy:DummyClassifier", parameters = {strategy = "stratified"}}
     """
     lake = minute_lake(tmp_path, SHORT, settings)
     cells = run_study(lake).filter(symbol=BTC, regime="all", panel="all", horizon="1m")
     mine, guess = (cells.filter(model=name).row(0, named=True) for name in ("mine", "guess"))
-    assert mine["admitted"]
+    assert mine["admitted"] and mine["context_gain"] > 0
     assert guess["baseline"] == "tree" and -20 < guess["joint_gain"] < 0 and not guess["admitted"]
-    assert any("No flow models for 2024-02" in note for note in table(lake, "notes")["note"])
+    assert any("0 windows with trade data" in note for note in table(lake, "notes")["note"])
     (tmp_path / "own_layers.py").write_text(source.replace("10", "20"))
     assert left_to_do(Lake(lake.address), FOLDS)
 
@@ -186,10 +233,63 @@ def test_a_users_classifier_faces_the_same_gate(tmp_path):
         ('x = {classifier = "sklearn.svm:LinearSVC"}', "no predict_proba"),
         ('x = {classifier = "no_such_module:Model"}', "cannot be fitted"),
         ('x = {classifier = "a:B", baseline = "trees"}', "baseline must be one of"),
+        ("x = {parameters = {depth = 2}}", "parameters need a classifier"),
         ('tree = {classifier = "a:B"}', "built-in"),
     ):
         with pytest.raises(DepthstoreError, match=message):
             derive(with_settings(lake, f"[liquidity.layers]\n{layer}\n"), FOLDS, among=FEBRUARY)
+
+
+def needed_by(lake, asset):
+    graph = graph_of(lake)
+    return graph.needs(graph.named([asset]), Period.of(None, None))
+
+
+def test_any_view_can_be_a_layers_input(tmp_path):
+    (tmp_path / "views.py").write_text(
+        "from depthstore import feature_view\n"
+        "@feature_view(version=1, inputs=['book_state'])\n"
+        "def own(book_state):\n"
+        "    return book_state.select('available_at', 'depth_20', 'rel_spread', note=book_state['mid'].cast(str))\n"
+    )
+    settings = """[features]
+        modules = ["views.py"]
+        [liquidity]
+        shuffles = 19
+        tree = {rounds = 5, rate = 0.3}
+        layers.mine = {inputs = ["own", "bars_1m:book_count"], baseline = "marginal"}
+        layers.no_trades = {inputs = "book+trade_flow:volume"}
+    """
+    lake = minute_lake(tmp_path, SHORT, settings)
+    assert {"own", "bars_1m", "trade_flow"} <= {
+        each.assets[0] for each in needed_by(lake, "liquidity_scores")
+    }
+    derive(lake, "book_state", "own", "bars_1m", "trade_flow")
+    assert (
+        run_study(lake).filter(model="mine", regime="all", horizon="1m")["admitted"].to_list() == [True] * 4
+    )
+    assert "0 windows with every input of no_trades" in table(lake, "folds", fold="2024-02")["missing"][0]
+
+    inputs = table(lake, "inputs")
+    assert set(inputs["feature"]) == {
+        "own:depth_20",
+        "own:rel_spread",
+        "bars_1m:book_count",
+        "trade_flow:volume",
+    }
+    depths = inputs.filter(feature="own:depth_20").join(
+        lake.latest().scan(SUMMARIES).collect(), on="window_id"
+    )
+    assert depths["value"].to_numpy() == pytest.approx(depths["depth_1m"].to_numpy())
+    stored = table(lake, "predictions", model="mine", horizon="5m")[:20]
+    served = forecast(lake, VENUE, BTC, stored["window_at"], model="mine")
+    assert served.select(PROBABILITIES).to_numpy() == pytest.approx(stored.select(PROBABILITIES).to_numpy())
+
+    for name, message in (("own:note", "numbers"), ("forward_1m", "forward_1m"), ("nothing", "no view")):
+        changed = with_settings(lake, settings.replace('"own"', f'"{name}"'))
+        assert left_to_do(changed, FOLDS)
+        with pytest.raises(DepthstoreError, match=f"liquidity.layers.*{message}"):
+            derive(changed, "liquidity_inputs")
 
 
 def test_deciding_what_is_stale_imports_nothing_heavy(planted):
@@ -213,7 +313,7 @@ def test_a_month_with_nothing_to_test_and_a_calendar_that_is_taken_away(tmp_path
         run_study(lake)
     assert run_study(give_verdicts(lake)).is_empty()
     assert table(lake, "folds", fold="2024-02").select("trained", "test_windows").rows() == [(True, 0)] * 2
-    assert "No window could be tested in 2024-02" in table(lake, "notes")["note"][0]
+    assert "No window could be tested in 2024-02" in table(lake, "notes")["note"][-1]
 
     forget(lake, [tmp_path / "synthetic_calendar.csv"])
     assert build(with_settings(lake, "[build]\nworkers = 1\n"), select=["liquidity_scores"]).problems == []

@@ -1,20 +1,172 @@
-"""The study on many independent markets: each symbol of a simulated one has its own random stream."""
+"""The study on many simulated markets whose truth is known.
 
+A trial runs the product's own views, folds, shuffles and scores on frames, and leaves out only the lake. To save
+time it has the main steps of the ladder alone, and shuffles a layer only if some interval of it is above zero:
+otherwise it cannot be admitted.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import date
-from pathlib import Path
 
+import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
+from depthstore.features.arrays import TIME, micros
+from depthstore.features.events.matching import match
+from depthstore.features.events.settings import HORIZONS, EventSettings
+from depthstore.features.library import windows as views
+from depthstore.features.library.book_state import book_state
+from depthstore.models.evaluation.losses import joint_loss
+from depthstore.models.liquidity.fold import Fold, predict
+from depthstore.models.liquidity.layers import CONTEXT_MODEL, ladder
+from depthstore.models.liquidity.nulls import Null
+from depthstore.models.liquidity.releases import release_inputs
+from depthstore.models.liquidity.resampling import FEWEST_SHUFFLES
+from depthstore.models.liquidity.scores import HEADLINE, score
+from depthstore.models.liquidity.settings import LiquiditySettings
+from depthstore.models.liquidity.tables import NULLS
 from depthstore.simulate import MinuteMarket
-from tests.minute_lake import minute_lake, run_study
+from depthstore.simulate.releases import true_releases
+from depthstore.simulate.ticks import taker_side
+from depthstore.times import DAY, MILLISECOND, MINUTE, Month, midnight
 
-NOTHING = MinuteMarket(start=date(2024, 1, 15), days=60, trades_a_minute=1, releases_a_month=500)
-"""Two folds."""
+SYMBOL = "SYNTHETICBTC"
+SETTINGS = LiquiditySettings(shuffles=FEWEST_SHUFFLES)
+_LADDER = ladder(SETTINGS)
+_STEPS = {name: replace(_LADDER[name], baselines=(baseline,), blocks=()) for name, baseline in HEADLINE}
+_UNSCORED = ("marginal", CONTEXT_MODEL, *(each.counterpart for each in _STEPS.values()))
+LAYERS = _STEPS | {name: _LADDER[name] for name in _UNSCORED}
+
+NOISE = MinuteMarket(symbols=(SYMBOL,), months=4, trades_a_minute=2, releases_a_month=250)
+DRIFT = {"price_drift": 0.15, "spread_ticks": 0.1}
+CYCLE = {"daily_cycle": 0.7}
+ECHO = {"persistence": 0.9, "trade_echo": 1.0, "trades_a_minute": 12}
+WANDERING = DRIFT | CYCLE | {"depth_drift": 0.5}
+PLANTED = {
+    "persistence": 0.95,
+    "nonlinear_effect": 0.6,
+    "flow_effects": {SYMBOL: 0.8},
+    "release_effect": 0.9,
+}
 
 
-def trials(folder: Path, market: MinuteMarket, count: int, shuffles: int) -> pl.DataFrame:
-    """The scores of each symbol, horizon and comparison, on the full panel."""
-    market = replace(market, symbols=tuple(f"SYNTHETIC{number}" for number in range(count)))
-    scores = run_study(minute_lake(folder, market, f"[liquidity]\nshuffles = {shuffles}\n"))
-    return scores.filter(pl.col("symbol") != "all", panel="all", regime="all")
+class Trial:
+    """One market with one seed. Every seed has the same calendar, so that one's windows can stand in for another's."""
+
+    def __init__(self, market: MinuteMarket, seed: int) -> None:
+        months = sorted(set(map(Month.of, market.dates)))
+        self.windows = _windows(replace(market, month_seeds=dict.fromkeys(map(str, months), seed)))
+        self.folds = {
+            (horizon, month): Fold(self.windows.filter(horizon=horizon), month, SETTINGS)
+            for horizon in HORIZONS
+            for month in months[1:]
+        }
+        with threadpool_limits(1):
+            self._fitted = {
+                key: {name: fold.fit(layer) for name, layer in LAYERS.items()}
+                for key, fold in self.folds.items()
+            }
+            self.cells = self._scores()
+
+    def true_gains(self, others: Iterable["Trial"]) -> pl.DataFrame:
+        """Its cells, with the gains that its fitted models have on the same months of other seeds."""
+        fresh, rows = pl.concat(each.windows for each in others), []
+        for (horizon, month), fold in self.folds.items():
+            later = fresh.filter(horizon=horizon, month=str(month))
+            test = replace(
+                fold, windows=pl.concat([fold.windows.filter(pl.col("month") < str(month)), later])
+            ).test
+            losses = {}
+            for name, fitted in self._fitted[horizon, month].items():
+                probabilities = np.column_stack(list(predict(LAYERS[name], fitted, test).values()))
+                losses[name] = joint_loss(probabilities, test["label"].to_numpy())
+            for model, baseline in HEADLINE:
+                below, above = (losses[LAYERS[name].counterpart] for name in (baseline, model))
+                gains = {"true_gain": losses[baseline] - losses[model], "true_context_gain": below - above}
+                rows.append(test.select("kind", "horizon", model=pl.lit(model), **gains))
+        both = pl.concat(rows).with_columns(panel=pl.lit("all"))
+        both = pl.concat([both, both.filter(kind="event").with_columns(panel=pl.lit("events"))])
+        means = both.group_by("horizon", "panel", "model").agg(pl.col("^true_.*$").mean())
+        return self.cells.join(means, on=["horizon", "panel", "model"])
+
+    def _scores(self) -> pl.DataFrame:
+        predictions = self._as_stored(
+            (key, fold.predictions(layer, self._fitted[key][name]))
+            for key, fold in self.folds.items()
+            for name, layer in LAYERS.items()
+        )
+
+        def cells(nulls: pl.DataFrame, layers: dict) -> pl.DataFrame:
+            return score(predictions, nulls, layers, SETTINGS).cells.filter(symbol=SYMBOL, regime="all")
+
+        found = cells(pl.DataFrame(NULLS.full_schema.empty_table()), LAYERS)
+        hopeful = found.filter(pl.col("ci_low") > 0)["model"].unique()
+        if shuffled := {name: replace(LAYERS[name], blocks=_LADDER[name].blocks[:1]) for name in hopeful}:
+            found = cells(self._as_stored(self._nulls(shuffled.values())), LAYERS | shuffled)
+        return found.with_columns(pl.col("robust", "admitted").fill_null(False))
+
+    def _nulls(self, layers: Iterable) -> Iterator[tuple]:
+        for layer in layers:
+            for key, fold in self.folds.items():
+                null = Null(fold, layer, layer.blocks[0], SYMBOL)
+                yield key, null.rows([null.losses(shuffle) for shuffle in range(SETTINGS.shuffles)])
+
+    def _as_stored(self, parts: Iterable[tuple]) -> pl.DataFrame:
+        keys = {"venue": pl.lit("simulated"), "symbol": pl.lit(SYMBOL)}
+        return pl.concat(
+            rows.with_columns(**keys, horizon=pl.lit(horizon), fold=pl.lit(str(month)))
+            for (horizon, month), rows in parts
+        )
+
+
+def covered(trials: list[Trial]) -> pl.DataFrame:
+    """For each cell of each trial, whether each of its intervals holds the true gain."""
+    cells = pl.concat(one.true_gains(each for each in trials if each is not one) for one in trials)
+    truths = {"ci": "true_gain", "month_ci": "true_gain", "context_ci": "true_context_gain"}
+    return cells.select(
+        "model",
+        **{name: pl.col(truth).is_between(f"{name}_low", f"{name}_high") for name, truth in truths.items()},
+    )
+
+
+def _windows(market: MinuteMarket) -> pl.DataFrame:
+    """A row for each window and horizon, as `Fold` takes them."""
+    days, start, end = (
+        list(market.true_days(SYMBOL)),
+        midnight(market.dates[0]),
+        midnight(market.dates[-1]) + DAY,
+    )
+    stamps = {"ts": pl.col("ts").cast(TIME), "available_at": (pl.col("ts") + MILLISECOND).cast(TIME)}
+    books = pl.concat(day.books for day in days).with_columns(
+        **stamps, sequence=0, proven_levels=20, source_depth=20, after_gap=False
+    )
+    trades = pl.concat(day.trades for day in days).with_columns(
+        taker_side(), **stamps, size_unit=pl.lit("base")
+    )
+    whole = pl.DataFrame({"start_at": [start], "end_at": [end]}).cast(TIME)
+    releases = true_releases(market).rename({"time": "release_at"})
+    releases = releases.with_columns(timed=True, known_at=pl.col("release_at") - pl.duration(days=1))
+    windows = match(releases, whole.with_columns(high_only=False), EventSettings()).windows
+    windows = windows.hstack(
+        release_inputs(releases, micros(windows, "window_at"), EventSettings(), SETTINGS)
+    )
+
+    times, states = np.unique(micros(windows, "window_at")), book_state.function(books, whole)
+    summaries = views.window_summaries.function(states, whole, trades, whole, np.arange(start, end, MINUTE))
+    before = views.window_context.function(summaries, times).join(summaries, on="available_at")
+    after = pl.concat(
+        view.function(states, whole, times).select(
+            pl.col("^post_.*$"),
+            window_at="ts",
+            closed_at=pl.col("ts") + pl.duration(minutes=HORIZONS[horizon]),
+            horizon=pl.lit(horizon),
+        )
+        for horizon, view in (("1m", views.window_outcomes_1m), ("5m", views.window_outcomes_5m))
+    )
+    return (
+        windows.join(before, left_on="window_at", right_on="available_at")
+        .join(after, on="window_at")
+        .drop_nulls(["depth_5m", "post_depth"])
+        .sort("window_at", "window_id")
+    )

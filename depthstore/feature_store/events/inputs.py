@@ -1,15 +1,15 @@
 """Which instrument-months have windows to measure, and the fingerprints of what they read."""
 
 from collections import defaultdict
-from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
+from depthstore.feature_store.events.reader import VIEWS
+from depthstore.feature_store.registry.tables import VIEW_DEFINITIONS
+from depthstore.feature_store.registry.versions import Versions
 from depthstore.features.events.settings import EventSettings
 from depthstore.features.events.windows import window_fingerprints
-from depthstore.features.settings import feature_settings
 from depthstore.lake import Day, Lake, Provenance, fingerprint
-from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import VERDICT_TABLES, Verdicts
 from depthstore.times import Month
 
@@ -26,14 +26,11 @@ class InstrumentMonth(NamedTuple):
 class WindowInputs:
     def __init__(self, lake: Lake) -> None:
         self.lake, self.settings, self.verdicts = lake, EventSettings.of(lake), Verdicts.of(lake)
-        self.accepts_unproven = feature_settings(lake).accept_unproven_levels
-        # Measures from before the lake had `trade_gaps` stay in service until the build that restates them.
-        self._restated = lake.log(TRADE_GAPS.name) is not None
 
     @classmethod
     def of(cls, lake: Lake) -> "WindowInputs":
         events = ("calendar", "calendar_coverage", "event_windows", "event_controls", "event_matching")
-        return lake.cached(cls, *VERDICT_TABLES, *events, "gaps", TRADE_GAPS.name)
+        return lake.cached(cls, *VERDICT_TABLES, *events, VIEW_DEFINITIONS.name)
 
     @cached_property
     def windows(self) -> dict[str, str]:
@@ -47,6 +44,17 @@ class WindowInputs:
     def partitions(self) -> list[InstrumentMonth]:
         return sorted(key for key in self._with_books if key.month in self.windows)
 
+    @cached_property
+    def views(self) -> str | None:
+        """Of the window views and `book_state`, as the lake has them. None before they are first built."""
+        versions = Versions(self.lake)
+        if not all(view.definition.table_name in versions.tables.values() for view in VIEWS):
+            return None
+        names = [name for view in VIEWS for name in (str(view), *view.definition.upstream)]
+        return fingerprint(
+            [(str(each), each.revision, each.accepts_unproven) for each in map(versions.get, names)]
+        )
+
     def during(self, key: InstrumentMonth) -> str:
         """A month's own windows and days."""
         return fingerprint(self.windows.get(key.month), self._months[key.venue, key.symbol].get(key.month))
@@ -58,13 +66,18 @@ class WindowInputs:
         return fingerprint(DEFINITION, self.settings.measuring, earlier)
 
     def measures(self, key: InstrumentMonth) -> Provenance:
-        """A window may reach into the day on either side of its month."""
-        month, day = Month.parse(key.month), timedelta(days=1)
-        edges = [
-            self._day(Day(key.venue, key.symbol, each)) for each in (month.first - day, month.last + day)
-        ]
-        inputs = {"month": self.during(key), "edges": fingerprint(edges)}
-        return Provenance(DEFINITION, inputs | {"settings": fingerprint(self.settings.measuring)})
+        """A window may reach into the day on either side of its month, and its context into one more."""
+        month = Month.parse(key.month)
+        first, last = (Day(key.venue, key.symbol, each) for each in (month.first, month.last))
+        inputs = {
+            "month": self.during(key),
+            "edges": fingerprint([self._day(first.shifted(-1)), self._day(last.shifted(1))]),
+            "settings": fingerprint(self.settings.measuring),
+        }
+        # The first release's measures stay in service until the build that makes the views.
+        if self.views:
+            inputs["views"] = fingerprint(self.views, self._day(first.shifted(-2)))
+        return Provenance(DEFINITION, inputs)
 
     @cached_property
     def _with_books(self) -> set[InstrumentMonth]:
@@ -82,11 +95,7 @@ class WindowInputs:
 
     def _day(self, day: Day) -> list[object]:
         found = (self.lake.files(name).get(day) for name in _TABLES)
-        marks: list[object] = [
-            *(stored and stored.fingerprint for stored in found),
-            self.verdicts.is_held_back(day),
-        ]
-        return [*marks, self.accepts_unproven] if self._restated else marks
+        return [*(stored and stored.fingerprint for stored in found), self.verdicts.is_held_back(day)]
 
 
 def _month_of(day: Day) -> InstrumentMonth:
