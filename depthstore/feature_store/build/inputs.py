@@ -21,7 +21,7 @@ from depthstore.market import lookup
 from depthstore.market.schemas import GAPS, TRADES, books_table
 from depthstore.market.series import BUILT_IN_SERIES, is_series, stored_series
 from depthstore.market.soundness import PROOF_COLUMNS, without_unproven
-from depthstore.market.timeline import NEVER, NO_SPANS, default_max_age
+from depthstore.market.timeline import NO_SPANS, default_max_age
 from depthstore.times import DAY, HOUR, day_of, midnight
 
 _PIECE_ROWS = 200_000
@@ -102,26 +102,20 @@ class Inputs:
     def _is_whole(
         self, view: Definition, day: Day, read: Input, feed: Feed, rows: pl.DataFrame
     ) -> np.ndarray:
-        days, times = map(feed.on, days_in_reach(view, day, read)), micros(rows)
-        timeline, since = (
-            self.plan.feeds.timeline(feed.table, days, looks_ahead(view)),
-            times - view.lookback_of(read),
-        )
+        days, times = [feed.on(near) for near in days_in_reach(view, day, read)], micros(rows)
+        timeline = self.plan.feeds.timeline(feed.table, days, looks_ahead(view))
         if view.is_label:
             return timeline.unbroken(micros(rows, "ts"), times)
+        since, first = times - view.lookback_of(read), timeline.under_way_at
+        follows_held_back_day = is_series(feed.table) and any(map(self.plan.verdicts.is_held_back, days))
         if view.handles_gaps:
             whole = np.ones(rows.height, np.bool_)
-        elif feed.instrument != instrument_of(day):
+        elif feed.instrument != instrument_of(day) or follows_held_back_day:
             whole = timeline.unbroken(since, times)
-        elif is_series(feed.table):
-            # Its last row can be of use long before it has a whole lookback. Before its first, nothing is known.
-            whole = timeline.unbroken(np.maximum(since, timeline.under_way_at), times) & (
-                times >= timeline.under_way_at
-            )
         else:
             # The time before its own feed is under way is no loss. A view that needs it declares a warm-up.
-            first = min(timeline.under_way_at, int(times[-1]))
-            whole = timeline.unbroken(np.maximum(since, first), times) | (times <= first)
+            whole = timeline.unbroken(np.maximum(since, first), times)
+            whole = whole & (times >= first) if is_series(feed.table) else whole | (times <= first)
         return whole & timeline.unbroken(times - view.warm_up, times) if view.warm_up else whole
 
     def _with_sequence(self, view: Definition, span: Span, rows: pl.DataFrame) -> pl.DataFrame:
@@ -155,12 +149,15 @@ class Inputs:
         for name, read in view.inputs.items():
             days = days_in_reach(view, day, read)
             served = [each for each in days if not self.plan.verdicts.is_held_back(each)]
-            frames[name] = self._load(view, name, served, *view.reach(span.start, span.end, read))
+            start, end = view.reach(span.start, span.end, read)
+            frames[name] = self._load(view, name, served, start, end)
             if view.joins and read.has_stamps:
-                frames[served_name(name)] = span_frame(self._served(read, day, days, micros(frames[name])))
+                frames[served_name(name)] = span_frame(
+                    self._served(read, day, days, micros(frames[name]), end)
+                )
         return frames
 
-    def _served(self, read: Input, day: Day, days: list[Day], times: np.ndarray) -> np.ndarray:
+    def _served(self, read: Input, day: Day, days: list[Day], times: np.ndarray, end: int) -> np.ndarray:
         """The spans in which `get_features` would serve one of an input's rows, which have these times."""
         upstream = self.plan.definition(read.source) if read.is_view else None
         fixed = upstream.max_age if upstream and read.max_age is None else read.max_age
@@ -168,7 +165,7 @@ class Inputs:
         ages = np.full(
             len(times), default_max_age((upstream and upstream.cadence) or 0) if fixed is None else fixed
         )
-        waiting, losses = np.diff(times, append=NEVER) > ages, [NO_SPANS]
+        waiting, losses = np.diff(times, append=end) > ages, [NO_SPANS]
         for near in [*days, days[-1].shifted(1)]:
             start = midnight(near.date)
             feeds = self.plan.behind(read, instrument_of(day))
