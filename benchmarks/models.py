@@ -11,9 +11,9 @@ from benchmarks.harness import DEPTHSTORE, Figure, median_seconds, process
 from depthstore import FeatureStore
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Lake
-from depthstore.simulate import MinuteMarket, TickMarket, write_bybit
+from depthstore.simulate import MinuteMarket, TickMarket, write_bybit, write_calendar, write_crypto_lake_books
 from tests.deriving import derive, give_verdicts
-from tests.minute_lake import minute_lake, with_settings
+from tests.minute_lake import with_settings
 
 ROOT = Path(__file__).parents[1]
 SMALL = MinuteMarket(symbols=("SYNTHETICBTC",), months=2, trades_a_minute=0.1, persistence=0.9)
@@ -30,7 +30,10 @@ def edge():
 
 def run(work: Path, quick: bool) -> Iterator[Figure]:
     for market in [SMALL] if quick else [SMALL, replace(SMALL, months=12)]:
-        lake, size = minute_lake(work / str(market.months), market), f"{market.months} months of minute books"
+        lake, size = (
+            _minute_lake(work / str(market.months), market),
+            f"{market.months} months of minute books",
+        )
         yield _model(lake, size, "1m", "1m")
         store = FeatureStore(lake.address)
         yield _study(store, size, None, ["book_state:rel_spread"], importance="high", every="1m")
@@ -69,6 +72,12 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         window=("-30s", "30s"),
         every="100ms",
     )
+
+
+def _minute_lake(work: Path, market: MinuteMarket) -> Lake:
+    lake = Lake.create(work / "lake")
+    ingest(lake, [*write_crypto_lake_books(market, work), *write_calendar(market, work)])
+    return give_verdicts(lake)
 
 
 def _model(lake: Lake, size: str, horizon: str, every: str) -> Figure:
