@@ -33,7 +33,11 @@ class Feed(NamedTuple):
     aggregated: bool = False
     """For trades: a row merges the fills of one taker order at one price."""
     size_unit: str = "base"
-    """For trades: `base`, `quote` or `contracts`."""
+    """For trades, open interest and liquidations: `base`, `quote` or `contracts`."""
+    role: str = ""
+    """Feeds with different roles, such as settled and predicted funding, share a day."""
+    columns: str = ""
+    """For a series of the user's own: its values, such as `note:text score:number`, in order of name."""
 
 
 class Updates(NamedTuple):
@@ -75,6 +79,16 @@ class Trades(NamedTuple):
     frame: pl.DataFrame
 
 
+class Series(NamedTuple):
+    """`ts`, `available_at` and the values of the table `name`, but for a built-in `size_unit`. Times are Int64."""
+
+    venue: str
+    symbol: str
+    feed: Feed
+    frame: pl.DataFrame
+    name: str
+
+
 class Releases(NamedTuple):
     """A whole calendar file, in the columns that `ingest.calendar` keeps for each source."""
 
@@ -82,4 +96,4 @@ class Releases(NamedTuple):
     synthetic: bool
 
 
-Batch = Updates | Snapshots | Trades | Releases
+Batch = Updates | Snapshots | Trades | Series | Releases

@@ -10,6 +10,7 @@ from depthstore.errors import DepthstoreError, InputError
 from depthstore.ingest.days import derivations as market
 from depthstore.ingest.days.feasible import stored_provenance
 from depthstore.ingest.days.inputs import Spools
+from depthstore.ingest.days.layout import layout_of
 from depthstore.ingest.days.plan import key_of, sources_in
 from depthstore.ingest.days.spool import MEMORY_BYTES, Spool
 from depthstore.ingest.days.unused import INSIDE_ANOTHER, describe, unused_sources
@@ -30,11 +31,12 @@ from depthstore.ingest.sources.registry import (
     registry,
 )
 from depthstore.ingest.sources.scanner import SourceScanner
-from depthstore.lake import Day, Lake
+from depthstore.lake import Day, Lake, Table
 from depthstore.lake.derivation import Among, Progress, quiet
 from depthstore.lake.period import everything
 from depthstore.lake.reconcile import reconcile
 from depthstore.lake.workers import worker_pool
+from depthstore.market.series import value_types
 
 _FILES_A_WORKER = 100
 
@@ -216,6 +218,7 @@ class _Run:
         self.spools: dict[tuple[str, str], Spool] = {}
         self.days: set[Day] = set()
         self.again: set[str] = set()
+        self.series: dict[str, Table] = {}
         held = (source for versions in registry(lake).versions.values() for source in versions)
         self.kinds = {source.synthetic for source in held if source.pieces or source.synthetic}
 
@@ -255,6 +258,8 @@ class _Run:
                 path,
                 "the file had rows and now has none, so they are kept. To drop them, run `depthstore forget`.",
             )
+        for piece in (piece for piece in source.pieces if piece.feed.columns):
+            self._require_same_columns(path, layout_of(piece.kind, piece.feed).table)
         if source.pieces or source.synthetic:
             if (not source.synthetic) in self.kinds:
                 ours, theirs = ("synthetic", "real") if source.synthetic else ("real", "synthetic")
@@ -266,6 +271,17 @@ class _Run:
         self.outcome.read.append(source)
         self.spools[source.path, source.fingerprint] = spool
         self.days.update(piece.day for piece in source.pieces)
+
+    def _require_same_columns(self, path: Path, table: Table) -> None:
+        if table.name not in self.series:
+            self.series[table.name] = market.known_series(self.lake).get(table.name, table)
+        has, given = value_types(self.series[table.name]), value_types(table)
+        if has != given:
+            raise InputError(
+                path,
+                f"{table.name} has the values {has}, and these rows have {given}. A series keeps its columns: "
+                "give the same `values` and `types`, or another name.",
+            )
 
     def _flush(self) -> None:
         seen = registry(self.lake).source_ids

@@ -7,6 +7,7 @@ from depthstore.ingest.sources.registry import TRADES, Source, recommit, registe
 from depthstore.lake import Day, Lake, Provenance
 from depthstore.lake.derivation import Progress
 from depthstore.lake.log_damage import drop_damaged_commits
+from depthstore.market.series import series_names
 
 
 def mend_logs(lake: Lake, progress: Progress) -> Lake:
@@ -50,7 +51,7 @@ def unregistered_days(lake: Lake) -> list[str]:
 def _unaccounted(lake: Lake) -> dict[tuple[str, Day], Provenance]:
     """The stored days that have a source which the registry never had."""
     found = {}
-    for table in (BOOKS, TRADES):
+    for table in (BOOKS, TRADES, *series_names(lake)):
         for day in lake.files(table):
             day_plan = offered_plans(lake).get((table, day))
             if day_plan is None or not lake.is_current(table, day, day_plan.provenance):

@@ -1,4 +1,4 @@
-"""The timelines of a lake's books and trades."""
+"""The timelines of a lake's books, trades and series."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from depthstore.lake import Day, Lake, Stored, fingerprint
-from depthstore.market import trade_gaps
+from depthstore.market import series_ages, trade_gaps
 from depthstore.market.companions import companion
 from depthstore.market.lookup import micros
+from depthstore.market.series import EVENTS, FUNDING, is_series, series_names
+from depthstore.market.series_ages import Track
 from depthstore.market.timeline import NO_SPANS, SHORTEST_MAX_AGE, Timeline, between, max_ages
 from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import VERDICT_TABLES, Verdicts
@@ -18,7 +20,7 @@ from depthstore.times import DAY, midnight
 
 
 class Feeds:
-    """`table` is `books` or `trades` throughout. Files never change, so what is learnt of them is kept."""
+    """`table` is `books`, `trades` or a series throughout. Files never change, so what is learnt of them is kept."""
 
     def __init__(self, lake: Lake) -> None:
         self._lake = lake
@@ -30,7 +32,7 @@ class Feeds:
 
     @classmethod
     def of(cls, lake: Lake) -> "Feeds":
-        return lake.cached(cls, *VERDICT_TABLES, "gaps", TRADE_GAPS.name)
+        return lake.cached(cls, *VERDICT_TABLES, "gaps", TRADE_GAPS.name, *series_names(lake))
 
     def timeline(self, table: str, days: Iterable[Day], ahead: bool = True) -> Timeline:
         """Of these days, less those that are held back. Without `ahead`, no later day's books are evidence."""
@@ -39,6 +41,13 @@ class Feeds:
 
     def max_ages(self, table: str, day: Day, times: np.ndarray) -> np.ndarray:
         """How long a row that became available at each of these times of the day stays good."""
+        if _is_state(table):
+            ages, latest = np.full(len(times), SHORTEST_MAX_AGE), np.full(len(times), -1)
+            for track in self._tracks(table, day):
+                last = np.searchsorted(track.times, times, "right") - 1
+                newer = np.flatnonzero(np.append(track.times, -1)[last] > latest)
+                ages[newer], latest[newer] = track.ages(last[newer]), track.times[last[newer]]
+            return ages
         return max_ages(self._feed(table, day.shifted(-1), day), times)
 
     def gap_file(self, day: Day) -> Stored | None:
@@ -50,22 +59,26 @@ class Feeds:
 
     def _faults(self, table: str, day: Day) -> np.ndarray:
         """The last row before and the first row after each loss that a day's files prove."""
-        if table == "trades":
-            rows = self._trade_gaps(day)
+        if _is_state(table):
+            return NO_SPANS
+        if table != "books":
+            rows = self._trade_gaps(table, day)
             return _spans_of(rows.filter(pc.is_in(rows["cause"], pa.array(trade_gaps.FAULTS)))) - [0, 1]
         return _spans_of(self._lake.parquet(stored).read()) if (stored := self.gap_file(day)) else NO_SPANS
 
     def _fingerprint(self, table: str, day: Day, ahead: bool) -> str:
         """Of all that a day's timeline is made from."""
-        if table == "trades":
-            return trade_gaps.provenance(self._lake, day).fingerprint
-        files = (self._lake.files(table).get(day.shifted(by)) for by in range(-1, 1 + ahead))
+        if table in EVENTS:
+            return trade_gaps.provenance(self._lake, day, table).fingerprint
+        reach = range(-series_ages.days_before(table), 1) if _is_state(table) else range(-1, 1 + ahead)
+        files = (self._lake.files(table).get(day.shifted(by)) for by in reach)
         return fingerprint([stored and stored.fingerprint for stored in files])
 
-    def _read_trade_gaps(self, day: Day) -> pa.Table:
-        """They are worked out afresh if the table is not up to date."""
-        if not self._lake.is_current(TRADE_GAPS.name, day, trade_gaps.provenance(self._lake, day)):
-            return trade_gaps.find_gaps(self._lake, day)
+    def _read_trade_gaps(self, table: str, day: Day) -> pa.Table:
+        """They are worked out afresh for liquidations, and if the table is not up to date."""
+        made = trade_gaps.provenance(self._lake, day, table)
+        if table != "trades" or not self._lake.is_current(TRADE_GAPS.name, day, made):
+            return trade_gaps.find_gaps(self._lake, day, table)
         stored = self._lake.files(TRADE_GAPS.name)[day]
         return (
             self._lake.parquet(stored).read(use_threads=False)
@@ -75,8 +88,11 @@ class Feeds:
 
     def _find_spans(self, table: str, day: Day, ahead: bool) -> np.ndarray:
         start, end = midnight(day.date), midnight(day.date) + DAY
-        if table == "trades":
-            return between(_spans_of(self._trade_gaps(day)), start, end)
+        if table in EVENTS:
+            return between(_spans_of(self._trade_gaps(table, day)), start, end)
+        if _is_state(table):
+            spans = np.concatenate([track.spans() for track in self._tracks(table, day)]).clip(start, end)
+            return np.asarray(spans[spans[:, 0] < spans[:, 1]])
         days = [day.shifted(by) for by in range(-1, 1 + ahead)]
         times = self._feed(table, *days)
         if not len(times):
@@ -96,6 +112,18 @@ class Feeds:
         ]
         return between(np.concatenate(gaps), start, end)
 
+    def _tracks(self, table: str, day: Day) -> list[Track]:
+        days = [day.shifted(by) for by in range(-series_ages.days_before(table), 1)]
+        if table != FUNDING.name:
+            return series_ages.tracks(table, {"available_at": self._feed(table, *days)})
+        names = list(series_ages.FUNDING_COLUMNS)
+        parts = [self._lake.parquet(stored).read(names) for stored in self._files(table, days)]
+        rows = pa.concat_tables([FUNDING.schema.empty_table().select(names), *parts])
+        columns = {name: rows[name].to_numpy() for name in names}
+        return series_ages.tracks(
+            table, columns | {name: micros(rows[name]) for name in ("ts", "available_at")}
+        )
+
     def _files(self, table: str, days: Iterable[Day]) -> list[Stored]:
         return [stored for stored in map(self._lake.files(table).get, days) if stored and stored.rows]
 
@@ -114,6 +142,11 @@ class Feeds:
             return np.zeros(stored.rows, np.bool_), np.zeros(stored.rows, np.bool_)
         resumes = file.read(["after_gap"], use_threads=False)["after_gap"].to_numpy()
         return resumes, np.full(stored.rows, first["update_id"] is not None)
+
+
+def _is_state(table: str) -> bool:
+    """Whether it is a series in which each row takes the place of the last."""
+    return is_series(table) and table not in EVENTS
 
 
 def _spans_of(rows: pa.Table) -> np.ndarray:

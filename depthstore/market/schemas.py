@@ -5,6 +5,7 @@ from functools import cache
 import pyarrow as pa
 
 from depthstore.lake import TIME, Lake, Table
+from depthstore.market.series import series_names
 
 SYNTHETIC_PREFIX = "SYNTHETIC"
 """Simulated symbols start with this, so that every row made from them says what it is."""
@@ -19,7 +20,7 @@ _ADDED = ("received_at",)
 
 def is_synthetic(lake: Lake) -> bool:
     """Whether its market data is simulated. Simulated and real data never share a lake."""
-    days = (key for name in ("books", "trades") for key in lake.files(name))
+    days = (key for name in ("books", "trades", *series_names(lake)) for key in lake.files(name))
     return any(day.symbol.startswith(SYNTHETIC_PREFIX) for day in days)
 
 

@@ -1,13 +1,23 @@
 """Schemas of the series: rows that come beside an instrument's books and trades, and are ingested like trades."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
 
 from depthstore.lake import TIME, Lake, Table
 
 PREFIX = "series."
-STAMPS = ("ts", "available_at", "received_at")
+NAME = r"[a-z][a-z0-9_]{0,63}"
+NAME_RULE = "up to 64 lower-case letters, digits and underscores, of which the first is a letter"
+SHARED_COLUMNS = ("ts", "available_at", "sequence", "source_id", "received_at")
+VALUE_TYPES = {
+    "number": pa.float64(),
+    "integer": pa.int64(),
+    "text": pa.string(),
+    "flag": pa.bool_(),
+    "time": TIME,
+}
+"""The types that a value can have, by the words that users give them."""
 
 
 def series_table(name: str, description: str, values: Iterable[tuple[str, pa.DataType]]) -> Table:
@@ -15,6 +25,12 @@ def series_table(name: str, description: str, values: Iterable[tuple[str, pa.Dat
     stamps = [("ts", TIME), ("available_at", TIME), ("sequence", pa.int64())]
     columns = [*stamps, *values, ("source_id", pa.string()), ("received_at", TIME)]
     return Table(PREFIX + name, description, pa.schema(columns))
+
+
+def own_series(table_name: str, types: Mapping[str, str]) -> Table:
+    """One of the user's own, whose values have these words of `VALUE_TYPES`."""
+    values = ((name, VALUE_TYPES[word]) for name, word in types.items())
+    return series_table(table_name.removeprefix(PREFIX), "One row of a series of your own.", values)
 
 
 def _numbers(*names: str) -> list[tuple[str, pa.DataType]]:
@@ -26,15 +42,18 @@ FUNDING = series_table(
     "A settlement of a perpetual's funding, or the rate that the venue predicted for the one at funding_at.",
     [
         ("funding_at", TIME),
-        # A row has a settled or a predicted rate, never both. following_rate is for the settlement after that.
+        # following_rate is the prediction for the settlement after that one.
         *_numbers("settled_rate", "predicted_rate", "following_rate", "interval_hours"),
         *_numbers("mark_price", "index_price"),
     ],
 )
 
+SETTLED, PREDICTED = "settled", "predicted"
+"""The two roles that a feed of funding can have."""
+
 OPEN_INTEREST = series_table(
     "open_interest",
-    "The size of all open positions, and where the source gives it, their value in the quote currency.",
+    "The size of all open positions, and where the source gives it, their value.",
     [*_numbers("open_interest", "open_interest_value"), ("size_unit", pa.string())],
 )
 
@@ -56,13 +75,26 @@ QUOTES = series_table(
 )
 
 BUILT_IN_SERIES = {table.name: table for table in (FUNDING, OPEN_INTEREST, LIQUIDATIONS, QUOTES)}
+EVENTS = ("trades", LIQUIDATIONS.name)
+"""Tables whose rows add up, so that two equal ones are two. A row of another series is a state."""
 
 
 def is_series(table_name: str) -> bool:
     return table_name.startswith(PREFIX)
 
 
+def value_types(table: Table) -> dict[str, str]:
+    """A series' own columns, each with its word in `VALUE_TYPES`."""
+    words = {kind: word for word, kind in VALUE_TYPES.items()}
+    return {each.name: words[each.type] for each in table.schema if each.name not in SHARED_COLUMNS}
+
+
+def series_names(lake: Lake) -> list[str]:
+    """Those that have a table. It opens no log."""
+    return [name for name in lake.versions if is_series(name)]
+
+
 def stored_series(lake: Lake) -> dict[str, Table]:
     """By name, the built-in series, and those of the user's own that the lake has a table for."""
-    own = (lake.log(name) for name in lake.table_names() if is_series(name) and name not in BUILT_IN_SERIES)
+    own = (lake.log(name) for name in series_names(lake) if name not in BUILT_IN_SERIES)
     return BUILT_IN_SERIES | {log.name: log.table for log in own if log}

@@ -32,6 +32,14 @@ def max_ages(feed: np.ndarray, times: np.ndarray) -> np.ndarray:
     )
 
 
+def paced_ages(feed: np.ndarray, rows: np.ndarray, within: int) -> np.ndarray:
+    """Twice the median of the last 15 steps up to each of these rows, of those no older than `within`; else 0."""
+    distinct, times = _distinct(feed), feed[rows]
+    places = np.searchsorted(distinct, times), np.searchsorted(distinct, times - within)
+    steps, known = _trailing_steps(distinct, *places)
+    return np.asarray(2 * np.where(known > 0, steps[np.arange(len(rows)), (known - 1) // 2], 0))
+
+
 def in_gap(gaps: np.ndarray, times: np.ndarray, available_at: np.ndarray) -> np.ndarray:
     """Whether data was lost between each row and the time at which it is read. `gaps` has starts and ends."""
     gaps = gaps[np.argsort(gaps[:, 0])]

@@ -1,4 +1,4 @@
-"""The spans of a day in which trades were lost, or may have been."""
+"""The spans of a day in which trades were lost, or may have been. Liquidations go by the same rules."""
 
 from itertools import repeat
 from typing import NamedTuple
@@ -33,30 +33,30 @@ class _Trades(NamedTuple):
     aggregated: bool
 
 
-def provenance(lake: Lake, day: Day) -> Provenance:
+def provenance(lake: Lake, day: Day, table: str = "trades") -> Provenance:
     """A gap across midnight shows only in the next day's first trade."""
     inputs = {}
     for near in (day.shifted(-1), day, day.shifted(1)):
-        if trades := lake.files("trades").get(near):
-            inputs[f"trades {near.date}"] = trades.fingerprint
+        if trades := lake.files(table).get(near):
+            inputs[f"{table} {near.date}"] = trades.fingerprint
             if (gaps := lake.files("gaps").get(near)) and gaps.rows:
                 inputs[f"gaps {near.date}"] = gaps.fingerprint
     return Provenance("trade_gaps@1", inputs)
 
 
-def find_gaps(lake: Lake, day: Day) -> pa.Table:
-    start, allowed = midnight(day.date), skipped_ids_allowed(day.venue)
+def find_gaps(lake: Lake, day: Day, table: str = "trades") -> pa.Table:
+    start, allowed = midnight(day.date), skipped_ids_allowed(day.venue) if table == "trades" else None
     parts = [
         _read(lake, stored, groups, with_ids=allowed is not None)
         for by, groups in ((-1, slice(-2, None)), (0, slice(None)), (1, slice(1)))
-        if (stored := lake.files("trades").get(day.shifted(by))) and stored.rows
+        if (stored := lake.files(table).get(day.shifted(by))) and stored.rows
     ]
     times = np.concatenate([np.empty(0, np.int64), *(part.times for part in parts)])
     explained = np.zeros(len(times), np.bool_)
     found: list[tuple[str, int, int, int | None]] = [
         (NO_DATA, start, times[:1].min(initial=start + DAY), None)
     ]
-    lost_frames, first = _lost_frames(lake, day), 0
+    lost_frames, first = _lost_frames(lake, day, table), 0
     for run in _runs(parts):
         own = slice(first, first := first + len(run.times))
         if run.ids is None:
@@ -96,9 +96,9 @@ def _patience(times: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def _read(lake: Lake, stored: Stored, groups: slice, with_ids: bool) -> _Trades:
     file, times, ids, aggregated = lake.parquet(stored), [], [], False
     for group in range(file.num_row_groups)[groups]:
-        rows = file.read_row_group(group, ["available_at", "aggregated", *["trade_id"] * with_ids])
+        rows = file.read_row_group(group, ["available_at", *["aggregated", "trade_id"] * with_ids])
         times.append(micros(rows["available_at"]))
-        aggregated = rows["aggregated"][0].as_py()
+        aggregated = with_ids and rows["aggregated"][0].as_py()
         if (
             with_ids := with_ids
             and pc.all(pc.ascii_is_decimal(rows["trade_id"]), skip_nulls=False).as_py() is True
@@ -126,11 +126,11 @@ def _runs(parts: list[_Trades]) -> list[_Trades]:
     return runs
 
 
-def _lost_frames(lake: Lake, day: Day) -> np.ndarray:
+def _lost_frames(lake: Lake, day: Day, table: str) -> np.ndarray:
     """The spans in which a recording that has both books and trades is known to have dropped messages."""
     spans = [NO_SPANS]
     for near in (day.shifted(-1), day, day.shifted(1)):
-        trades, gaps = lake.files("trades").get(near), lake.files("gaps").get(near)
+        trades, gaps = lake.files(table).get(near), lake.files("gaps").get(near)
         if trades and gaps and gaps.rows and (gaps := companion(lake, "gaps", near)):
             shared = lake.provenance(trades).inputs.keys() & lake.provenance(gaps).inputs.keys()
             rows = lake.parquet(gaps).read()

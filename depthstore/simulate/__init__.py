@@ -11,6 +11,15 @@ from depthstore.simulate.minute_files import (
 )
 from depthstore.simulate.minutes import MinuteMarket
 from depthstore.simulate.releases import true_releases, write_calendar
+from depthstore.simulate.series import (
+    write_binance_book_ticker,
+    write_binance_funding,
+    write_binance_metrics,
+    write_okx_funding,
+    write_tardis_liquidations,
+    write_tardis_quotes,
+    write_tardis_ticker,
+)
 from depthstore.simulate.tardis import write_tardis_snapshots, write_tardis_updates
 from depthstore.simulate.ticks import TickMarket
 
@@ -19,6 +28,9 @@ __all__ = [
     "TickMarket",
     "true_releases",
     "write_binance",
+    "write_binance_book_ticker",
+    "write_binance_funding",
+    "write_binance_metrics",
     "write_binance_trades",
     "write_bybit",
     "write_bybit_trades",
@@ -28,6 +40,10 @@ __all__ = [
     "write_demo",
     "write_minute_agg_trades",
     "write_minute_tardis",
+    "write_okx_funding",
+    "write_tardis_liquidations",
+    "write_tardis_quotes",
     "write_tardis_snapshots",
+    "write_tardis_ticker",
     "write_tardis_updates",
 ]

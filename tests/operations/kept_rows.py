@@ -10,6 +10,9 @@ from tests.streams import MIDNIGHT, bybit
 
 SLOTS_A_DAY, SLOTS = 8, 20
 KINDS = ("trades", "trades with no id", "snapshots", "stream")
+SERIES = {"open interest": ("series.open_interest", "open_interest"), "own series": ("series.mood", "mood")}
+"""More kinds, each with its table and the column that has the size."""
+MAPPING = '[[ingest.mappings]]\nkind = "series.mood"\nvalues = ["mood"]\ndelay = "0s"\n'
 SNAPSHOT_EVERY = 5
 
 
@@ -32,6 +35,12 @@ def text_of(kind, rows):
         "trades": ("timestamp,trade_id,side,price,size", "{ms},{n},buy,100,{size}"),
         "trades with no id": ("timestamp,side,price,size", "{ms},buy,100,{size}"),
         "snapshots": ("timestamp,bid_price_1,bid_size_1,ask_price_1,ask_size_1", "{ms},99,{size},101,1"),
+        "open interest": (
+            "exchange,symbol,timestamp,local_timestamp,funding_timestamp,funding_rate,predicted_funding_rate,"
+            "open_interest",
+            "bybit-spot,ABCUSDT,{ms}000,{ms}000,,0.0001,,{size}",
+        ),
+        "own series": ("timestamp,mood", "{ms},{size}"),
     }[kind]
     return (
         header + "\n" + "".join(line.format(ms=time_of(n), n=n, size=size) + "\n" for n, size in rows.items())
@@ -89,7 +98,7 @@ class Model:
         """
         must, may = set(), set()
         for content in self.contents():
-            if kind in ("trades with no id", "snapshots"):
+            if kind in ("trades with no id", "snapshots", *SERIES):
                 others = self.contents() - {content}
                 content.alternating |= {
                     slot for each in others for slot in each.span if slot not in each.rows

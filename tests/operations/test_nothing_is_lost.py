@@ -22,6 +22,8 @@ from depthstore.lake.log_damage import commit_path
 from tests.deriving import left_to_do
 from tests.operations.kept_rows import (
     KINDS,
+    MAPPING,
+    SERIES,
     SLOTS,
     SLOTS_A_DAY,
     SNAPSHOT_EVERY,
@@ -46,9 +48,12 @@ class Killed(BaseException):
 class World:
     """Source folders and a lake, with the model of what the lake should hold."""
 
-    def __init__(self, root, seed, monkeypatch):
+    def __init__(self, root, seed, kind, monkeypatch):
         self.root, self.rng, self.monkeypatch = root, random.Random(seed), monkeypatch
-        self.kind, self.model, self.lake = KINDS[seed % len(KINDS)], Model(), Lake.create(root / "lake")
+        self.kind, self.model, self.lake = kind, Model(), Lake.create(root / "lake")
+        self.tables = ["books", "trades"]
+        if kind in SERIES:
+            self.tables = list({"series.funding", SERIES[kind][0]})
         self.folders, self.watched, self.files = [root / "a", root / "b"], set(), {}
         self.serial, self.latency, self.is_retimed = 0, 1, True
         self.configure()
@@ -110,10 +115,10 @@ class World:
             self.note_read([folder])
 
     def build(self):
-        self.run(build, select=["books", "trades"])
+        self.run(build, select=self.tables)
         self.note_read(self.watched)
         self.is_retimed = True
-        assert not left_to_do(self.lake, "books", "trades")
+        assert not left_to_do(self.lake, *self.tables)
 
     def forget(self):
         if self.model.history:
@@ -188,6 +193,7 @@ class World:
 
     def configure(self):
         text = f"[build]\nworkers = 1\n[ingest]\nlatency_ms = {self.latency}\n"
+        text += MAPPING * (self.kind == "own series")
         Path(self.lake.address, "depthstore.toml").write_text(text)
 
     def next_serial(self):
@@ -225,7 +231,8 @@ class World:
 
     def check(self):
         table = {"stream": "book_updates", "snapshots": "books"}.get(self.kind, "trades")
-        rows = self.stored(table, "bid_size_1" if table == "books" else "size")
+        table, size = SERIES.get(self.kind, (table, "bid_size_1" if table == "books" else "size"))
+        rows = self.stored(table, size)
         (must, may), slots = (
             self.model.expected(self.kind),
             [slot for slot, *_ in rows],
@@ -251,12 +258,18 @@ STEP_WEIGHTS = {
 }
 
 
-@pytest.mark.parametrize("seed", sorted({*range(FIRST, FIRST + SEQUENCES), *RARE}))
-def test_a_lake_holds_every_row_that_was_not_forgotten_or_replaced(seed, tmp_path, monkeypatch):
+CASES = [
+    *((seed, KINDS[seed % len(KINDS)]) for seed in sorted({*range(FIRST, FIRST + SEQUENCES), *RARE})),
+    *((seed, list(SERIES)[seed % len(SERIES)]) for seed in range(FIRST, FIRST + SEQUENCES // 3)),
+]
+
+
+@pytest.mark.parametrize(("seed", "kind"), CASES)
+def test_a_lake_holds_every_row_that_was_not_forgotten_or_replaced(seed, kind, tmp_path, monkeypatch):
     # The catalog takes a large share of each command's time, and holds no rows.
     for module in (catalog, garbage):
         monkeypatch.setattr(module, "write_catalog", lambda lake: None)
-    world = World(tmp_path / "world", seed, monkeypatch)
+    world = World(tmp_path / "world", seed, kind, monkeypatch)
     steps = world.rng.choices(list(STEP_WEIGHTS), list(STEP_WEIGHTS.values()), k=STEPS)
     for step in ("new_file", *steps, "build"):
         print(step)

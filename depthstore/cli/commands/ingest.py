@@ -30,6 +30,7 @@ def ingest(
     from depthstore.lake.catalog import write_catalog
     from depthstore.lake.workers import workers
     from depthstore.market.schemas import is_synthetic
+    from depthstore.market.series import series_names
 
     opened = Lake.create(lake)
     order = date_order and date_order.value
@@ -41,7 +42,7 @@ def ingest(
         write_catalog(opened)
     label = " (synthetic)" if is_synthetic(opened) else ""
     print(f"Files: {len(outcome.read)} read, {outcome.unchanged} unchanged, {len(outcome.failed)} refused.")
-    for table in ("books", "trades"):
+    for table in ("books", "trades", *series_names(opened)):
         files = opened.files(table)
         rows = [files[day].rows for name, day in outcome.days if name == table and day in files]
         if rows:

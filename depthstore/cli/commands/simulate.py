@@ -18,6 +18,13 @@ class VendorFormat(StrEnum):
     BINANCE_USDM = "binance-usdm"
     BINANCE_SPOT = "binance-spot"
     BINANCE_TRADES = "binance-trades"
+    TARDIS_TICKER = "tardis-ticker"
+    TARDIS_LIQUIDATIONS = "tardis-liquidations"
+    TARDIS_QUOTES = "tardis-quotes"
+    BINANCE_FUNDING = "binance-funding"
+    BINANCE_METRICS = "binance-metrics"
+    BINANCE_BOOK_TICKER = "binance-book-ticker"
+    OKX_FUNDING = "okx-funding"
     MINUTE_BOOKS = "minute-books"
     MINUTE_TRADES = "minute-trades"
     MINUTE_TARDIS = "minute-tardis"
@@ -70,6 +77,13 @@ def simulate(
         VendorFormat.BINANCE_USDM: sim.write_binance,
         VendorFormat.BINANCE_SPOT: partial(sim.write_binance, spot=True),
         VendorFormat.BINANCE_TRADES: sim.write_binance_trades,
+        VendorFormat.TARDIS_TICKER: sim.write_tardis_ticker,
+        VendorFormat.TARDIS_LIQUIDATIONS: sim.write_tardis_liquidations,
+        VendorFormat.TARDIS_QUOTES: sim.write_tardis_quotes,
+        VendorFormat.BINANCE_FUNDING: sim.write_binance_funding,
+        VendorFormat.BINANCE_METRICS: sim.write_binance_metrics,
+        VendorFormat.BINANCE_BOOK_TICKER: sim.write_binance_book_ticker,
+        VendorFormat.OKX_FUNDING: sim.write_okx_funding,
     }
     minute_writers = {
         VendorFormat.MINUTE_BOOKS: sim.write_crypto_lake_books,

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from depthstore.book.messages import Rule
 from depthstore.ingest.batches import Feed
 from depthstore.ingest.sources.readings import Readings
-from depthstore.ingest.sources.registry import TRADES, UPDATES, Piece, Source
+from depthstore.ingest.sources.registry import UPDATES, Piece, Source
 from depthstore.lake import Day
+from depthstore.market.series import EVENTS
 from depthstore.times import MINUTE
 
 Span = tuple[int, int]
@@ -36,7 +37,19 @@ class Part(NamedTuple):
 
 
 def choose(parts: Sequence[Part], readings: Readings) -> tuple[Part, ...]:
-    """In time order, the parts of the richest feed among those that cover nearly as much of the day as any."""
+    """In time order, the parts of one feed for each role."""
+    chosen = (part for own in by_role(parts) for part in _best_feed([parts[i] for i in own], readings))
+    return tuple(sorted(chosen, key=lambda part: part.piece.first_at))
+
+
+def by_role(parts: Sequence[Part]) -> list[list[int]]:
+    """The indexes of the parts, in groups that compete for the same rows."""
+    roles = sorted({part.piece.feed.role for part in parts})
+    return [[i for i, part in enumerate(parts) if part.piece.feed.role == role] for role in roles]
+
+
+def _best_feed(parts: Sequence[Part], readings: Readings) -> tuple[Part, ...]:
+    """The parts of the richest feed among those that cover nearly as much of the day as any."""
     if len(parts) == 1:
         return tuple(parts)
     feeds: dict[tuple[str, Feed], list[Part]] = defaultdict(list)
@@ -57,7 +70,7 @@ def choose(parts: Sequence[Part], readings: Readings) -> tuple[Part, ...]:
         for part in own
         if not any(part is each or _is_opening_of(part.piece, each.piece) for each in chain)
     ]
-    return tuple(sorted([*chain, *fillers], key=lambda part: part.piece.first_at))
+    return (*chain, *fillers)
 
 
 def not_replaced(parts: Sequence[Part], readings: Readings) -> list[Part]:
@@ -71,6 +84,7 @@ def not_replaced(parts: Sequence[Part], readings: Readings) -> list[Part]:
             for each in newer
             if each.piece.first_at <= last
             and first <= each.piece.last_at
+            and each.piece.feed.role == part.piece.feed.role
             and readings.replaces(each.source, part.source)
         ]
         whole = [
@@ -78,7 +92,7 @@ def not_replaced(parts: Sequence[Part], readings: Readings) -> list[Part]:
             for each in over
             if each.piece.first_at <= first
             and last <= each.piece.last_at
-            and not (part.piece.kind == TRADES and _cuts(part, each) & {first, last})
+            and not (part.piece.kind in EVENTS and _cuts(part, each) & {first, last})
         ]
         # A file that keeps growing has many versions, and the last replaces all that the others did.
         paths = readings.paths.get(part.source.source_id, set())

@@ -2,21 +2,34 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
 from depthstore.ingest.days.feasible import feasible_plans
 from depthstore.ingest.days.holdings import Holdings
 from depthstore.ingest.days.inputs import DayInputs, Spools
-from depthstore.ingest.days.plan import BOOKS, COMPANION_TABLES, DayPlan, offered_plans, with_notes
-from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, TRADES
+from depthstore.ingest.days.layout import layout_of
+from depthstore.ingest.days.plan import (
+    BOOKS,
+    COMPANION_TABLES,
+    DayPlan,
+    main_table,
+    offered_plans,
+    with_notes,
+)
+from depthstore.ingest.sources.options import IngestSettings
+from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, registry
 from depthstore.lake import Day, Derivation, Lake, Staged, Table, Upstream
 from depthstore.lake.derivation import Among, Made, Progress, Wanted
 from depthstore.market import schemas
-from depthstore.market.verdicts import HELD_BACK
+from depthstore.market.series import NAME, PREFIX, is_series, own_series, stored_series
+from depthstore.market.verdicts import HELD_BACK, JUDGED_TABLES
 
 if TYPE_CHECKING:
     from depthstore.book.order_book import OrderBook
@@ -28,11 +41,30 @@ def derivations(lake: Lake, spools: Spools | None = None) -> list[Derivation]:
     """`spools` hold files that were just read, and save reading them again."""
     # Commit `books` last: readers pick companion files by its fingerprint.
     books = (*COMPANION_TABLES, schemas.books_table(lake.settings.depth))
-    return [MarketDays(books, spools or {}), MarketDays((schemas.TRADES,), spools or {})]
+    series = _mapped_series(lake) | known_series(lake)
+    others = (schemas.TRADES, *(series[name] for name in sorted(series)))
+    return [MarketDays(tables, spools or {}) for tables in (books, *((table,) for table in others))]
+
+
+def known_series(lake: Lake) -> dict[str, Table]:
+    """By name, those that are built in, stored or registered."""
+    found = {}
+    # A damaged registry is for `repair` to mend, which needs the derivations first.
+    with suppress(DepthstoreError, OSError, pa.ArrowInvalid):
+        sources = (source for versions in registry(lake).versions.values() for source in versions)
+        feeds = {(each.kind, each.feed) for source in sources for each in source.pieces if each.feed.columns}
+        found = {kind: layout_of(kind, feed).table for kind, feed in feeds}
+    return found | stored_series(lake)
+
+
+def _mapped_series(lake: Lake) -> dict[str, Table]:
+    """Those that the settings name, with no values yet, so that the build which reads their files also makes them."""
+    kinds = (str(each.get("kind")) for each in lake.settings.section("ingest", IngestSettings).mappings)
+    return {kind: own_series(kind, {}) for kind in kinds if re.fullmatch(re.escape(PREFIX) + NAME, kind)}
 
 
 class MarketDays(Derivation):
-    """`trades`, or `books` with its companion tables."""
+    """`trades`, a series, or `books` with its companion tables."""
 
     group = "market"
     upstream = (Upstream(SOURCES.name),)
@@ -65,12 +97,16 @@ class MarketDays(Derivation):
 
             def make(day: Day) -> Made:
                 files = writer.write(day)
+                if is_series(self.name):
+                    return [(layout_of(self.name, plans[day].feed).table, files[self.name])]
                 return [(table, files[table.name]) for table in self.tables if table.name in files]
 
             yield make
 
     def admit(self, lake: Lake, staged: Sequence[Staged]) -> None:
         # A repaired day keeps its fingerprint, but its verdict may have been reached on the damaged rows.
+        if self.name not in JUDGED_TABLES:
+            return
         holdings = Holdings(lake)
         if repaired := {file.key for file in staged if holdings.is_damaged(self.name, Day(*file.key))}:
             lake.latest().commit(HELD_BACK, [], repaired)
@@ -108,10 +144,10 @@ class _DayWriter:
 
     def _write(self, day_plan: DayPlan) -> dict[str, Staged]:
         # Each writer is imported when needed: Polars and Numba each take longer to load than a small day to write.
-        if day_plan.kind == TRADES:
-            from depthstore.ingest.days import trades
+        if main_table(day_plan.kind) != BOOKS:
+            from depthstore.ingest.days import records
 
-            return trades.write_day(self._lake, day_plan, self._inputs)
+            return records.write_day(self._lake, day_plan, self._inputs)
         if day_plan.kind == SNAPSHOTS:
             from depthstore.ingest.days import snapshots
 

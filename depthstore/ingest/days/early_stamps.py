@@ -14,7 +14,7 @@ from depthstore.ingest.days.choice import Part
 from depthstore.ingest.days.holdings import Holding
 from depthstore.ingest.parsing.late_snapshots import LateSnapshots
 from depthstore.ingest.parsing.untimed_snapshots import UntimedSnapshots
-from depthstore.ingest.sources.registry import SNAPSHOTS
+from depthstore.ingest.sources.registry import TRADES, UPDATES
 from depthstore.times import MILLISECOND
 
 
@@ -41,7 +41,7 @@ def dated_stream(part: Part, stretches: Iterable[Messages]) -> Iterator[Messages
 
 def delays_of_books(part: Part, ts: np.ndarray) -> np.ndarray:
     """For partial depth, the time from each stamp to the file's next known one, or -1 where there is none."""
-    timed = [each.last_at for each in part.source.pieces if each.kind != SNAPSHOTS]
+    timed = [each.last_at for each in part.source.pieces if each.kind in (UPDATES, TRADES)]
     if not timed or (ts % MILLISECOND).any():
         return np.zeros_like(ts)
     latency = part.source.timing.latency if part.source.timing else 0

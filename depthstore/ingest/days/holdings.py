@@ -12,7 +12,7 @@ from typing import NamedTuple
 from depthstore.errors import DepthstoreError
 from depthstore.ingest.days.choice import Part
 from depthstore.ingest.days.plan import BOOKS, COMPANION_TABLES, key_of, offered_parts, sources_in
-from depthstore.ingest.sources.registry import TRADES, UPDATES, Source, registry
+from depthstore.ingest.sources.registry import UPDATES, Source, registry
 from depthstore.ingest.sources.scanner import SourceScanner
 from depthstore.lake import Day, Lake, Provenance, Stored
 from depthstore.lake.delta_log import fingerprint_of
@@ -105,7 +105,7 @@ class Holdings:
     def _builds(self, table: str, day: Day, fingerprints: list[str]) -> list[Build]:
         builds = []
         for fingerprint in fingerprints:
-            for first in [table] if table == TRADES else [BOOK_MESSAGES.name, BOOKS]:
+            for first in [BOOK_MESSAGES.name, BOOKS] if table == BOOKS else [table]:
                 if (stored := self._file(first, day, fingerprint)) is None:
                     continue
                 provenance = self._lake.provenance(stored)

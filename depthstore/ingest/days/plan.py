@@ -14,6 +14,7 @@ from depthstore.ingest.sources.readings import readings
 from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, TRADES, UPDATES, Piece
 from depthstore.lake import Day, Lake, Provenance, Table, fingerprint
 from depthstore.market import schemas
+from depthstore.market.series import is_series
 from depthstore.market.venues import has_partial_snapshots
 
 BOOKS = "books"
@@ -25,15 +26,19 @@ REPLAY_TABLES = (
     schemas.GAPS,
 )
 COMPANION_TABLES = (*REPLAY_TABLES, schemas.DEEP_LEVELS)
-_PARTLY_PROVEN, _SPOT_DEPTH = "updates with partial snapshots", "Binance spot's partial depth"
-VERSIONS = {UPDATES: 1, _PARTLY_PROVEN: 2, SNAPSHOTS: 1, _SPOT_DEPTH: 2, TRADES: 1}
+_PARTLY_PROVEN, _SPOT_DEPTH, _SERIES = (
+    "updates with partial snapshots",
+    "Binance spot's partial depth",
+    "series",
+)
+VERSIONS = {UPDATES: 1, _PARTLY_PROVEN: 2, SNAPSHOTS: 1, _SPOT_DEPTH: 2, TRADES: 1, _SERIES: 1}
 """Raise one when the rows that it makes of the same sources change."""
 INCOMPLETE = "incomplete"
 """The input that names the sources of which the lake had only some rows, and no file."""
 
 
 class DayPlan(NamedTuple):
-    """`parts` are of one feed, in time order."""
+    """`parts` are of one feed for each role, in time order."""
 
     day: Day
     parts: tuple[Part, ...]
@@ -53,13 +58,20 @@ class DayPlan(NamedTuple):
     def feed(self) -> Feed:
         return self.parts[0].piece.feed
 
+    def has_feed_of(self, piece: Piece) -> bool:
+        return any((part.piece.kind, part.piece.feed) == (piece.kind, piece.feed) for part in self.parts)
+
 
 Plans = dict[tuple[str, Day], DayPlan]
-"""By main table, `books` or `trades`, and instrument-day, in order."""
+"""By main table (`books`, `trades` or a series) and instrument-day, in order."""
 
 
 def key_of(piece: Piece) -> tuple[str, Day]:
-    return TRADES if piece.kind == TRADES else BOOKS, piece.day
+    return main_table(piece.kind), piece.day
+
+
+def main_table(kind: str) -> str:
+    return BOOKS if kind in (UPDATES, SNAPSHOTS) else kind
 
 
 def plan(
@@ -113,8 +125,8 @@ def with_notes(day_plan: DayPlan) -> DayPlan:
 
 def is_built(lake: Lake, day_plan: DayPlan) -> bool:
     day, provenance = day_plan.day, day_plan.provenance
-    if day_plan.kind == TRADES:
-        return lake.is_current(TRADES, day, provenance)
+    if main_table(day_plan.kind) != BOOKS:
+        return lake.is_current(day_plan.kind, day, provenance)
     wanted = [table.name for table in day_plan.companions]
     return lake.is_current(BOOKS, day, provenance) and all(
         lake.is_current(table.name, day, provenance)
@@ -146,14 +158,14 @@ def _day_plan(
         closing = fingerprint(day, since, None if anchored else inputs.get("opening book"))
     elif kind == SNAPSHOTS and any((part.piece.depth or 0) > depth for part in parts):
         companions = (schemas.DEEP_LEVELS,)
-    if kind != TRADES:
+    if main_table(kind) == BOOKS:
         inputs |= {"tables": " ".join(table.name for table in companions), "depth": str(depth)}
     return DayPlan(day, parts, Provenance(definition(parts[0].piece), inputs), companions, previous, closing)
 
 
 def definition(piece: Piece) -> str:
     """The name and version of the rules that make a day of this piece."""
-    rules = piece.kind
+    rules = _SERIES if is_series(piece.kind) else piece.kind
     if piece.kind == UPDATES and has_partial_snapshots(piece.day.venue):
         rules = _PARTLY_PROVEN
     elif (piece.day.venue, piece.feed.name) == ("binance-spot", "binance-partial-depth"):

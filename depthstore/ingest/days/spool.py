@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from depthstore.book.messages import Rule
-from depthstore.ingest.batches import Batch, Feed, Releases, Snapshots, Trades, Updates
+from depthstore.ingest.batches import Batch, Feed, Releases, Series, Snapshots, Trades, Updates
 from depthstore.ingest.sources.registry import SNAPSHOTS, TRADES, UPDATES, Piece
 from depthstore.lake import Day
 from depthstore.times import DAY, MINUTE, day_of, from_micros
@@ -68,7 +68,7 @@ class Spool:
         return map(self._fetch, self._parts[piece.kind, piece.day, piece.feed])
 
     def times(self, piece: Piece) -> np.ndarray:
-        """`available_at` of each snapshot or trade, in file order."""
+        """`available_at` of each row, in file order."""
         parts = self._times[piece.kind, piece.day, piece.feed]
         return np.concatenate([*map(self._fetch, parts)]) if parts else np.empty(0, np.int64)
 
@@ -120,7 +120,7 @@ class Spool:
             self._parts[key].append(self._keep(part, size))
             self._times[key].append(self._keep(part.messages, 0))
 
-    def _add_rows(self, batch: Snapshots | Trades) -> None:
+    def _add_rows(self, batch: Snapshots | Trades | Series) -> None:
         times = batch.frame["available_at"].to_numpy() + self._latency
         frame = batch.frame.with_columns(available_at=times)
         days = times // DAY
@@ -130,17 +130,18 @@ class Spool:
         edges = [0, *(np.flatnonzero(np.diff(days)) + 1), len(times)]
         for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
             part = frame.slice(start, stop - start)
-            if isinstance(batch, Trades):
-                key = self._count(TRADES, batch, times[start:stop], None)
-            else:
+            if isinstance(batch, Snapshots):
                 key = self._count(SNAPSHOTS, batch, times[start:stop], batch.feed.depth or _deepest(part))
+            else:
+                kind = batch.name if isinstance(batch, Series) else TRADES
+                key = self._count(kind, batch, times[start:stop], None)
             self._parts[key].append(self._keep(part, int(part.estimated_size())))
             self._times[key].append(self._keep(times[start:stop], 8 * part.height))
 
     def _count(
         self,
         kind: str,
-        batch: Updates | Snapshots | Trades,
+        batch: Updates | Snapshots | Trades | Series,
         times: np.ndarray,
         depth: int | None,
         opening: tuple[int, bool, bool] = (-1, False, False),

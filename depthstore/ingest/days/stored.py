@@ -6,11 +6,13 @@ import numpy as np
 
 from depthstore.book.messages import Messages, Rule, bound_snapshots
 from depthstore.book.stretches import CodedMessages, stored_stretch
-from depthstore.ingest.batches import Batch, Snapshots, Trades, Updates
+from depthstore.ingest.batches import Batch, Series, Snapshots, Trades, Updates
 from depthstore.ingest.days.choice import Part
 from depthstore.ingest.days.early_stamps import dated_stream, delays_of_books, may_be_early
 from depthstore.ingest.days.holdings import STREAM_TABLES, Holding
-from depthstore.ingest.sources.registry import TRADES, UPDATES
+from depthstore.ingest.days.layout import layout_of
+from depthstore.ingest.days.plan import main_table
+from depthstore.ingest.sources.registry import SNAPSHOTS, TRADES, UPDATES
 from depthstore.lake import Lake
 from depthstore.market.schemas import DEEP_LEVELS, LEVEL_FIELDS, level_columns
 from depthstore.market.stored_stream import StoredStream
@@ -52,7 +54,7 @@ def _rows(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
 
     piece, files = part.piece, holding.build.files
     day, depth = piece.day, lake.settings.depth
-    file, deep = lake.parquet(files[TRADES if piece.kind == TRADES else "books"]), files.get(DEEP_LEVELS.name)
+    file, deep = lake.parquet(files[main_table(piece.kind)]), files.get(DEEP_LEVELS.name)
     deep_batches = lake.parquet(deep).iter_batches(8_192) if deep else None
     at = pl.col("available_at")
     own = (pl.col("source_id") == part.source.source_id) & at.is_between(holding.start, holding.stop, "left")
@@ -66,9 +68,14 @@ def _rows(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
         frame = pl.DataFrame(batch).cast({pl.Datetime: pl.Int64}).with_columns(at + holding.shift)
         if "received_at" not in frame.columns:
             frame = frame.with_columns(received_at=pl.lit(None, pl.Int64))
-        if piece.kind == TRADES:
-            columns = ["ts", "available_at", "trade_id", "side", "price", "size", "received_at"]
-            yield Trades(day.venue, day.symbol, piece.feed, frame.filter(own).select(columns))
+        if piece.kind != SNAPSHOTS:
+            rows = (
+                day.venue,
+                day.symbol,
+                piece.feed,
+                frame.filter(own)[layout_of(piece.kind, piece.feed).given],
+            )
+            yield Trades(*rows) if piece.kind == TRADES else Series(*rows, piece.kind)
             continue
         levels = [pl.col(name) for name in level_columns(depth)]
         if deep_batches is not None:

@@ -15,6 +15,7 @@ from depthstore.lake.derivation import Among
 from depthstore.lake.period import everything
 from depthstore.market.companions import companion
 from depthstore.market.schemas import BOOK_MESSAGES
+from depthstore.market.series import is_series
 
 INSIDE_ANOTHER = "it lies inside another file. Ingest it again to fill any holes"
 
@@ -35,9 +36,10 @@ def unused_sources(lake: Lake, among: Among = everything) -> list[tuple[Part, st
         found += [(part, "newer bytes replaced them at another path") for part in replaced]
         for part in left:
             source, piece = part.source, part.piece
-            if (piece.kind, piece.feed) != (day_plan.kind, day_plan.feed):
+            if not day_plan.has_feed_of(piece):
                 if source.source_id not in sources_in(made) or part.key in planned:
-                    found.append((part, f"{day_plan.parts[0].source.path} has a better feed of that day"))
+                    winner = next(each for each in day_plan.parts if each.piece.feed.role == piece.feed.role)
+                    found.append((part, f"{winner.source.path} has a better feed of that day"))
             elif part.key not in planned:
                 if source.is_legacy and piece.rows > 1:
                     found.append((part, INSIDE_ANOTHER))
@@ -55,9 +57,13 @@ def describe(unused: list[tuple[Part, str]]) -> dict[str, str]:
     for each in unused:
         by_path.setdefault(each[0].source.path, []).append(each)
     return {
-        path: f"{path}: its rows of {part.piece.day}{f' and {len(rest)} more days' * bool(rest)} are unused: {why}."
+        path: f"{path}: its rows of {_place(part)}{f' and {len(rest)} more days' * bool(rest)} are unused: {why}."
         for path, ((part, why), *rest) in by_path.items()
     }
+
+
+def _place(part: Part) -> str:
+    return f"{part.piece.kind} " * is_series(part.piece.kind) + str(part.piece.day)
 
 
 def only_copies(lake: Lake) -> Iterator[str]:
@@ -66,9 +72,8 @@ def only_copies(lake: Lake) -> Iterator[str]:
     for key, parts in offered_parts(lake).items():
         day_plan = offered_plans(lake)[key]
         if is_built(lake, day_plan) and not holdings.is_damaged(*key):
-            own = day_plan.kind, day_plan.feed
             parts = not_replaced(parts, readings(lake))
-            parts = [part for part in parts if (part.piece.kind, part.piece.feed) != own]
+            parts = [part for part in parts if not day_plan.has_feed_of(part.piece)]
         for part in parts:
             yield from (file.path for each in holdings.of(part) for file in each.build.files.values())
 

@@ -98,9 +98,13 @@ class Lines:
             raise self.error(bad[0], "the trade has no valid price and quantity")
         return values[:, 0], values[:, 1]
 
-    def quotes(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The prices in "b" and "a", or NaN where one is not a single decimal."""
-        return self._decimals[rows, 2], self._decimals[rows, 3]
+    def quotes(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The bid, its size, the ask and its size, or NaN where one is not a single decimal."""
+        return [self._decimals[rows, column] for column in (4, 2, 5, 3)]
+
+    def ignore(self, key: str, event: str) -> None:
+        """Treat the key as absent from the messages of this event."""
+        self.fields[self.fields[:, scan.KIND] == scan.hash_of(event), scan.KEYS[key]] = MISSING
 
     def messages(self, rows: np.ndarray) -> Messages:
         messages, price, size = self.coded_messages(rows)

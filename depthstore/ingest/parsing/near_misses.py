@@ -7,11 +7,14 @@ from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.parsing.tabular import find_headless_table, find_table
 
 _BINANCE = "Ingest a recording of Binance's depth stream, or Tardis or Crypto Lake books."
-_TARDIS = "Ingest `incremental_book_L2`, `book_snapshot_25`, `book_snapshot_5` or `trades`."
+_TARDIS = "Ingest `incremental_book_L2`, `book_snapshot_25`, `book_snapshot_5`, `trades` or a series (docs/series.md)."
 _CONVERT = "Ingest the same market from Tardis, or convert it to a table of snapshots (docs/files.md)."
 _CANDLES = "candles (klines), which have neither levels nor trades. Ingest `trades` or `aggTrades`."
 _UPDATES = f"a table of changes to a book, which is read only as Tardis `incremental_book_L2`. {_CONVERT}"
-QUOTES = 'best quotes only, with no depth. Ingest a book, or map it with kind = "books" (docs/files.md).'
+QUOTES = (
+    'best quotes only, with no depth. Map it with kind = "series.quotes" (docs/series.md), or with kind = "books" '
+    "as a book of one level."
+)
 
 _BY_BYTES = {
     rb"\A(\xff\xfe|\xfe\xff)": "UTF-16 text. Save it as CSV UTF-8.",
@@ -33,14 +36,9 @@ _BY_COLUMNS = {
         f"Binance `bookDepth`, which has totals within percentage bands and no prices. {_BINANCE}"
     ),
     "first_update_id last_update_id update_type": f"Binance `T_DEPTH`, which is not supported. {_BINANCE}",
-    "best_bid_price best_bid_qty update_id": f"Binance `bookTicker`: {QUOTES}",
     "original_quantity order_status": "Binance `liquidationSnapshot`, which lists orders. Ingest `trades`.",
-    "sum_open_interest": "Binance `metrics`, which has neither levels nor trades. Leave it out.",
-    "last_funding_rate": "Binance `fundingRate`, which has neither levels nor trades. Leave it out.",
     "open high low close": _CANDLES,
     "local_timestamp strike_price": f"Tardis `options_chain`. {_TARDIS}",
-    "local_timestamp funding_rate": f"Tardis `derivative_ticker`. {_TARDIS}",
-    "local_timestamp ask_amount ask_price bid_price": f"Tardis `quotes` or `book_ticker`: {QUOTES}",
     "side_is_bid": "Crypto Lake `book_delta_v2`, which has no snapshot to start from. Ingest `book`.",
     "entry_px entry_sx": "CoinAPI `limitbook_full`, which is not supported. Ingest `limitbook_snapshot`.",
     "rtype publisher_id": f"Databento data, which is not supported. {_CONVERT}",

@@ -21,12 +21,12 @@ KEYS = {
     "topic": 9, "stream": 9, "type": 11, "e": 11, "s": 13, "X": 15,
     # Level lists, kept as the first level's index, with the count in the next column.
     "b": 17, "bids": 17, "a": 19, "asks": 19,
-    "m": 21, "M": 22, "p": 23, "q": 24,
+    "m": 21, "M": 22, "p": 23, "q": 24, "B": 25, "A": 26,
 }  # fmt: skip
 TOPIC, KIND, SYMBOL, ORDER_TYPE, BIDS, ASKS, MAKER, BEST_MATCH, PRICE, QUANTITY = (
     KEYS[key] for key in ("topic", "type", "s", "X", "b", "a", "m", "M", "p", "q")
 )
-AGGREGATE_ID, RECEIVED, LINE, START, COLUMNS = range(25, 30)
+AGGREGATE_ID, RECEIVED, LINE, START, COLUMNS = range(27, 32)
 OK, NOT_JSON, BAD_LEVEL, REPEATED_KEY = range(4)
 
 _FEED, _SPACE, _QUOTE, _COMMA, _COLON, _BACKSLASH = b'\n ",:\\'
@@ -37,7 +37,7 @@ _WORDS = np.frombuffer(b"true\0\0false\0null\0\0", np.uint8).reshape(3, 6)
 _HASH_BASE, _HASH_MASK = 1_000_003, (1 << 62) - 1
 
 
-def _hash(text: str) -> int:
+def hash_of(text: str) -> int:
     value = 0
     for byte in text.encode():
         value = (value * _HASH_BASE + byte) & _HASH_MASK
@@ -45,13 +45,14 @@ def _hash(text: str) -> int:
 
 
 _ROWS = 32_768
+_DECIMALS = 6
 _SLOTS = 257
 _KEY_TABLE = np.full((_SLOTS, 2), MISSING, np.int64)
 for _key, _column in KEYS.items():
-    _slot = _hash(_key) % _SLOTS
+    _slot = hash_of(_key) % _SLOTS
     while _KEY_TABLE[_slot, 0] != MISSING:
         _slot = (_slot + 1) % _SLOTS
-    _KEY_TABLE[_slot] = _hash(_key), _column
+    _KEY_TABLE[_slot] = hash_of(_key), _column
 
 
 class Scanned(NamedTuple):
@@ -61,7 +62,7 @@ class Scanned(NamedTuple):
     """
 
     fields: np.ndarray
-    decimals: np.ndarray  # a trade's price and quantity, and a quote's bid and ask
+    decimals: np.ndarray  # a trade's price and quantity, a quote's two sizes, and its bid and ask
     price: Amounts
     size: Amounts
 
@@ -69,7 +70,7 @@ class Scanned(NamedTuple):
 def new_scanned(most_bytes: int) -> Scanned:
     """Allocate buffers for scans of up to `most_bytes`. Each scan overwrites the last."""
     rows, levels = min(_ROWS, most_bytes), most_bytes // len("[1,1]") + 1
-    fields, decimals = np.empty((rows, COLUMNS), np.int64), np.empty((rows, 4))
+    fields, decimals = np.empty((rows, COLUMNS), np.int64), np.empty((rows, _DECIMALS))
     return Scanned(fields, decimals, new_amounts(levels), new_amounts(levels))
 
 
@@ -126,7 +127,7 @@ def _scalar(data: np.ndarray, i: int, column: int, out: Scanned, row: int) -> in
         out.decimals[row, column - PRICE] = amount(data, i)[0]
     if data[i] == _QUOTE:
         if column == BIDS or column == ASKS:
-            out.decimals[row, 2 if column == BIDS else 3] = amount(data, i)[0]
+            out.decimals[row, 4 if column == BIDS else 5] = amount(data, i)[0]
         value, end = _string(data, i + 1)
         if TOPIC <= column < BIDS:
             out.fields[row, column], out.fields[row, column + 1] = value, i
@@ -199,7 +200,7 @@ def scan_lines(data: np.ndarray, i: int, line: int, out: Scanned) -> tuple[int, 
         if data[i] != _FEED:
             for column in range(COLUMNS):
                 out.fields[rows, column] = MISSING
-            for column in range(4):
+            for column in range(_DECIMALS):
                 out.decimals[rows, column] = np.nan
             if is_digit(data[i]):
                 out.fields[rows, RECEIVED], end = number(data, i)

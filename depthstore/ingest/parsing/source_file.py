@@ -160,6 +160,9 @@ class SourceFile:
         ]
         if not members:
             return io.BytesIO()
+        # Some of Binance's monthly zips hold their table again in a folder. The one at the root counts.
+        if len({each.filename.rpartition("/")[2] for each in members}) == 1:
+            members = [each for each in members if "/" not in each.filename] or members
         if len(members) > 1:
             raise self.error(f"the zip holds {len(members)} files. Unpack it and ingest the folder.")
         try:

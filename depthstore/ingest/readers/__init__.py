@@ -20,6 +20,7 @@ NAMES = (
     "bybit_stream",
     "binance_stream",
     "tardis_updates",
+    "series",
     "tardis",
     "crypto_lake",
     "binance_trades",
@@ -28,8 +29,11 @@ NAMES = (
     "tables",
 )
 """In the order in which they are tried."""
-USE_MAPPINGS = frozenset({"tardis", "crypto_lake", "tables"})
+USE_MAPPINGS = frozenset({"series", "tardis", "crypto_lake", "tables"})
 """Readers whose files are read again when `[[ingest.mappings]]` changes."""
+EDITIONS = {"binance_stream": 1}
+"""Raise one when a reader begins to give rows for more tables. Its files are then read again, and as their
+fingerprints stay, no day that they had made is rebuilt."""
 
 
 class Reader(Protocol):

@@ -1,4 +1,4 @@
-"""Binance spot and futures recordings: diffs with REST snapshots and bookTicker, partial depth, and trades.
+"""Binance spot and futures recordings: diffs with REST snapshots and bookTicker, partial depth, trades and series.
 
 A line is a message, wrapped with its stream's name or not, after an optional receive time.
 """
@@ -8,14 +8,15 @@ from __future__ import annotations
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from depthstore.book.messages import Messages, Rule, bound_snapshots, level_offsets
 from depthstore.ingest.ahead import ahead
-from depthstore.ingest.batches import Batch, Feed, Snapshots, Trades, Updates
+from depthstore.ingest.batches import Batch, Feed, Series, Snapshots, Trades, Updates
+from depthstore.ingest.parsing.binance_series import EVENTS, MARK_PRICE, RecordedSeries
 from depthstore.ingest.parsing.instruments import settle
 from depthstore.ingest.parsing.late_snapshots import LateSnapshots
 from depthstore.ingest.parsing.source_file import SourceFile
@@ -27,7 +28,11 @@ if TYPE_CHECKING:
     from depthstore.ingest.parsing.json_lines import Lines
 
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*\d*\s*\{")
-_MARK = re.compile(rb'"e"\s*:\s*"(?:depthUpdate|trade|aggTrade)"|"lastUpdateId"\s*:|"stream"\s*:\s*"\w+@')
+_FUTURES_MARK = re.compile(rb'"e"\s*:\s*"(?:markPriceUpdate|forceOrder|bookTicker)"')
+_MARK = re.compile(
+    rb'"e"\s*:\s*"(?:depthUpdate|trade|aggTrade)"|"lastUpdateId"\s*:|"stream"\s*:\s*"\w+@'
+    rb'|"b"\s*:\s*"[\d.]+"\s*,\s*"B"\s*:|' + _FUTURES_MARK.pattern
+)
 _PARTIAL_DEPTHS = (5, 10, 20)
 _OFF_BOOK = ("INSURANCE_FUND", "ADL", "NA")
 _DIFFS = "diffs"
@@ -38,24 +43,29 @@ def recognises(file: SourceFile, options: Options) -> bool:
 
 
 def read(file: SourceFile, options: Options) -> Iterator[Batch]:
-    from depthstore.ingest.parsing.json_lines import scan_blocks
-
     recording = _Recording(file, options)
-    for lines in scan_blocks(file, ahead(file.whole_lines())):
+    for lines in _scan(file, ahead(file.whole_lines())):
         yield from recording.batches(lines)
     yield from recording.rest()
+
+
+def _scan(file: SourceFile, blocks: Iterable[memoryview]) -> Iterator[Lines]:
+    from depthstore.ingest.parsing.json_lines import scan_blocks
+
+    for lines in scan_blocks(file, blocks):
+        # There it is the time of the next funding, and no clock.
+        lines.ignore("T", MARK_PRICE)
+        yield lines
 
 
 class _Recording:
     """File-wide facts, such as spot or futures, come from the file's head, so block size cannot change them."""
 
     def __init__(self, file: SourceFile, options: Options) -> None:
-        from depthstore.ingest.parsing.json_lines import scan_blocks
-
         self.file, self.options = file, options
         head = file.head.removeprefix(b"\xef\xbb\xbf")
         whole = bytearray(head[: head.rfind(b"\n") + 1] or b"\n")
-        lines = next(scan_blocks(file, [memoryview(whole)]))
+        lines = next(_scan(file, [memoryview(whole)]))
         self.futures = _is_futures(file, lines, options)
         self.rule = Rule.BINANCE_FUTURES if self.futures else Rule.BINANCE_SPOT
         self.unnamed_depth = _unnamed_partial_depth(lines)
@@ -66,6 +76,7 @@ class _Recording:
         self.untimed_books: list[Snapshots] = []
         """Partial depth with no time, which waits for the next exchange time."""
         self.tickers: dict[str, Tickers] = defaultdict(Tickers)
+        self.series = RecordedSeries(file, self._instrument)
         # Lines before the first exchange time use its clock offset or, with no receive times, that time.
         received, _, clocks = _clocks(lines)
         first_published, behind = clocks[0] if len(clocks) else (-1, 0)
@@ -78,11 +89,15 @@ class _Recording:
                 at = np.maximum(books.frame["available_at"].to_numpy(), next_at[0])
                 yield books._replace(frame=books.frame.with_columns(ts=at, available_at=at))
             self.untimed_books.clear()
+            yield from self.series.waiting_until(next_at[0])
         kinds: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
-        nameless = []
+        nameless, frames = [], []
         quotes: dict[str, list[np.ndarray]] = defaultdict(list)
         for (stream, event, stated, order_type), rows in lines.groups("stream", "e", "s", "X"):
             named, _, channel = (stream or "").partition("@")
+            if event in EVENTS or named == "!markPrice":
+                frames.append(rows)
+                continue
             if event in ("trade", "aggTrade"):
                 kind = "" if order_type in _OFF_BOOK else event
             else:
@@ -111,7 +126,11 @@ class _Recording:
         for kind, rows in nameless:
             kinds[kind, next(iter(self.symbols), "")].append(rows)
         for stated, parts in quotes.items():
-            self._add_tickers(lines, np.sort(np.concatenate(parts)), stated)
+            rows = np.sort(np.concatenate(parts))
+            self._add_tickers(lines, rows, stated)
+            yield from self._quotes(lines, rows[~lines.has("b")[rows]], stated, seen_at, next_at)
+        if frames:
+            yield from self.series.frames(lines, np.sort(np.concatenate(frames)), seen_at)
         for (kind, stated), parts in kinds.items():
             rows = np.sort(np.concatenate(parts))
             symbol = settle(self.file, "symbol", stated or None, self.options.symbol)
@@ -142,6 +161,7 @@ class _Recording:
         if self.untimed_books:
             first = self.untimed_books[0].frame["update_id"][0]
             self._warn_untimed(f"partial depth from lastUpdateId {first} on", "no later line has one")
+        self.series.warn()
 
     def _warn_untimed(self, what: str, reason: str) -> None:
         problem = (
@@ -150,10 +170,23 @@ class _Recording:
         logging.getLogger(__name__).warning("%s", self.file.error(problem))
 
     def _add_tickers(self, lines: Lines, rows: np.ndarray, symbol: str) -> None:
-        bid, ask = lines.quotes(rows)
+        bid, _, ask, _ = lines.quotes(rows)
         sound = (bid > 0) & (bid < ask) & lines.has("u")[rows]
         rows = rows[sound]
         self.tickers[symbol].add(lines.line_numbers(rows), lines.numbers(rows, "u"), bid[sound], ask[sound])
+
+    def _quotes(
+        self, lines: Lines, rows: np.ndarray, stated: str, seen_at: np.ndarray, next_at: np.ndarray
+    ) -> Iterator[Series]:
+        """One with no time takes that of the next line that has one, as partial depth does."""
+        untimed = _is_untimed(lines, rows)
+        at = np.where(untimed, np.maximum(seen_at[rows], next_at[rows]), seen_at[rows])
+        stamps = {"ts": self._ts(lines, rows, at), "available_at": at}
+        return self.series.quotes(lines, rows, stated, stamps, waits=untimed & (next_at[rows] < 0))
+
+    def _instrument(self, stated: str) -> tuple[str, str]:
+        symbol = settle(self.file, "symbol", stated, self.options.symbol)
+        return self._venue(symbol), symbol
 
     def _batch(self, symbol: str, diffs: Messages) -> Updates:
         from depthstore.book.stretches import CodedMessages
@@ -286,6 +319,8 @@ def _is_futures(file: SourceFile, lines: Lines, options: Options) -> bool:
         return not lines.has("M").any()
     if lines.has("lastUpdateId").any():
         return bool(lines.has("T").any())
+    if _FUTURES_MARK.search(file.head):
+        return True
     remedy = (
         "its first lines do not say whether it is spot or futures. Pass --venue binance-spot or binance-usdm."
     )

@@ -15,7 +15,10 @@ _VENDOR = Vendor("crypto_lake", is_derivative=lambda venue, symbol: symbol.endsw
 def recognises(file: SourceFile, options: Options) -> bool:
     table = find_table(file, _is_header)
     if table is not None and "liquidations" in file.path.absolute().parts[-5:-4]:
-        raise file.error("this is Crypto Lake `liquidations`, which are not all trades. Ingest `trades`.")
+        raise file.error(
+            "this is Crypto Lake `liquidations`, which are not all trades. Map it with "
+            'kind = "series.liquidations" (docs/series.md).'
+        )
     return table is not None
 
 

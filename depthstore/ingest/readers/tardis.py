@@ -16,13 +16,7 @@ _TRADES = Mapping(kind="trades").over(CLOCKS)
 
 
 def recognises(file: SourceFile, options: Options) -> bool:
-    found = find_table(file, _is_header) is not None
-    if found and "liquidations" in file.path.name.lower():
-        raise file.error(
-            "by its name this is Tardis `liquidations`, which has the columns of `trades` and would be counted "
-            "twice. Ingest `trades`, which includes them."
-        )
-    return found
+    return find_table(file, _is_header) is not None
 
 
 def read(file: SourceFile, options: Options) -> Iterator[Batch]:

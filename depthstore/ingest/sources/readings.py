@@ -7,6 +7,7 @@ from typing import NamedTuple
 from depthstore.ingest.sources.registry import SOURCES, Piece, Source, registry
 from depthstore.ingest.sources.scanner import SourceScanner
 from depthstore.lake import Lake, fingerprint
+from depthstore.market.series import is_series
 from depthstore.times import DAY, day_of, midnight
 
 
@@ -57,7 +58,9 @@ def _newest_of_same_bytes(sources: Iterable[Source]) -> list[Source]:
     """Among equal readings the first release took the lowest fingerprint, and it merged all those of a calendar."""
     chosen: dict[tuple[str, object], Source] = {}
     for source in sorted((each for each in sources if each.source_id), key=lambda each: each.registered_at):
-        key = source.source_id, source.instruments or (source.is_legacy and source.fingerprint)
+        # A recording that is read again for its series is still the same reading, whatever instruments they name.
+        main = frozenset(piece.day[:2] for piece in source.pieces if not is_series(piece.kind))
+        key = source.source_id, main or source.instruments or (source.is_legacy and source.fingerprint)
         old = chosen.get(key)
         if not (
             old and source.is_legacy and old.pieces == source.pieces and old.fingerprint < source.fingerprint

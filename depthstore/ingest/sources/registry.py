@@ -53,6 +53,7 @@ class Piece(NamedTuple):
     """What one source holds of one feed on one instrument-day."""
 
     kind: str
+    """UPDATES, SNAPSHOTS, TRADES, or the table of a series."""
     day: Day
     feed: Feed
     first_at: int
@@ -95,6 +96,8 @@ class Source(NamedTuple):
     is_legacy: bool = False
     """Registered by the first release, which noted no timing, and dropped a path's earlier bytes."""
     registered_at: int = 0
+    edition: int = 0
+    """That of its reader. A later one finds more in the same bytes."""
 
     @property
     def instruments(self) -> frozenset[tuple[str, str]]:
@@ -109,7 +112,9 @@ class Source(NamedTuple):
         return stamp_of(self.path) == self.stamp
 
     def to_row(self) -> dict[str, Any]:
-        contents = {name: getattr(self, name) for name in ("pieces", "timing", "unfinished", "is_legacy")}
+        contents = {
+            name: getattr(self, name) for name in ("pieces", "timing", "unfinished", "is_legacy", "edition")
+        }
         return {name: getattr(self, name) for name in SOURCES.schema.names} | {
             "given": json.dumps(self.given),
             "pieces": json.dumps(contents, default=str),

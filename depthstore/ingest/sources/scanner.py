@@ -55,6 +55,8 @@ class SourceScanner:
         old = self.known.get(str(path))
         if old is None or old.given != given or not old.is_unchanged():
             return False
+        if old.edition < readers.EDITIONS.get(old.format, 0):
+            return False
         return old.fingerprint == self._fingerprint(old.source_id, old.format, *self._options(path, given))
 
     def has_same_bytes(self, source: Source) -> bool:
@@ -119,7 +121,7 @@ class SourceScanner:
         source = Source(
             str(path), name, *identity, stamp, dict(given), synthetic, spool.pieces, timing, file.unfinished
         )
-        return source, spool
+        return source._replace(edition=readers.EDITIONS.get(name, 0)), spool
 
     def _options(self, path: Path, given: Mapping[str, str]) -> tuple[Options, int]:
         chosen = self._chosen(path, given)

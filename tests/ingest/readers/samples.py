@@ -88,6 +88,8 @@ def make_samples(folder):
         ("tardis updates", "tardis_updates", simulate.write_tardis_updates, {}),
         ("tardis snapshots", "tardis", simulate.write_tardis_snapshots, {}),
         ("binance aggTrades", "binance_trades", simulate.write_binance_trades, {}),
+        ("tardis quotes", "series", simulate.write_tardis_quotes, {}),
+        ("binance bookTicker", "series", simulate.write_binance_book_ticker, {}),
         ("bybit trades", "bybit_trades", simulate.write_bybit_trades, {}),
     ]:
         path = write(market, folder / name)[0]

@@ -16,10 +16,8 @@ QUOTES = f"{TARDIS},ask_amount,ask_price,bid_price,bid_amount"
         ("open_time,open,high,low,close,volume", "klines"),
         (f"{MS},1,2,1,2,5,{MS + 59_999},9,3,2,4,0", "klines"),
         ("symbol,timestamp,first_update_id,last_update_id,side,update_type,price,qty,pu", "T_DEPTH"),
-        ("update_id,best_bid_price,best_bid_qty,best_ask_price,best_ask_qty,transaction_time", "bookTicker"),
+        ("ts,bid_price,bid_size,ask_price,ask_size\n1738238400,9,1,11,1", "best quotes only"),
         ('{"topic":"orderBookL2_25.ABCUSD","type":"delta","data":{},"timestamp_e6":1}', "v2 protocol"),
-        (QUOTES, "Tardis `quotes`"),
-        (f"{TARDIS},funding_timestamp,funding_rate,open_interest", "derivative_ticker"),
         (f"{TARDIS},type,strike_price,bid_price,bid_amount,ask_price,ask_amount", "options_chain"),
         ("origin_time,received_time,sequence_number,side_is_bid,price,size", "book_delta_v2"),
         ('{"instId":"ABC-USDT","action":"snapshot","ts":"1","bids":[],"asks":[]}', "OKX"),
@@ -36,12 +34,6 @@ QUOTES = f"{TARDIS},ask_amount,ask_price,bid_price,bid_amount"
 def test_is_refused_by_name(tmp_path, content, name):
     with pytest.raises(InputError, match=name):
         only(written(tmp_path, content), **NAMED)
-
-
-def test_liquidations_are_not_taken_for_trades(tmp_path):
-    path = written(tmp_path, f"{TARDIS},id,side,price,amount", "bitmex_liquidations_2025-01-30_A.csv")
-    with pytest.raises(InputError, match="Tardis `liquidations`"):
-        only(path)
 
 
 def test_a_mapping_that_gives_the_kind_overrules(tmp_path):

@@ -1,4 +1,4 @@
-"""Any table of snapshots or trades, read through a mapping of its columns. Vendors are ready-made mappings."""
+"""Any table of snapshots, trades or a series, read through a mapping. Vendors are ready-made mappings."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from depthstore.ingest.parsing.mapped.list_books import read_list_books
 from depthstore.ingest.parsing.mapped.long_books import read_long_books
 from depthstore.ingest.parsing.mapped.mapping import Mapping, user_mappings
 from depthstore.ingest.parsing.mapped.rows import MappedRows, Vendor
+from depthstore.ingest.parsing.mapped.series import read_series
 from depthstore.ingest.parsing.mapped.shapes import shape_of_rows
 from depthstore.ingest.parsing.mapped.trades import read_trades
 from depthstore.ingest.parsing.mapped.wide_books import read_wide_books
@@ -21,6 +22,8 @@ __all__ = ["Mapping", "Vendor", "read_table", "users_mapping"]
 
 def read_table(table: SourceTable, options: Options, mapping: Mapping, vendor: Vendor) -> Iterator[Batch]:
     rows = MappedRows(table, options, mapping, vendor)
+    if rows.columns.shape is Shape.SERIES:
+        return read_series(rows, [mapping])
     if rows.columns.shape is Shape.WIDE:
         return read_wide_books(rows)
     if rows.columns.shape is Shape.LISTS and _holds_best_quotes(rows):

@@ -61,6 +61,7 @@ class Shape(Enum):
     WIDE = "a column a level"
     LISTS = "a list a side"
     ROWS = "a row a level or a trade"
+    SERIES = "a row of a series"
 
 
 class Columns(NamedTuple):
@@ -83,18 +84,23 @@ def fitting(mappings: Sequence[Mapping], path: Path, names: Sequence[str]) -> Ma
 
 @lru_cache(maxsize=32)
 def resolve(names: tuple[str, ...], mapping: Mapping) -> Columns | str:
-    """Return the columns' roles, or an error message if the table is neither snapshots nor trades."""
+    """Return the columns' roles, or an error message if the table is not what it should be."""
     for role, name in mapping.columns.items():
         if not _named(name, names):
-            return (
-                f"the mapping has {role} = {name!r}, and the table has no such column. Correct the mapping."
-            )
+            setting = f"{role.lstrip('=')} = {name!r}"
+            return f"the mapping has {setting}, and the table has no such column. Correct the mapping."
     roles = {role: column_key(name) for role, name in mapping.columns.items() if "{level}" not in name}
     free = {name.replace("_", ""): name for name in names if name not in roles.values()}
     for role, usual in _USUAL.items():
         found = next((free[each] for each in usual if each in free), None)
         if found and role not in roles and getattr(mapping, role, None) is None:
             roles[role] = found
+    if mapping.is_series:
+        if roles.get("market") == "category":
+            del roles["market"]
+        if "availableat" in free:
+            roles.setdefault("available_at", free["availableat"])
+        return _with_clocks(Columns(Shape.SERIES, (), roles), [*free.values()], names)
     levels = _levels(names, mapping) if mapping.kind != "trades" else {}
     lists = levels.pop(None, {}) | {field: roles[field] for field in LEVEL_FIELDS if field in roles}
     depth = 0
@@ -131,6 +137,12 @@ def is_header(names: Sequence[str]) -> bool:
     words = {name.replace("_", "") for name in names}
     plain = words.intersection(_USUAL["price"]) and words.intersection(_USUAL["size"])
     return bool(plain) or {"bids", "asks"} <= words or sum(bool(_level_name(name)) for name in names) >= 4
+
+
+def quote_columns(names: Sequence[str]) -> dict[str, str]:
+    """The columns with the usual names for the best bid and ask, such as `best_bid` and `ask_qty`."""
+    levels = ((_level_name(name.replace("best", "")), name) for name in reversed(names))
+    return {level[0]: name for level, name in levels if level and level[1] is None}
 
 
 def _named(name: str, names: Sequence[str]) -> bool:
@@ -180,9 +192,10 @@ def _clocks(names: Sequence[str], roles: dict[str, str]) -> tuple[tuple[str, ...
         return first([each for a, b in product(words, _TIME_WORDS) for each in (a + b, b + a)])
 
     received = [roles["received_at"]] if "received_at" in roles else qualified(_RECEIVED)
+    later = [*filter(None, [roles.get("available_at")]), *received]
     if "ts" in roles:
-        return (roles["ts"], *received), next(iter(received), None)
+        return (roles["ts"], *later), next(iter(received), None)
     exchange = qualified(_ENGINE) + qualified(_PUBLISHED)
     # If there is an exchange time too, a plain `timestamp` is the receive time.
     plain = first(_TIME_WORDS[:-1]) or ([] if exchange or received else first(["date"]))
-    return (*exchange, *plain, *received), next(iter(received), None)
+    return (*exchange, *plain, *later), next(iter(received), None)

@@ -1,16 +1,19 @@
 """One `[[ingest.mappings]]` table of the settings. Columns that it omits are found by their usual names."""
 
-from typing import Literal, Self
+import re
+from typing import Any, Literal, Self
 
 import pydantic
 
 from depthstore.errors import DepthstoreError
+from depthstore.ingest.parsing.tabular import column_key
 from depthstore.ingest.sources.options import Options
 from depthstore.lake.settings import FILE_NAME, Section
+from depthstore.market.series import NAME, NAME_RULE, is_series
 from depthstore.times import duration
 
 COLUMN_SETTINGS = (
-    *("ts", "received_at", "venue_column", "symbol_column", "update_id"),
+    *("ts", "available_at", "received_at", "venue_column", "symbol_column", "update_id"),
     *("bid_price", "bid_size", "ask_price", "ask_size", "bids", "asks"),
     *("side", "level", "price", "size", "trade_id", "buyer_is_maker"),
 )
@@ -19,14 +22,18 @@ COLUMN_SETTINGS = (
 class Mapping(Section):
     files: str | None = None
     """A pattern for the end of the path. Without it, the mapping is for any table that has its columns."""
-    kind: Literal["books", "trades"] | None = None
+    kind: str | None = None
+    """`books`, `trades`, or the table of a series."""
 
     ts: str | None = None
+    available_at: str | None = None
     received_at: str | None = None
     time_unit: Literal["s", "ms", "us", "ns"] | None = None
     tz: str | None = None
     bucket: str | None = None
     """Each timestamp is the start of a bucket of this length."""
+    delay: str | None = None
+    """No row was known until this long after its `ts`."""
 
     venue: str | None = None
     symbol: str | None = None
@@ -52,33 +59,59 @@ class Mapping(Section):
     size_unit: Literal["base", "quote", "contracts"] | None = None
     aggregated: bool | None = None
 
-    @property
-    def columns(self) -> dict[str, str]:
-        return {role: name for role in COLUMN_SETTINGS if (name := getattr(self, role))}
+    values: tuple[tuple[str, str], ...] | None = None
+    """For a series: each value with its column. It is written as a table, or as a list of columns."""
+    types: tuple[tuple[str, Literal["number", "integer", "text", "flag", "time"]], ...] | None = None
+
+    @pydantic.field_validator("kind")
+    @classmethod
+    def _check_kind(cls, kind: str | None) -> str | None:
+        if kind is not None and not re.fullmatch(rf"books|trades|series\.{NAME}", kind):
+            raise ValueError(f"it must be 'books', 'trades' or 'series.<name>', where a name has {NAME_RULE}")
+        return kind
+
+    @pydantic.field_validator("values", "types", mode="before")
+    @classmethod
+    def _as_pairs(cls, given: object) -> object:
+        if isinstance(given, list | tuple):
+            return [(column_key(each), each) if isinstance(each, str) else each for each in given]
+        return list(given.items()) if isinstance(given, dict) else given
 
     @property
-    def bucket_micros(self) -> int:
-        return duration(self.bucket or "0s", "bucket")
+    def is_series(self) -> bool:
+        return is_series(self.kind or "")
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """By role. That of a series' value is its name after `=`."""
+        named = {role: name for role in COLUMN_SETTINGS if (name := getattr(self, role))}
+        return named | {f"={value}": name for value, name in self.values or ()}
 
     def over(self, defaults: Self) -> Self:
         return defaults.model_copy(update=self.model_dump(exclude_none=True))
 
 
 def user_mappings(options: Options) -> list[Mapping]:
-    mappings = []
-    for number, values in enumerate(options.mappings, 1):
-        try:
-            mapping = Mapping.model_validate(values)
-            duration(mapping.bucket or "0s", "bucket")
-            if not mapping.files and not mapping.columns:
-                raise DepthstoreError("it names neither `files` nor a column, so it would fit any table.")
-        except pydantic.ValidationError as error:
-            first = error.errors()[0]
-            problem = f"{first['loc'][0]}: {first['msg']} (got {first['input']!r})."
-        except DepthstoreError as error:
-            problem = str(error)
-        else:
-            mappings.append(mapping)
-            continue
-        raise DepthstoreError(f"{FILE_NAME}, [[ingest.mappings]] number {number}: {problem} Correct it.")
-    return mappings
+    return [
+        checked_mapping(values, f"{FILE_NAME}, [[ingest.mappings]] number {number}")
+        for number, values in enumerate(options.mappings, 1)
+    ]
+
+
+def checked_mapping(values: dict[str, Any], place: str) -> Mapping:
+    try:
+        mapping = Mapping.model_validate(values)
+        for name in ("bucket", "delay"):
+            duration(getattr(mapping, name) or "0s", name)
+        if not mapping.files and not mapping.columns:
+            raise DepthstoreError("it names neither `files` nor a column, so it would fit any table.")
+        if (mapping.values or mapping.types) and not mapping.is_series:
+            raise DepthstoreError('`values` and `types` are for a series, and need kind = "series.<name>".')
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        problem = f"{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')} (got {first['input']!r})."
+    except DepthstoreError as error:
+        problem = str(error)
+    else:
+        return mapping
+    raise DepthstoreError(f"{place}: {problem} Correct it.")

@@ -15,6 +15,7 @@ from depthstore.ingest.parsing.mapped.columns import resolve
 from depthstore.ingest.parsing.mapped.mapping import Mapping
 from depthstore.ingest.parsing.tabular import LINE, SourceTable
 from depthstore.ingest.sources.options import Options
+from depthstore.times import duration
 
 TS, AVAILABLE_AT, RECEIVED_AT = "#ts", "#available_at", "#received_at"
 """No column key has a `#`, so these cannot clash with the table's own."""
@@ -43,12 +44,19 @@ class MappedRows:
         self._options = options._replace(
             venue=options.venue or mapping.venue, symbol=options.symbol or mapping.symbol
         )
-        zone = mapping.tz or options.tz
-        self.clocks = [
-            Clock(table, name, mapping.time_unit, zone, options.date_order) for name in columns.clocks
-        ]
+        self.clocks = [self.clock(name) for name in columns.clocks]
         self._naming = {role: self.roles[role] for role in _NAMING if role in self.roles}
         self.instrument = cache(self._instrument)
+
+    @property
+    def unused(self) -> list[str]:
+        """The columns that give neither a time nor the instrument."""
+        used = {"", *self.columns.clocks, *self._naming.values(), self.roles.get("date")}
+        return [name for name in self.table.names if name not in used]
+
+    def clock(self, name: str) -> Clock:
+        zone = self.mapping.tz or self._options.tz
+        return Clock(self.table, name, self.mapping.time_unit, zone, self._options.date_order)
 
     def pieces(
         self, types: dict[str, Any], part: SourceTable | None = None
@@ -145,8 +153,12 @@ class MappedRows:
         if ts.has_nulls():
             self.table.refuse(frame, ts.is_null(), self.clocks[0].name, "a time")
         if self.mapping.bucket:
-            ts = ts + self.mapping.bucket_micros
+            ts = ts + duration(self.mapping.bucket)
         latest = ts.to_numpy()
+        if self.mapping.delay:
+            latest = latest + duration(self.mapping.delay)
+        if name := self.roles.get("available_at"):
+            self.table.refuse(frame, times[self.columns.clocks.index(name)].is_null(), name, "a time")
         for other in times[1:]:
             latest = np.maximum(latest, (other.fill_null(0) if other.has_nulls() else other).to_numpy())
         received = times[-1] if "received_at" in self.roles else ts.clear(len(ts))

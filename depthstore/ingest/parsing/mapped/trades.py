@@ -30,9 +30,6 @@ def read_trades(rows: MappedRows) -> Iterator[Trades]:
     aggregated = mapping.aggregated
     if aggregated is None:
         aggregated = "agg" in roles.get("trade_id", "") or "first_trade_id" in rows.table.names
-    words = (
-        dict(zip(map(str.casefold, mapping.sides), ("buy", "sell"), strict=True)) if mapping.sides else _SIDES
-    )
     for venue, symbol, frame in rows.pieces(types):
         if "trade_id" in roles and _has_float_ids(frame[roles["trade_id"]]):
             ids = frame[roles["trade_id"]].str.replace(r"^(\d+)[.,]0$", "$1")
@@ -48,7 +45,7 @@ def read_trades(rows: MappedRows) -> Iterator[Trades]:
         if by_maker:
             side = rows.choose(frame, "buyer_is_maker", _BY_MAKER, SIDE)
         elif "side" in roles:
-            side = rows.choose(frame, "side", words | _NO_SIDE, SIDE, _NAME_THE_SIDES)
+            side = sides(rows, frame, "side")
         unit = mapping.size_unit or size_unit(venue, symbol)
         name = f"{rows.vendor.name}_{'agg_trades' if aggregated else 'trades'}"
         yield Trades(
@@ -65,6 +62,13 @@ def read_trades(rows: MappedRows) -> Iterator[Trades]:
                 received_at=RECEIVED_AT,
             ),
         )
+
+
+def sides(rows: MappedRows, frame: pl.DataFrame, role: str) -> pl.Series:
+    """`buy`, `sell` or null."""
+    given = rows.mapping.sides
+    words = dict(zip(map(str.casefold, given), ("buy", "sell"), strict=True)) if given else _SIDES
+    return rows.choose(frame, role, words | _NO_SIDE, SIDE, _NAME_THE_SIDES)
 
 
 def _has_float_ids(ids: pl.Series) -> bool:

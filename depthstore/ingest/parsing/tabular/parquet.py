@@ -25,6 +25,7 @@ class Parquet(SourceTable):
         with self._open() as parquet:
             self._metadata, self._schema = parquet.metadata, parquet.schema_arrow
         super().__init__(file, self._schema.names)
+        self.is_typed, self.footer = True, self._schema.metadata or {}
 
     def error(self, problem: str, line: int | None = None) -> InputError:
         return self.file.error(problem if line is None else f"row {line}: {problem}")

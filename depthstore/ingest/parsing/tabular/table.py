@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from types import MappingProxyType
 from typing import Any
 
 import polars as pl
@@ -33,6 +34,10 @@ def column_key(name: str) -> str:
 
 
 class SourceTable(ABC):
+    is_typed = False
+    """Whether the file says the type of each column."""
+    footer: Mapping[bytes, bytes] = MappingProxyType({})
+
     def __init__(self, file: SourceFile, header: Sequence[str]) -> None:
         self.file, self.header = file, tuple(header)
         self.names = tuple(map(column_key, header))

@@ -1,0 +1,163 @@
+"""An instrument-day of trades or of a series: sorted by time and deduplicated.
+
+Only a few numbers for each row are in memory at once; the rows stream through.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from depthstore.ingest.ahead import ahead
+from depthstore.ingest.days.choice import Part, by_role
+from depthstore.ingest.days.inputs import DayInputs
+from depthstore.ingest.days.layout import Layout, layout_of
+from depthstore.ingest.days.order import grouped, reordered
+from depthstore.ingest.days.overlap import Stamps, kept_rows, overlap
+from depthstore.ingest.days.plan import DayPlan
+from depthstore.ingest.days.repeats import all_null_or_rising, once, without_echoes
+from depthstore.ingest.days.spool import Spool
+from depthstore.lake import Lake, Staged, Table
+
+_GROUP_ROWS = 262_144
+_OVERTAKEN = "#overtaken"
+_Parts = list[tuple[Part, Spool]]
+
+
+def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> dict[str, Staged]:
+    layout = layout_of(plan.kind, plan.feed)
+    parts = [(part, day_inputs.spool(part)) for part in plan.parts]
+    parts = [(part, spool) for part, spool in parts if spool.rows(part.piece)]
+    spooled = (frame for part, spool in parts for frame in ahead(spool.parts(part.piece)))
+    distinct = layout.id is None or all_null_or_rising(frame[layout.id] for frame in spooled)
+    frames = _frames(layout, parts, _kept(layout, parts))
+    if not (_is_in_order(parts) and (distinct or layout.are_events)):
+        frames = reordered(frames, _order(layout, parts), lake.storage.workspace)
+    frames = (frame.filter(~pl.col(_OVERTAKEN)) if frame[_OVERTAKEN].any() else frame for frame in frames)
+    if not distinct:
+        rows = sum(spool.rows(part.piece) for part, spool in parts)
+        frames = once(frames, layout, _frames(layout, parts), rows)
+    if not (layout.are_events or layout.is_users):
+        frames = without_echoes(frames, layout)
+    table = _as_written(layout)
+    with lake.writer(table, plan.day, plan.provenance) as writer:
+        for group in ahead(_tables(grouped(frames, _GROUP_ROWS), layout, table)):
+            writer.write(group, _GROUP_ROWS)
+    return {table.name: writer.staged}
+
+
+def _as_written(layout: Layout) -> Table:
+    """Dictionary arrays give the same file, and save PyArrow from hashing these columns' strings."""
+    coded = ("source_id",) if layout.is_users else ("side", "size_unit", "source_id")
+    schema = layout.table.schema
+    repeating = [each.name for each in schema if each.type in (pa.float64(), pa.string())]
+    return replace(
+        layout.table,
+        schema=pa.schema(
+            each.with_type(pa.dictionary(pa.int32(), each.type)) if each.name in coded else each
+            for each in schema
+        ),
+        parquet={"use_dictionary": [name for name in repeating if name != layout.id]},
+    )
+
+
+def _tables(frames: Iterator[pl.DataFrame], layout: Layout, table: Table) -> Iterator[pa.Table]:
+    constants = {
+        name: pl.lit(value, pl.Enum([value]) if isinstance(value, str) else None)
+        for name, value in layout.constants.items()
+    }
+    sequence = 0
+    for frame in frames:
+        rows = frame.with_columns(sequence=pl.int_range(sequence, sequence + frame.height), **constants)
+        if layout.id and layout.has_text_ids:
+            rows = rows.cast({layout.id: pl.String})
+        yield rows.select(table.schema.names).rechunk().to_arrow().cast(table.schema)
+        sequence += frame.height
+
+
+def _kept(layout: Layout, parts: _Parts) -> dict[int, np.ndarray]:
+    """By index, a mask for each part whose rows may give way to another part's."""
+    kept: dict[int, np.ndarray] = {}
+    for indexes in by_role([part for part, _ in parts]):
+        rivals = [parts[i] for i in indexes]
+        chosen = [part for part, _ in rivals]
+        with_ids = (layout.id and not frame[layout.id].has_nulls() for frame in _frames(layout, rivals))
+        if overlap(chosen) and (any(part.replaced for part in chosen) or not all(with_ids)):
+            stamps = [_stamps(layout, part, spool) for part, spool in rivals]
+            kept |= zip(indexes, kept_rows(chosen, stamps), strict=True)
+    return kept
+
+
+def _stamps(layout: Layout, part: Part, spool: Spool) -> Stamps:
+    """An event with no id is told by its values, and a state by its time, as a snapshot is."""
+    own_id = pl.col(layout.id).cast(pl.String) if layout.id else pl.lit(None, pl.String)
+    # A user's series may give one ts again, revised.
+    time = pl.col("available_at" if layout.is_users else "ts")
+    without_id = pl.struct("ts", "price", "size") if layout.are_events else time
+    identity = pl.when(own_id.is_not_null()).then(own_id.hash()).otherwise(without_id.hash())
+    frames = (
+        frame.select("available_at", ts=time, identity=identity, has_id=own_id.is_not_null())
+        for frame in spool.parts(part.piece)
+    )
+    at, ts, hashes, with_id = (column.to_numpy() for column in pl.concat(frames))
+    return Stamps(at, ts, hashes, with_id, spool.merged_with)
+
+
+def _frames(
+    layout: Layout, parts: _Parts, kept: dict[int, np.ndarray] | None = None
+) -> Iterator[pl.DataFrame]:
+    """Yield rows in file order. Those that give way to another part's are marked."""
+    sources = pl.Enum(sorted({part.source.source_id for part, _ in parts}))
+    columns = [
+        pl.col(name).cast(pl.Enum(["buy", "sell"])) if name == "side" and layout.are_events else pl.col(name)
+        for name in layout.given
+    ]
+    for i, (part, spool) in enumerate(parts):
+        read = 0
+        for frame in spool.parts(part.piece):
+            overtaken = (
+                pl.Series(~kept[i][read : read + frame.height]) if kept and i in kept else pl.lit(False)
+            )
+            yield frame.select(
+                *columns, overtaken.alias(_OVERTAKEN), source_id=pl.lit(part.source.source_id, sources)
+            )
+            read += frame.height
+
+
+def _is_in_order(parts: _Parts) -> bool:
+    reached = 0
+    for part, spool in parts:
+        if part.piece.first_at < reached or not spool.is_in_order(part.piece):
+            return False
+        reached = part.piece.last_at
+    return True
+
+
+def _order(layout: Layout, parts: _Parts) -> np.ndarray:
+    """Sort by time. Ties keep file order, reversed for a newest-first file, or id order for an unsorted one.
+
+    Of states with one time the last is read, so their ids always decide.
+    """
+    orders, times, read = [], [], 0
+    for part, spool in parts:
+        stamps = spool.times(part.piece)
+        back, forth = np.count_nonzero(stamps[1:] < stamps[:-1]), np.count_nonzero(stamps[1:] > stamps[:-1])
+        order = np.arange(len(stamps))[:: -1 if back > forth else 1]
+        by_id = 0 < back <= forth or not layout.are_events
+        if layout.id and by_id and (ids := _whole_ids(layout.id, part, spool)) is not None:
+            order = np.argsort(ids, kind="stable")
+        orders.append(order + read)
+        times.append(stamps[order])
+        read += len(stamps)
+    return np.concatenate(orders)[np.argsort(np.concatenate(times), kind="stable")]
+
+
+def _whole_ids(name: str, part: Part, spool: Spool) -> np.ndarray | None:
+    ids = []
+    for frame in spool.parts(part.piece):
+        if not frame[name].dtype.is_integer() or frame[name].has_nulls():
+            return None
+        ids.append(frame[name].to_numpy(writable=True))
+    return np.concatenate(ids)
