@@ -12,7 +12,7 @@ from depthstore.ingest.pipeline import changed_files, forget
 from depthstore.lake import Lake
 from depthstore.orchestration.build import build
 from tests.ingest.readers.samples import MS, NAMED, T, batches, lines, only, written
-from tests.streams import query
+from tests.streams import load, query
 
 NOON = datetime(2025, 1, 30, 12, tzinfo=UTC)
 
@@ -88,9 +88,30 @@ def test_a_table_that_says_too_little_is_refused(tmp_path, text, settings, probl
     assert problem in str(refusal.value)
 
 
-def test_real_quotes_need_only_their_kind_and_zone(real):
-    mapping = {"files": "*.gz", "kind": "series.quotes", "tz": "UTC"}
-    rows = only(real / "quotes" / "best_quotes_12h.csv.gz", mapping=mapping, venue="binance-spot")
+@pytest.mark.parametrize(
+    ("header", "cells", "quote"),
+    [
+        ("bid_price,bid_size,ask_price,ask_size", "9,1,11,3", [9, 1, 11, 3]),
+        ("best_bid,best_ask,best_bid_qty,best_ask_qty,spread", "9,11,1,3,2", [9, 1, 11, 3]),
+        ("top_ask_price,top_ask_amount,top_bid_price,top_bid_amount", "11,3,9,1", [9, 1, 11, 3]),
+        ("Bid,Ask", "9,11", [9, None, 11, None]),
+        ("bestBid,bestAsk", "0,11", [None, None, 11, None]),
+    ],
+)
+def test_a_table_of_best_quotes_needs_no_mapping(tmp_path, header, cells, quote):
+    (batch,) = batches(written(tmp_path, lines(f"ts,{header}", f"{MS},{cells}")), **NAMED)
+    assert batch.name == "series.quotes"
+    assert batch.frame.select("ts", "bid_price", "bid_size", "ask_price", "ask_size").rows() == [(T, *quote)]
+
+
+def test_trades_that_carry_the_best_quotes_stay_trades(lake, tmp_path):
+    text = lines("ts,venue,symbol,side,price,size,best_bid,best_ask", f"{MS},kraken,XBT,buy,11,2,9,11")
+    load(lake, written(tmp_path, text))
+    assert query(lake, "select price, size from trades").rows() == [(11, 2)]
+
+
+def test_real_quotes_need_only_their_venue_and_zone(real):
+    rows = only(real / "quotes" / "best_quotes_12h.csv.gz", tz="UTC", venue="binance-spot")
     assert len(rows) == 2161
     assert list(rows[0].values())[2:] == [None, 113999.99, 13.77661, 114000.0, 82.67407]
 

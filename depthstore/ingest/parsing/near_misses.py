@@ -11,10 +11,6 @@ _TARDIS = "Ingest `incremental_book_L2`, `book_snapshot_25`, `book_snapshot_5`, 
 _CONVERT = "Ingest the same market from Tardis, or convert it to a table of snapshots (docs/files.md)."
 _CANDLES = "candles (klines), which have neither levels nor trades. Ingest `trades` or `aggTrades`."
 _UPDATES = f"a table of changes to a book, which is read only as Tardis `incremental_book_L2`. {_CONVERT}"
-QUOTES = (
-    'best quotes only, with no depth. Map it with kind = "series.quotes" (docs/series.md), or with kind = "books" '
-    "as a book of one level."
-)
 
 _BY_BYTES = {
     rb"\A(\xff\xfe|\xfe\xff)": "UTF-16 text. Save it as CSV UTF-8.",

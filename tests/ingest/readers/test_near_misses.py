@@ -16,7 +16,6 @@ QUOTES = f"{TARDIS},ask_amount,ask_price,bid_price,bid_amount"
         ("open_time,open,high,low,close,volume", "klines"),
         (f"{MS},1,2,1,2,5,{MS + 59_999},9,3,2,4,0", "klines"),
         ("symbol,timestamp,first_update_id,last_update_id,side,update_type,price,qty,pu", "T_DEPTH"),
-        ("ts,bid_price,bid_size,ask_price,ask_size\n1738238400,9,1,11,1", "best quotes only"),
         ('{"topic":"orderBookL2_25.ABCUSD","type":"delta","data":{},"timestamp_e6":1}', "v2 protocol"),
         (f"{TARDIS},type,strike_price,bid_price,bid_amount,ask_price,ask_amount", "options_chain"),
         ("origin_time,received_time,sequence_number,side_is_bid,price,size", "book_delta_v2"),

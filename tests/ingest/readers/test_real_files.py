@@ -87,6 +87,5 @@ def test_bybit_trades_are_the_file_turned_round(real, lake):
 
 
 def test_near_misses(real, lake):
-    v2, quotes = ingest(lake, [real / "refuse"]).failed
+    (v2,) = ingest(lake, [real / "refuse"]).failed
     assert "Bybit's retired v2 protocol" in str(v2)
-    assert "Tardis `quotes`" in str(quotes)

@@ -161,7 +161,6 @@ def test_a_row_is_available_at_the_latest_of_its_clocks(tmp_path, later):
         (("ts;bids;asks", f"{MS};[[9,1],[8]];[]"), {}, "line 2: bids must be a list of price and size pairs"),
         (("ts;bids;asks", f"{MS};[[9,1 2]];[]"), {}, "line 2: bids must be a list with nothing but"),
         (("ts|bid_px|bid_sz|ask_px|ask_sz", f"{MS}|[9,8]|[1]|[]|[]"), {}, "as long as bid_px"),
-        (("ts,bid_price,bid_size,ask_price,ask_size", f"{MS},9,1,11,3"), {}, "best quotes"),
         ((LONG, f"{MS},bid,1,9,1", f"{MS},bid,3,7,1"), {}, "line 3: level 3 does not follow"),
         (
             (LONG, *(f"{MS + i},{side},1,9,1" for side in ("bid", "ask") for i in (0, 1))),

@@ -133,15 +133,22 @@ def _with_clocks(columns: Columns, free: Sequence[str], names: Sequence[str]) ->
 
 
 def is_header(names: Sequence[str]) -> bool:
-    """Whether a row names at least a price and a size."""
+    """Whether a row names at least a price and a size, or the best quotes."""
     words = {name.replace("_", "") for name in names}
     plain = words.intersection(_USUAL["price"]) and words.intersection(_USUAL["size"])
-    return bool(plain) or {"bids", "asks"} <= words or sum(bool(_level_name(name)) for name in names) >= 4
+    levels = sum(bool(_level_name(name)) for name in names)
+    return bool(plain) or {"bids", "asks"} <= words or levels >= 4 or names_best_quotes(names)
+
+
+def names_best_quotes(names: Sequence[str]) -> bool:
+    """Whether a header has the best bid and ask, and no numbered level."""
+    is_numbered = any(level[1] is not None for level in map(_level_name, names) if level)
+    return {"bid_price", "ask_price"} <= quote_columns(names).keys() and not is_numbered
 
 
 def quote_columns(names: Sequence[str]) -> dict[str, str]:
     """The columns with the usual names for the best bid and ask, such as `best_bid` and `ask_qty`."""
-    levels = ((_level_name(name.replace("best", "")), name) for name in reversed(names))
+    levels = ((_level_name(re.sub("best|top", "", name)), name) for name in reversed(names))
     return {level[0]: name for level, name in levels if level and level[1] is None}
 
 

@@ -38,7 +38,7 @@ _NEEDED: dict[str, list[tuple[str, ...]]] = {
     FUNDING.name: [("settled_rate", "predicted_rate")],
     OPEN_INTEREST.name: [("open_interest",)],
     LIQUIDATIONS.name: [("side",), ("price",), ("size",)],
-    QUOTES.name: [(name,) for name in LEVEL_FIELDS],
+    QUOTES.name: [("bid_price",), ("ask_price",)],
 }
 """One of each group."""
 _NOT_NEGATIVE = ("open_interest", "open_interest_value", "price", "size", *LEVEL_FIELDS)
@@ -179,7 +179,7 @@ class _Values:
 def without_empty_sides(quotes: pl.DataFrame) -> pl.DataFrame:
     """Binance sends an empty side as a price and a size of zero."""
     return quotes.with_columns(
-        pl.when(pl.col(f"{side}_price").ne_missing(0) | pl.col(f"{side}_size").ne_missing(0))
+        pl.when(pl.col(f"{side}_price").ne_missing(0) | (pl.col(f"{side}_size") > 0))
         .then(pl.col(f"{side}_price", f"{side}_size"))
         .name.keep()
         for side in ("bid", "ask")
