@@ -11,9 +11,11 @@ from depthstore.assets.mount import AssetStep, Mount
 from depthstore.assets.reports import SOURCE_CHECKS, Reports, column_schema
 from depthstore.assets.run import RunLake
 from depthstore.ingest.pipeline import register_changes
+from depthstore.ingest.sources.growth import only_adds_later_rows
 from depthstore.ingest.sources.registry import SOURCES
 from depthstore.lake import Derivation, Lake
 from depthstore.lake.derivation import CheckSpec
+from depthstore.lake.hold import hold
 from depthstore.lake.period import Period
 from depthstore.operations.states import month_states, months_in, period_of
 from depthstore.times import Month
@@ -23,6 +25,10 @@ Results = Iterator[dg.MaterializeResult | dg.AssetCheckResult]
 
 class Files(dg.Config):
     only: list[str] | None = Field(None, description="The files to read. By default, all that have changed.")
+    hold_readers: bool = Field(
+        False,
+        description="If recordings only grew, reads get the state before until the sensor has built them.",
+    )
 
 
 def sources_asset(mount: Mount) -> dg.AssetsDefinition:
@@ -43,9 +49,10 @@ def sources_asset(mount: Mount) -> dg.AssetsDefinition:
     def sources(context: dg.AssetExecutionContext, config: Files) -> Results:
         run: RunLake = getattr(context.resources, mount.name("lake"))
         if context.selected_asset_keys:
-            register_changes(
-                run.latest(), context.log.info, None if config.only is None else map(Path, config.only)
-            )
+            before, only = run.latest(), None if config.only is None else map(Path, config.only)
+            read = register_changes(before, context.log.info, only).read
+            if config.hold_readers and read and only_adds_later_rows(before, read):
+                hold(before.storage, before.versions, run.latest().versions, before.settings.content)
         reports = Reports(mount, lake := run.latest(), month_states(mount.graph, lake), context.instance)
         set_months(mount, context.instance, months_in(reports.states))
         yield from _selected(context, [reports.of_sources()], reports.checks_of_sources())

@@ -238,12 +238,12 @@ class FeatureStore:
         )
 
     def _open(self) -> Lake:
-        return Lake(self.address, self.as_of)
+        return Lake(self.address, self.as_of).served()
 
     def _reader(self) -> FeatureReader:
         """Opening the logs of a large lake takes longer than a small read, so they are kept until one changes."""
         reader: FeatureReader | None = getattr(self._threads, "reader", None)
-        lake = reader.lake.latest() if reader else self._open()
+        lake = reader.lake.served() if reader else self._open()
         if reader is None or lake is not reader.lake:
             reader = self._threads.reader = FeatureReader(lake)
         return reader

@@ -36,7 +36,7 @@ def write_catalog(lake: Lake) -> str:
     # Look again after writing, since ours may have replaced a newer one. A few times are enough: a writer that is
     # still committing will write the catalog when it is done.
     for _ in range(4):
-        relations = Relations(lake := lake.latest())
+        relations = Relations(lake := lake.served())
         if (stamps := {name: relations.stamp(name) for name in relations.tables}) == written:
             break
         content = _updated(lake, relations, content if written else b"", written, stamps)

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from depthstore.lake.catalog import write_catalog
 from depthstore.lake.delta_log import fingerprint_of
+from depthstore.lake.hold import release
 from depthstore.lake.lake import Lake
 from depthstore.lake.storage import Storage, remove_scratch
 from depthstore.lake.writer import folder_of
@@ -84,6 +85,7 @@ def delete_garbage(lake: Lake, garbage: Iterable[Garbage]) -> None:
     # A killed writer leaves the catalog behind the logs, naming replaced files. If it cannot be written,
     # the disk may be full, and then deleting matters more.
     replaced = [each.path for each in garbage if each.reason == Reason.REPLACED]
+    release(lake.storage)
     try:
         write_catalog(lake)
     finally:

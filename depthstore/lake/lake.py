@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from depthstore.errors import DepthstoreError
 from depthstore.lake import commit, settings
 from depthstore.lake.delta_log import Stored, TableLog
+from depthstore.lake.hold import held
 from depthstore.lake.provenance import FOOTER_KEY, Provenance
 from depthstore.lake.storage import Storage
 from depthstore.lake.table_versions import Version, newest_versions
@@ -71,6 +72,16 @@ class Lake:
             if newer.versions.get(name) == self.versions.get(name)
         }
         return newer
+
+    def served(self) -> Self:
+        """What a reader gets: `latest`, or the last consistent snapshot while a growing recording is being built."""
+        newer = self.latest()
+        versions = None if self.as_of else held(self.storage, newer.versions, newer.settings.content)
+        if versions is None:
+            return newer
+        earlier = copy.copy(newer)
+        earlier.versions, earlier._logs, earlier._cache = versions, {}, {}
+        return self if earlier.state() == self.state() else earlier
 
     def state(self, *tables: str) -> object:
         """A value that is equal for two snapshots if their settings and these tables, by default all, are."""

@@ -20,6 +20,8 @@ class BuildSettings(Section):
     """Months at once. By default, one for each core."""
     quiet_seconds: float = Field(30, ge=0)
     """How long a source file must stay unchanged before the sensor reads it."""
+    growing_seconds: float = Field(300, ge=0)
+    """How long a recording may go on growing before the sensor reads what it has so far."""
 
 
 def cores() -> int:

@@ -17,6 +17,8 @@ _NO_MONTH = "None"
 class Agenda(pydantic.BaseModel):
     waiting_since: dict[str, float] = {}
     """For each state of a changed file, when it was first seen."""
+    changed_since: dict[str, float] = {}
+    """For each changed file, when it was first seen to have changed."""
     sources_of: dict[str, str] | None = None
     """For each month, a fingerprint of the sources that cover it."""
     due: set[str] = set()

@@ -19,6 +19,7 @@ from depthstore.lake import Derivation, Lake
 from depthstore.lake.catalog import write_catalog
 from depthstore.lake.derivation import Progress, quiet
 from depthstore.lake.graph import Graph
+from depthstore.lake.hold import release
 from depthstore.lake.pending import pending
 from depthstore.lake.period import Period, month_of
 from depthstore.lake.reconcile import reconcile
@@ -77,6 +78,7 @@ def build(
             if tasks and time.monotonic() - catalog_at > _SLOW_SECONDS:
                 write_catalog(lake)
                 catalog_at = time.monotonic()
+    release(lake.storage)
     for notice in notices(lake, changes.read):
         progress(f"warning: {notice}")
     lost = still_damaged(lake, list(unrepaired))

@@ -10,9 +10,12 @@ import dagster as dg
 from depthstore.assets.mirror import UNFINISHED, mirror, set_months
 from depthstore.assets.mount import Mount
 from depthstore.ingest.pipeline import changed_files
+from depthstore.ingest.sources.growth import is_recording
 from depthstore.ingest.sources.refusals import file_state, refusals
 from depthstore.ingest.sources.registry import SOURCES
 from depthstore.lake import Lake, fingerprint
+from depthstore.lake.catalog import write_catalog
+from depthstore.lake.hold import release
 from depthstore.lake.workers import BuildSettings
 from depthstore.operations.settings_check import missing_sources
 from depthstore.operations.states import month_states, months_in
@@ -65,8 +68,11 @@ def source_sensor(mount: Mount, job: Any) -> dg.SensorDefinition:
         cancelled = _last_cancelled(mount, instance, backfills)
         # Finish pending work before reading new files, or a steady flow of them would starve the later waves.
         requests = _next_wave(mount, lake, instance, agenda, cancelled)
-        if not requests and (files := _quiet_files(lake, agenda)):
-            config = {"ops": {mount.name(SOURCES.name): {"config": {"only": list(map(str, files))}}}}
+        if not requests and release(lake.storage):
+            write_catalog(lake)
+        if not requests and (files := _due_files(lake, agenda)):
+            chosen = {"only": list(map(str, files)), "hold_readers": True}
+            config = {"ops": {mount.name(SOURCES.name): {"config": chosen}}}
             requests = [dg.RunRequest(asset_selection=[mount.key(SOURCES.name)], run_config=config)]
         growing = len(agenda.waiting_since)
         idle = f"Waiting for {growing} files to stop changing." if growing else "No file has changed."
@@ -101,18 +107,22 @@ def _next_wave(
     ]
 
 
-def _quiet_files(lake: Lake, agenda: Agenda) -> list[Path]:
-    """The new or changed files that have stayed the same for `quiet_seconds`, except those already refused.
+def _due_files(lake: Lake, agenda: Agenda) -> list[Path]:
+    """The changed files that have been quiet for `quiet_seconds`, and recordings that grew for `growing_seconds`.
 
-    Requesting a file restarts its wait, so it is requested again if its run is terminated.
+    Refused files are left out. Requesting a file restarts its wait, so it is requested again if its run is terminated.
     """
-    now, quiet = time.time(), lake.settings.section("build", BuildSettings).quiet_seconds
-    changed, earlier, chosen = changed_files(lake), agenda.waiting_since, []
-    refused, agenda.waiting_since = refusals(lake, changed), {}
+    now, settings = time.time(), lake.settings.section("build", BuildSettings)
+    changed, chosen = changed_files(lake), []
+    refused, same_since, changed_since = refusals(lake, changed), agenda.waiting_since, agenda.changed_since
+    agenda.waiting_since, agenda.changed_since = {}, {}
     for path in (each for each in changed if each not in refused):
-        state = file_state(lake, path)
-        if state in earlier and now - earlier[state] >= quiet:
+        state, name = file_state(lake, path), str(path)
+        is_quiet = state in same_since and now - same_since[state] >= settings.quiet_seconds
+        has_grown = name in changed_since and now - changed_since[name] >= settings.growing_seconds
+        if is_quiet or (has_grown and is_recording(lake, path)):
             chosen.append(path)
         else:
-            agenda.waiting_since[state] = earlier.get(state, now)
+            agenda.waiting_since[state] = same_since.get(state, now)
+            agenda.changed_since[name] = changed_since.get(name, now)
     return chosen

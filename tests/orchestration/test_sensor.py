@@ -2,11 +2,17 @@
 
 from pathlib import Path
 
+import pytest
+
+from depthstore import DepthstoreError, FeatureStore
 from depthstore.ingest.sources.registry import registered
 from depthstore.lake import Lake
+from depthstore.times import MINUTE, from_micros
+from tests.feature_store.lakes import requests
 from tests.operations.lakes import through_catalog
 from tests.orchestration.daemon import month_states, problems_of
 from tests.orchestration.test_truth import run
+from tests.streams import NOON, random_bybit, write
 
 SOURCES = (None, "sources")
 
@@ -45,12 +51,55 @@ def test_months_that_were_ingested_before_are_left_to_a_backfill(daemon, drop):
 
 
 def test_a_growing_file_waits_and_holds_up_no_other(daemon, drop):
+    edit_settings(daemon, "[build]", "[build]\ngrowing_seconds = 0")
     growing, whole = drop("2025-01-15"), drop("2025-01-16")
     content = growing.read_bytes()
     for size in (1_000, 2_000):
         growing.write_bytes(content[:size])
         daemon.tick()
     assert set(registered(Lake(daemon.address))) == {str(whole)}
+
+
+def grow_until_read(daemon, path, lines, first):
+    """Adds a minute before each tick, so that the file is never quiet. Gives the count that was read."""
+    for count in range(first, first + 5):
+        write(path, lines[:count])
+        if daemon.tick() == [SOURCES]:
+            return count
+    raise AssertionError("The recording was never read.")
+
+
+def test_a_growing_recording_is_built_while_reads_get_the_state_before(daemon, tmp_path):
+    edit_settings(daemon, "[build]", "[build]\ngrowing_seconds = 0")
+    path, lines = tmp_path / "files" / "current.jsonl", random_bybit(0, 40, step=60_000)
+    store, query = (
+        FeatureStore(daemon.address),
+        "select (select count(*) from books), count(*) from features.bars_1m",
+    )
+    asked = requests(from_micros(1000 * NOON + 5 * MINUTE + 1))
+
+    def reads():
+        return (
+            store.sql(query).row(0),
+            through_catalog(daemon.address, query)[0],
+            store.get_features(asked, ["bars_1m"]).row(0),
+        )
+
+    count = grow_until_read(daemon, path, lines, 10)
+    daemon.settle()
+    before = reads()
+    assert before[0][0] == count and None not in before[2][:7]
+    count, waves = grow_until_read(daemon, path, lines, 20), 0
+    while daemon.tick():
+        assert reads() == before
+        waves += 1
+    after = reads()
+    assert waves > 2 and after[0] == after[1] > (count, before[0][1]) and after[2] == before[2]
+
+    grow_until_read(daemon, path, lines, 30), daemon.tick()
+    run(daemon, "ingest", write(path, random_bybit(1, 40, step=60_000)))
+    with pytest.raises(DepthstoreError, match="stale"):
+        store.get_features(asked, ["bars_1m"])
 
 
 def test_a_file_must_be_quiet_for_as_long_as_the_settings_say(daemon, drop):

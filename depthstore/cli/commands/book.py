@@ -33,7 +33,7 @@ def book(
 
     if (until is None) != (every is None):
         raise DepthstoreError("A grid needs both --until and --every.")
-    opened = Lake(lake, as_of)
+    opened = Lake(lake, as_of).served()
     moment, start = (None, at) if every else (at, None)
     rows = read_book(
         opened,

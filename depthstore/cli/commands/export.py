@@ -45,7 +45,7 @@ def export(
 
     given = {"start": (start, "--from"), "end": (end, "--to")}
     span = {name: to_micros(instant(time, flag)) for name, (time, flag) in given.items() if time}
-    events = Events(Lake(lake, as_of), venue, symbol, **span)
+    events = Events(Lake(lake, as_of).served(), venue, symbol, **span)
     breaks = sum(len(events.breaks(day)) for day in events.days)
     output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output) as draft:

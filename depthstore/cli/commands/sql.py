@@ -30,7 +30,7 @@ def sql(
     from depthstore.lake import Lake
     from depthstore.market.schemas import is_synthetic
 
-    opened = Lake(lake, as_of)
+    opened = Lake(lake, as_of).served()
     form = form or (format_of(output) if output else None)
     try:
         rows = connect(opened, query).sql(query)
