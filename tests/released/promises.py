@@ -21,7 +21,7 @@ from tests.streams import NOON, diff, rest, write
 from tests.test_docs import ENVIRONMENT, run, script_of
 
 RESTATED = re.compile(
-    r"(features|labels)\..*|main\.(event_exclusions|liquidity_.*|view_definitions|quality_results)"
+    r"(features|labels)\..*|main\.(event_exclusions|liquidity_.*|direction_.*|view_definitions|quality_results)"
 )
 """Tables that today's `build` corrects on purpose. The changelog says how."""
 RESTATED_COLUMNS = {"main.calendar": "known_at", "main.books": "proven_levels"}
