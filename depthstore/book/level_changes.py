@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint64
 
-from depthstore.book import replay
+from depthstore.book import checksums, replay
 from depthstore.book.compiled import inlined, inner, kernel_using
 from depthstore.book.dictionary import code
 from depthstore.book.messages import Messages
@@ -47,7 +47,7 @@ def describe_stretch(stream: StoredStream, stretch: int, depth: int) -> tuple[Me
     )
     ladder, rungs = book.ladder(price.distinct)
     one_message = Replayed(
-        np.empty(1, np.int8), np.empty(1, np.int32), np.empty((3, 1), np.int32), np.empty((0, 1))
+        np.empty(1, np.int8), np.empty(1, np.int32), np.empty((3, 1), np.int32), np.empty((0, 1)), np.empty(0)
     )
     room = _Room(np.empty(ladder.present.shape[1], np.int64), np.zeros(1, np.bool_), one_message)
     _describe(ladder, Changes(new.messages, price.codes, rungs, size), stream.rule, depth, room, out)
@@ -128,7 +128,7 @@ def _mark_edge(
         out.at_edge[uint64(j)] = (rests > rested) & was_beyond | (rested > rests) & is_beyond
 
 
-@kernel_using(replay)
+@kernel_using(replay, checksums)
 def _describe(ladder: Ladder, new: Changes, rule: int, depth: int, room: _Room, out: Described) -> None:
     """Replay the messages one at a time, and look at the ladder on either side of each."""
     end, tally = 0, ladder.tally
@@ -141,7 +141,7 @@ def _describe(ladder: Ladder, new: Changes, rule: int, depth: int, room: _Room, 
         for side in range(2):
             _find_levels(ladder, side, new, sides[side][0], sides[side][1], room.above, out)
             _find_previous_sizes(ladder, side, new, sides[side][0], sides[side][1], out)
-        one = Changes(new.messages[i : i + 1], new.codes[start:end], new.rungs, new.size[start:end])
+        one = Changes(new.messages[i : i + 1], new.codes[start:end], new.rungs, new.size[start:end], 0)
         replay.replay(ladder, one, rule, room.wanted, room.replayed)
         out.leaves_book[i] = replay.BOOK <= room.replayed.outcome[0] <= replay.BOOK_AFTER_LOSS
         for side in range(2):

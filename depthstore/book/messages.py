@@ -12,12 +12,25 @@ NO_ID = -1
 
 
 class Rule(IntEnum):
-    """How a delta must follow the message before it."""
+    """How a delta must follow the message before it, and which checksum it may have."""
 
     NO_IDS = 0
     BYBIT = 1
     BINANCE_SPOT = 2
     BINANCE_FUTURES = 3
+    OKX = 4
+    """Each delta names the id before it, and ids may reset. Older recordings have a checksum and no ids."""
+    OKX_ARCHIVE = 5
+    """No ids, but snapshots recur, and are compared with the replay."""
+    KRAKEN = 6
+    """No ids, and a checksum."""
+    COINBASE = 7
+    """Ids count a connection's frames, so the reader names the one before, or none after a loss."""
+
+    @property
+    def shows_breaks(self) -> bool:
+        """Whether a delta that does not follow the book is found out."""
+        return self not in (Rule.NO_IDS, Rule.OKX_ARCHIVE)
 
 
 MESSAGE = np.dtype(
@@ -26,14 +39,18 @@ MESSAGE = np.dtype(
         ("available_at", np.int64),
         ("received_at", np.int64),  # the recorder's own clock, or NO_ID
         ("update_id", np.int64),
-        ("first_id", np.int64),  # Binance's U
+        ("first_id", np.int64),  # Binance's U; on Coinbase, the first of the unbroken frames that lead to it
         ("previous_id", np.int64),  # the update id that a delta must follow
         # A snapshot proves the book only between these prices; -inf and inf where the feed keeps it whole.
         # A delta widens the proven range to those of them that are finite.
         ("bid_floor", np.float64),
         ("ask_ceiling", np.float64),
+        ("checksum", np.int64),  # the exchange's unsigned CRC-32 of the book after the message, or NO_ID
         ("bids", np.int32),
         ("asks", np.int32),
+        # The last so many of each side's changes are not the feed's: they delete levels that left its depth.
+        ("cut_bids", np.int32),
+        ("cut_asks", np.int32),
         ("is_snapshot", np.bool_),
     ],
     align=True,
@@ -43,7 +60,8 @@ MESSAGE = np.dtype(
 def new_messages(count: int) -> np.ndarray:
     """Deltas with no ids, no levels and no bounds, for a reader to fill in."""
     messages = np.zeros(count, MESSAGE)
-    messages["update_id"] = messages["first_id"] = messages["previous_id"] = messages["received_at"] = NO_ID
+    for name in ("update_id", "first_id", "previous_id", "received_at", "checksum"):
+        messages[name] = NO_ID
     messages["bid_floor"], messages["ask_ceiling"] = -np.inf, np.inf
     return messages
 

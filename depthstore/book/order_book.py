@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from depthstore.book import replay
+from depthstore.book.checksums import new_checker
 from depthstore.book.messages import NO_ID, Rule
 from depthstore.book.replay import Changes, Ladder, Replayed
 from depthstore.book.stretches import CodedMessages
@@ -23,6 +24,7 @@ class OrderBook:
             saved = {"state": state, "bounds": np.full(2, -np.inf)} | dict.fromkeys(names, np.empty(0))
         self.checkpoint = saved
         """The list columns of a `book_checkpoints` row, with levels best first. It is replaced, never changed."""
+        self._checker = new_checker()
 
     @property
     def outcome(self) -> int:
@@ -41,9 +43,12 @@ class OrderBook:
         self.checkpoint = {**self.checkpoint, "state": state}
 
     def replay(
-        self, new: CodedMessages, rule: Rule, depth: int, wanted: np.ndarray | None = None
+        self, new: CodedMessages, rule: Rule, depth: int, wanted: np.ndarray | None = None, cut_to: int = 0
     ) -> Replayed:
-        """Apply messages, and return the top `depth` levels after each (wanted) one that leaves a book."""
+        """Apply messages, and return the top `depth` levels after each (wanted) one that leaves a book.
+
+        With `cut_to`, each delta also deletes the levels beyond that depth.
+        """
         messages, price, size = new.messages, new.price, new.size.values()
         count, levels = len(messages), int((messages["bids"] + messages["asks"]).sum())
         wanted = np.ones(count, np.bool_) if wanted is None else wanted
@@ -57,8 +62,9 @@ class OrderBook:
             np.empty(count, np.int32),
             np.empty((3, room), np.int32),
             np.empty((4 * depth, room)),
+            np.empty(levels + ladder.keys.size if cut_to else 0),
         )
-        changes = Changes(messages, price.codes, rungs, size)
+        changes = Changes(messages, price.codes, rungs, size, cut_to)
         books = replay.replay(ladder, changes, int(rule), wanted, out)
         self.checkpoint = _saved(ladder)
         return out._replace(counts=out.counts[:, :books], top=out.top[:, :books])
@@ -83,7 +89,7 @@ class OrderBook:
                 suspect[side].sum(),
             )
         present = np.packbits(flags, axis=1, bitorder="little").view("<u8")
-        room = np.empty(len(prices), np.int64), np.empty(len(prices))
+        room = np.empty(len(prices), np.int64), np.empty(len(prices)), self._checker
         ladder = Ladder(
             keys, sizes, present, suspect, tally, saved["bounds"].copy(), saved["state"].copy(), *room
         )

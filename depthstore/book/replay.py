@@ -10,18 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint64
-from numba.cpython.unsafe.numbers import leading_zeros
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
-from depthstore.book.compiled import inlined, inner, kernel
-from depthstore.book.messages import Rule
+from depthstore.book import checksums
+from depthstore.book.checksums import Checker
+from depthstore.book.compiled import inlined, inner, kernel_using
+from depthstore.book.messages import NO_ID, Rule
 
 LAST_ID, LAST_TS, LAST_AT, AT_SNAPSHOT, OUTCOME, STATE_SIZE = range(6)
 """Indexes into `Ladder.state`."""
 LEVELS, COVERED, FLOOR, TOP_WORD, SUSPECTS, TALLIES = range(6)
 """Indexes into a side's `Ladder.tally`. COVERED counts the levels from the rung FLOOR up."""
 
-REPEAT, BOOK, BOOK_AFTER_LOSS, NO_SNAPSHOT, SEQUENCE_BREAK, CROSSED = range(6)
-"""A message's outcome. The last three leave no valid book; only CROSSED can recover without a snapshot."""
+REPEAT, BOOK, BOOK_AFTER_LOSS, NO_SNAPSHOT, SEQUENCE_BREAK, CROSSED, WRONG_CHECKSUM = range(7)
+"""A message's outcome. The last four leave no valid book; only CROSSED can recover without a snapshot."""
 NOT_COMPARED = -1
 RECONNECT_PAUSE = 5_000_000
 """A snapshot after this many silent microseconds means that messages were lost, unless ids show otherwise."""
@@ -30,7 +32,7 @@ _ONE, _SIX, _LOW_BITS = np.uint64(1), np.uint64(6), np.uint64(63)
 
 
 class Ladder(NamedTuple):
-    """All but `state` and the last two have a row for bids and one for asks."""
+    """All but `state` and the last three have a row for bids and one for asks."""
 
     keys: np.ndarray
     sizes: np.ndarray
@@ -41,6 +43,7 @@ class Ladder(NamedTuple):
     state: np.ndarray
     old_rungs: np.ndarray  # room for one side as it was before a snapshot
     old_sizes: np.ndarray
+    checker: Checker
 
 
 class Changes(NamedTuple):
@@ -48,6 +51,7 @@ class Changes(NamedTuple):
     codes: np.ndarray  # a level's price, as an index into `rungs`
     rungs: np.ndarray  # a row a side
     size: np.ndarray
+    cut_to: int = 0  # the depth beyond which the feed forgets levels without a delete; 0 if it does not
 
 
 class Replayed(NamedTuple):
@@ -55,6 +59,7 @@ class Replayed(NamedTuple):
     differing: np.ndarray  # one a message: levels in which a snapshot differed from the live book
     counts: np.ndarray  # (3, books): bid, ask and proven levels
     top: np.ndarray  # (4 * depth, books): bid price, bid size, ask price, ask size by level; NaN if missing
+    cut: np.ndarray  # the prices of the levels that were cut, in order
 
 
 @inlined
@@ -133,10 +138,56 @@ def _replace(ladder: Ladder, side: int, new: Changes, start: int, end: int) -> i
 
 
 @inner
+def _cut(ladder: Ladder, side: int, depth: int, prices: np.ndarray) -> int:
+    """Delete the levels beyond `depth`. Put their prices in `prices`, and return their count."""
+    present, tally, word = ladder.present[side], ladder.tally[side], 0
+    count = max(tally[LEVELS] - depth, 0)
+    for k in range(count):
+        while not present[word]:
+            word += 1
+        rung = word * 64 + int64(trailing_zeros(present[word]))
+        present[word] &= present[word] - _ONE
+        tally[LEVELS] -= 1
+        tally[COVERED] -= rung >= tally[FLOOR]
+        tally[SUSPECTS] -= ladder.suspect[side, rung]
+        ladder.sizes[side, rung], ladder.suspect[side, rung] = 0, False
+        prices[k] = _price(ladder.keys[side, rung], side)
+    return count
+
+
+@inlined
+def _price(key: float, side: int) -> float:
+    return -key if side else key
+
+
+@inner
+def _has_wrong_checksum(ladder: Ladder, message: np.void, rule: int) -> bool:
+    """A checksum that can tell nothing is taken off the message."""
+    top = ladder.checker.top
+    depth = checksums.OKX_LEVELS if rule == Rule.OKX else checksums.KRAKEN_LEVELS
+    for side in range(2):
+        count, (word, bits) = min(ladder.tally[side, LEVELS], depth), _touch(ladder, side)
+        for k in range(count):
+            rung, word, bits = _next(ladder.present[side], word, bits)
+            top[side, k, 0], top[side, k, 1] = abs(ladder.keys[side, rung]), ladder.sizes[side, rung]
+        for k in range(count, depth):
+            top[side, k, 1] = 0
+    found = checksums.check(ladder.checker, rule, message["checksum"])
+    if found == checksums.CANNOT_TELL:
+        message["checksum"] = NO_ID
+    return found == checksums.MISMATCH
+
+
+@inner
 def _is_repeat(state: np.ndarray, message: np.void, rule: int) -> bool:
     new, last, snapshot = message["update_id"], state[LAST_ID], message["is_snapshot"]
-    if rule == Rule.NO_IDS or new > last:
+    if rule == Rule.NO_IDS or new == NO_ID or new > last:
         return False
+    if rule == Rule.OKX or rule == Rule.COINBASE:
+        # Their ids start again, and a quiet book's heartbeats keep one id, so only the time tells.
+        if new == last and snapshot and not state[AT_SNAPSHOT]:
+            return False
+        return message["ts"] <= state[LAST_TS] and (new == last or message["previous_id"] != last)
     if new < last:
         # A lower id at a later time is not a duplicate: Bybit restarts its ids, and an id can be garbled.
         if rule == Rule.BYBIT and snapshot and new == 1 and message["available_at"] > state[LAST_AT]:
@@ -157,6 +208,8 @@ def _follows(state: np.ndarray, message: np.void, rule: int) -> bool:
         return True
     if rule == Rule.BINANCE_SPOT:
         return message["first_id"] <= last + 1
+    if rule == Rule.COINBASE:
+        return 0 <= message["first_id"] <= last + 1 <= message["update_id"]
     return rule == Rule.BINANCE_FUTURES and state[AT_SNAPSHOT] != 0 and message["first_id"] <= last
 
 
@@ -165,7 +218,9 @@ def _shows_loss(state: np.ndarray, message: np.void, rule: int) -> bool:
     """Whether a snapshot on a live book shows that messages before it were missed."""
     if rule == Rule.BYBIT and message["update_id"] != 1:
         return not 0 <= message["update_id"] - state[LAST_ID] <= 1
-    skipped = rule == Rule.NO_IDS or message["update_id"] != state[LAST_ID]
+    if rule == Rule.OKX and message["update_id"] != NO_ID:
+        return state[LAST_ID] != message["update_id"] and state[LAST_ID] != message["previous_id"]
+    skipped = message["update_id"] == NO_ID or message["update_id"] != state[LAST_ID]
     return skipped and state[AT_SNAPSHOT] == 0 and message["available_at"] - state[LAST_AT] >= RECONNECT_PAUSE
 
 
@@ -233,19 +288,25 @@ def _emit(ladder: Ladder, out: Replayed, row: int) -> None:
             price = size = np.nan
             if k < count:
                 rung, word, bits = _next(present, word, bits)
-                price, size = abs(keys[uint64(rung)]), sizes[uint64(rung)]
+                price, size = _price(keys[uint64(rung)], side), sizes[uint64(rung)]
             column = uint64(4 * k + 2 * side)
             out.top[column, uint64(row)], out.top[column + _ONE, uint64(row)] = price, size
     out.counts[2, row] = min(ladder.tally[0, COVERED], ladder.tally[1, COVERED])
 
 
-@kernel
+@inlined
+def _is_live(outcome: int) -> bool:
+    """Whether the next delta can be applied."""
+    return outcome <= BOOK_AFTER_LOSS or outcome == CROSSED
+
+
+@kernel_using(checksums)
 def replay(ladder: Ladder, new: Changes, rule: int, wanted: np.ndarray, out: Replayed) -> int:
     """Apply messages in order, and emit the book after each wanted one that leaves a book. Return their count.
 
-    A message's `available_at` is raised where it would decrease.
+    A message's `available_at` is raised where it would decrease, and with `cut_to` it counts the levels cut.
     """
-    state, books, end = ladder.state, 0, 0
+    state, books, end, cuts = ladder.state, 0, 0, 0
     for i in range(len(new.messages)):
         message = new.messages[i]
         start, middle, end = end, end + message["bids"], end + message["bids"] + message["asks"]
@@ -253,23 +314,31 @@ def replay(ladder: Ladder, new: Changes, rule: int, wanted: np.ndarray, out: Rep
         if _is_repeat(state, message, rule):
             continue
         outcome = state[OUTCOME]
-        live = outcome <= BOOK_AFTER_LOSS or outcome == CROSSED
+        live = _is_live(outcome)
         if message["is_snapshot"]:
             ladder.bounds[0], ladder.bounds[1] = message["bid_floor"], -message["ask_ceiling"]
             differing = _replace(ladder, 0, new, start, middle) + _replace(ladder, 1, new, middle, end)
-            if outcome <= BOOK_AFTER_LOSS and rule == Rule.BYBIT:
+            if outcome <= BOOK_AFTER_LOSS and (rule == Rule.BYBIT or rule == Rule.OKX_ARCHIVE):
                 out.differing[i] = differing
             outcome = _check_crossed(ladder, new, start, middle, end)
-            if outcome == BOOK and live and _shows_loss(state, message, rule):
+            is_confirmed = rule == Rule.OKX_ARCHIVE and out.differing[i] == 0
+            if outcome == BOOK and live and not is_confirmed and _shows_loss(state, message, rule):
                 outcome = BOOK_AFTER_LOSS
         elif live and _follows(state, message, rule):
             _apply(ladder, 0, new, start, middle)
             _apply(ladder, 1, new, middle, end)
+            if new.cut_to:
+                message["cut_bids"] = _cut(ladder, 0, new.cut_to, out.cut[cuts:])
+                cuts += message["cut_bids"]
+                message["cut_asks"] = _cut(ladder, 1, new.cut_to, out.cut[cuts:])
+                cuts += message["cut_asks"]
             outcome = _check_crossed(ladder, new, start, middle, end)
             if max(ladder.bounds[0], ladder.bounds[1]) > -np.inf:
                 _widen_proven_range(ladder, message, outcome == BOOK)
         elif live:
             outcome = SEQUENCE_BREAK
+        if message["checksum"] != NO_ID and _is_live(outcome) and _has_wrong_checksum(ladder, message, rule):
+            outcome = WRONG_CHECKSUM
         state[LAST_ID], state[LAST_TS] = message["update_id"], message["ts"]
         state[LAST_AT] = message["available_at"] = max(state[LAST_AT], message["available_at"])
         state[AT_SNAPSHOT] = message["is_snapshot"]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from depthstore.book.dictionary import Coded, code
-from depthstore.book.messages import MESSAGE, NO_ID, Messages, level_offsets, levels_of, new_messages
+from depthstore.book.messages import MESSAGE, NO_ID, Messages, level_offsets, levels_of, new_messages, spans
 from depthstore.market.stored_stream import StoredStream
 
 MOST_MESSAGES = 32_768
@@ -32,10 +32,38 @@ class CodedMessages(NamedTuple):
         levels = levels_of(self.messages, places)
         return CodedMessages(self.messages[places], self.price.at(levels), self.size.at(levels))
 
+    def with_deletes(self, cut: np.ndarray) -> CodedMessages:
+        """With a delete for each level that a replay cut. `cut` has their prices."""
+        messages = self.messages.copy()
+        own, added = _sides(messages, ""), _sides(messages, "cut_")
+        places, count = np.repeat(np.cumsum(own), added), len(self.price.codes)
+        order = np.insert(np.arange(count), places, count + np.arange(len(places)))
+        messages["bids"] += messages["cut_bids"]
+        messages["asks"] += messages["cut_asks"]
+        price = Coded.join([self.price, code(cut[: len(places)])])
+        size = Coded.join([self.size, code(np.zeros(len(places)))])
+        return CodedMessages(messages, price.at(order), size.at(order))
+
     @staticmethod
     def join(parts: Sequence[CodedMessages]) -> CodedMessages:
         messages, price, size = zip(*parts, strict=True)
         return CodedMessages(np.concatenate(messages, dtype=MESSAGE), Coded.join(price), Coded.join(size))
+
+
+def without_deletes(stored: Messages) -> Messages:
+    """As the feed sent them: the inverse of `CodedMessages.with_deletes`."""
+    messages = stored.messages.copy()
+    every, added = _sides(messages, ""), _sides(messages, "cut_")
+    sent = spans(np.cumsum(every) - every, every - added)
+    for side in ("bids", "asks"):
+        messages[side] -= messages[f"cut_{side}"]
+        messages[f"cut_{side}"] = 0
+    return Messages(messages, stored.price[sent], stored.size[sent])
+
+
+def _sides(messages: np.ndarray, prefix: str) -> np.ndarray:
+    """Each message's count of bids and then of asks."""
+    return np.column_stack([messages[f"{prefix}bids"], messages[f"{prefix}asks"]]).ravel()
 
 
 def stretches(parts: Iterable[CodedMessages]) -> Iterator[CodedMessages]:
@@ -61,7 +89,7 @@ def stored_stretch(stream: StoredStream, stretch: int) -> tuple[Messages, pa.Tab
     """A stored stretch, and its rows of `book_messages`."""
     table = stream.messages(stretch)
     messages = new_messages(table.num_rows)
-    # The first release stored no received_at.
+    # The first release stored fewer columns.
     for name in set(MESSAGE.names or ()).intersection(table.column_names):
         column = table[name]
         if pa.types.is_timestamp(column.type):

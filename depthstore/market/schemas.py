@@ -85,9 +85,14 @@ BOOK_MESSAGES = Table(
             ("bid_floor", pa.float64()),
             ("ask_ceiling", pa.float64()),
             *_ORIGIN,
+            # The exchange's CRC-32 of the book after the message, unsigned.
+            ("checksum", pa.int64()),
+            # So many of each side's last changes delete levels that left the feed's depth without a word.
+            ("cut_bids", pa.int32()),
+            ("cut_asks", pa.int32()),
         ]
     ),
-    added=_ADDED,
+    added=(*_ADDED, "checksum", "cut_bids", "cut_asks"),
 )
 
 BOOK_CHECKPOINTS = Table(
@@ -126,7 +131,7 @@ SNAPSHOT_CHECKS = Table(
     pa.schema(
         [
             *_STAMPS,
-            # Only then do the two describe one instant, so that a difference is a fault.
+            # Or the same `ts`, in a feed with no ids. Only then is a difference a fault.
             ("same_update_id", pa.bool_()),
             ("differing_levels", pa.int32()),
         ]

@@ -20,6 +20,7 @@ def uncrossed() -> pl.Expr:
     return (pl.col("bid_price_1") < pl.col("ask_price_1")).fill_null(True)
 
 
+@cache
 def disordered(depth: int) -> pl.Expr:
     """Bids do not fall or asks do not rise strictly, or a level is skipped."""
     return pl.any_horizontal(
@@ -29,6 +30,7 @@ def disordered(depth: int) -> pl.Expr:
     )
 
 
+@cache
 def malformed(depth: int) -> pl.Expr:
     """A price or size is not positive and finite, or is missing beside the other."""
     levels = (

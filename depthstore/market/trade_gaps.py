@@ -22,6 +22,7 @@ TRADE_GAPS = Table(
 SKIPPED_IDS, BOOK_GAP, SILENCE, NO_DATA = "skipped_ids", "book_gap", "silence", "no_data"
 FAULTS = (SKIPPED_IDS, BOOK_GAP)
 """The causes that prove a loss."""
+LOST_FRAMES = ("sequence_break", "missed_messages", "checksum_mismatch")
 _TICK = 100 * MILLISECOND
 """The fills of one order come together, and count once in the pace."""
 _PACE_TICKS, _PATIENCE = 256, 20
@@ -134,7 +135,7 @@ def _lost_frames(lake: Lake, day: Day, table: str) -> np.ndarray:
         if trades and gaps and gaps.rows and (gaps := companion(lake, "gaps", near)):
             shared = lake.provenance(trades).inputs.keys() & lake.provenance(gaps).inputs.keys()
             rows = lake.parquet(gaps).read()
-            rows = rows.filter(pc.is_in(rows["cause"], pa.array(["sequence_break", "missed_messages"])))
+            rows = rows.filter(pc.is_in(rows["cause"], pa.array(LOST_FRAMES)))
             if any(name.startswith("source ") for name in shared):
                 spans.append(np.column_stack([micros(rows["start_at"]), micros(rows["detected_at"])]))
     return np.concatenate(spans)

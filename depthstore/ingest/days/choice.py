@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from depthstore.book.messages import Rule
 from depthstore.ingest.batches import Feed
 from depthstore.ingest.sources.readings import Readings
 from depthstore.ingest.sources.registry import UPDATES, Piece, Source
@@ -153,7 +152,7 @@ def _richness(chain: Sequence[Part]) -> tuple:
         piece.kind == UPDATES,
         not piece.feed.aggregated,
         piece.depth or float("inf"),
-        piece.feed.rule != Rule.NO_IDS,
+        piece.feed.rule.shows_breaks,
         sum(part.piece.rows for part in chain),
         piece.feed.name,
         source.source_id,

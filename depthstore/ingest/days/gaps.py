@@ -16,6 +16,7 @@ _CAUSES = {
     replay.NO_SNAPSHOT: "no_snapshot",
     replay.SEQUENCE_BREAK: "sequence_break",
     replay.CROSSED: "crossed_book",
+    replay.WRONG_CHECKSUM: "checksum_mismatch",
 }
 
 

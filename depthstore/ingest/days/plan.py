@@ -7,7 +7,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from depthstore.book.messages import Rule
 from depthstore.ingest.batches import Feed
 from depthstore.ingest.days.choice import Part, PartKey, choose
 from depthstore.ingest.sources.readings import readings
@@ -178,7 +177,7 @@ def continues(earlier: Part, later: Part) -> bool:
     one_file = earlier.source.fingerprint == later.source.fingerprint or bool(
         earlier.replaced or later.replaced
     )
-    checkable = one_file or later.piece.feed.rule != Rule.NO_IDS
+    checkable = one_file or later.piece.feed.rule.shows_breaks
     return earlier.piece.feed == later.piece.feed and checkable and not later.piece.opens_with_snapshot
 
 

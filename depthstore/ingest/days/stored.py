@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from depthstore.book.messages import Messages, Rule, bound_snapshots
-from depthstore.book.stretches import CodedMessages, stored_stretch
+from depthstore.book.stretches import CodedMessages, stored_stretch, without_deletes
 from depthstore.ingest.batches import Batch, Series, Snapshots, Trades, Updates
 from depthstore.ingest.days.choice import Part
 from depthstore.ingest.days.early_stamps import dated_stream, delays_of_books, may_be_early
@@ -34,7 +34,8 @@ def _stretches(lake: Lake, part: Part, holding: Holding) -> Iterator[Messages]:
     piece = part.piece
     stream = StoredStream(lake, holding.build.day, [holding.build.files[name] for name in STREAM_TABLES])
     for stretch in range(len(stream)):
-        messages, table = stored_stretch(stream, stretch)
+        stored, table = stored_stretch(stream, stretch)
+        messages = without_deletes(stored)
         if piece.feed.rule == Rule.NO_IDS and has_partial_snapshots(piece.day.venue):
             # Version 1 stored the bounds of Binance's snapshots only.
             bound_snapshots(messages.messages, messages.price)

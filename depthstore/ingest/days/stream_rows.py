@@ -30,13 +30,14 @@ class Stretch(NamedTuple):
 
 def message_rows(stretch: Stretch) -> pa.Table:
     messages = stretch.messages
-    columns = {name: messages[name] for name in ("is_snapshot", "bids", "asks", "bid_floor", "ask_ceiling")}
-    columns |= {name: _optional(messages[name]) for name in ("first_id", "previous_id")}
+    plain = ("is_snapshot", "bids", "asks", "bid_floor", "ask_ceiling", "cut_bids", "cut_asks")
+    columns = {name: messages[name] for name in plain}
+    columns |= {name: _optional(messages[name]) for name in ("first_id", "previous_id", "checksum")}
     return _table(stretch, np.arange(len(messages)), columns)
 
 
 def book_rows(stretch: Stretch, after_gap: np.ndarray, source_depth: int | None) -> pa.Table:
-    outcome, _, counts, top = stretch.replayed
+    outcome, _, counts, top, _ = stretch.replayed
     columns = dict(zip(("bid_levels", "ask_levels", "proven_levels"), counts, strict=True))
     columns["source_depth"] = pa.repeat(pa.scalar(source_depth or None, pa.int32()), len(after_gap))
     columns["replayed"], columns["after_gap"] = np.ones_like(after_gap), after_gap
@@ -48,9 +49,12 @@ def book_rows(stretch: Stretch, after_gap: np.ndarray, source_depth: int | None)
 
 
 def check_rows(stretch: Stretch) -> pa.Table:
-    differing, ids = stretch.replayed.differing, stretch.messages["update_id"]
+    differing, messages = stretch.replayed.differing, stretch.messages
     compared = np.flatnonzero(differing != replay.NOT_COMPARED)
-    same = np.diff(ids, prepend=stretch.before["state"][replay.LAST_ID])[compared] == 0
+    name, last = (
+        ("ts", replay.LAST_TS) if messages["update_id"][0] == NO_ID else ("update_id", replay.LAST_ID)
+    )
+    same = np.diff(messages[name], prepend=stretch.before["state"][last])[compared] == 0
     return _table(stretch, compared, {"same_update_id": same, "differing_levels": differing[compared]})
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from depthstore.book import replay
+from depthstore.book.messages import Rule
 from depthstore.book.order_book import OrderBook
 from depthstore.book.stretches import CodedMessages, stretches
 from depthstore.ingest.days.choice import Part
@@ -102,7 +103,11 @@ def _replay(parts: tuple[Part, ...], day_inputs: DayInputs, book: OrderBook, dep
     for part, rows in _spliced(parts, day_inputs, book):
         for new in stretches(rows):
             before = book.checkpoint
-            replayed = book.replay(new, part.piece.feed.rule, depth)
+            feed = part.piece.feed
+            cut_to = feed.depth or 0 if feed.rule == Rule.KRAKEN else 0
+            replayed = book.replay(new, feed.rule, depth, cut_to=cut_to)
+            if cut_to:
+                new = new.with_deletes(replayed.cut)
             kept = np.flatnonzero(replayed.outcome != replay.REPEAT)
             if len(kept) < len(new.messages):
                 new = new.at(kept)
