@@ -11,7 +11,7 @@ import numpy as np
 from joblib import Parallel, cpu_count, delayed
 
 from benchmarks.harness import Figure
-from depthstore.feature_store.events.measures import SUMMARIES
+from depthstore.feature_store.events.tables import SUMMARIES
 from depthstore.lake import Lake
 from depthstore.lake.period import Period, month_of
 from depthstore.models.liquidity.derivations import usable_windows

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from functools import cached_property
-from typing import NamedTuple
 
 from depthstore.feature_store.events.reader import VIEWS
+from depthstore.feature_store.events.tables import InstrumentMonth
 from depthstore.feature_store.registry.tables import VIEW_DEFINITIONS
 from depthstore.feature_store.registry.versions import Versions
 from depthstore.features.events.settings import EventSettings
@@ -15,12 +15,6 @@ from depthstore.times import Month
 
 DEFINITION = "event_measures@1"
 _TABLES = ("books", "trades")
-
-
-class InstrumentMonth(NamedTuple):
-    venue: str
-    symbol: str
-    month: str
 
 
 class WindowInputs:

@@ -1,40 +1,17 @@
 """Each instrument's summaries and outcomes at the event windows: rows of the window views, by `window_id`."""
 
 import polars as pl
-import pyarrow as pa
 
-from depthstore.feature_store.events.inputs import InstrumentMonth, WindowInputs
+from depthstore.feature_store.events.inputs import WindowInputs
 from depthstore.feature_store.events.reader import VIEWS, WindowReader
+from depthstore.feature_store.events.tables import EXCLUSIONS, OUTCOMES, SUMMARIES, InstrumentMonth
 from depthstore.features.arrays import micros
 from depthstore.features.events.derivations import WINDOWS
 from depthstore.features.events.settings import HORIZONS
-from depthstore.features.events.summaries import BOOK_OUTCOMES, CONTEXT, LAST_BOOK, SUMMARY_COLUMNS
-from depthstore.features.events.windows import EVENT_MATCHING, EVENT_WINDOWS
-from depthstore.lake import TIME, Derivation, Lake, Table, Upstream
+from depthstore.features.events.tables import EVENT_MATCHING, EVENT_WINDOWS
+from depthstore.lake import Derivation, Lake, Upstream
 from depthstore.lake.derivation import Among, Made, Wanted
 from depthstore.lake.pending import require_built
-
-_STAMPS = [("window_id", pa.string()), ("ts", TIME), ("available_at", TIME), ("books", pa.int64())]
-
-SUMMARIES = Table(
-    "features.event_summaries",
-    "The views window_summaries and window_context at a window's time.",
-    pa.schema([*_STAMPS, *[(name, pa.float64()) for name in (*SUMMARY_COLUMNS, *CONTEXT)]]),
-    InstrumentMonth._fields,
-    added=(*LAST_BOOK, *CONTEXT),
-)
-OUTCOMES = Table(
-    "labels.event_outcomes",
-    "The book over one horizon from a window's time. A label, never a feature.",
-    pa.schema([*_STAMPS, ("horizon", pa.string()), *[(name, pa.float64()) for name in BOOK_OUTCOMES]]),
-    InstrumentMonth._fields,
-)
-EXCLUSIONS = Table(
-    "event_exclusions",
-    "A window that is left out at one horizon, and why: held_back, few_books_before, few_books_after or gap.",
-    pa.schema([(name, pa.string()) for name in ("window_id", "kind", "horizon", "reason")]),
-    InstrumentMonth._fields,
-)
 
 
 class EventMeasures(Derivation):

@@ -10,8 +10,8 @@ from depthstore.feature_store.build.compute import compute
 from depthstore.feature_store.build.inputs import Inputs
 from depthstore.feature_store.read.features import FeatureReader
 from depthstore.features.arrays import TIME, rows_at
+from depthstore.features.events.columns import BOOK_OUTCOMES, CONTEXT, SUMMARY_COLUMNS
 from depthstore.features.events.settings import HORIZONS, PRE_MINUTES, EventSettings
-from depthstore.features.events.summaries import BOOK_OUTCOMES, CONTEXT, SUMMARY_COLUMNS
 from depthstore.features.library import windows
 from depthstore.features.view import View
 from depthstore.lake import Day, Lake

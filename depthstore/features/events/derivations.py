@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from depthstore.features.events import windows
+from depthstore.features.events.tables import EVENT_CONTROLS, EVENT_MATCHING, EVENT_WINDOWS
 from depthstore.lake import Derivation, Key, Lake, Table, Upstream
 from depthstore.lake.delta_log import TableLog
 from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Wanted
@@ -31,9 +32,9 @@ class MatchedWindows(Derivation):
 
 
 class Matching(Derivation):
-    name, group, monthly = windows.EVENT_MATCHING.name, "events", False
-    tables = (windows.EVENT_MATCHING,)
-    upstream = (*_CALENDAR, Upstream(windows.EVENT_WINDOWS.name), Upstream(windows.EVENT_CONTROLS.name))
+    name, group, monthly = EVENT_MATCHING.name, "events", False
+    tables = (EVENT_MATCHING,)
+    upstream = (*_CALENDAR, Upstream(EVENT_WINDOWS.name), Upstream(EVENT_CONTROLS.name))
     checks = (
         CheckSpec(
             name,
@@ -50,13 +51,13 @@ class Matching(Derivation):
         for each in (WINDOWS, CONTROLS):
             require_built(each, lake)
             TableLog.ensure(lake.storage, each.tables[0])
-        yield windows.EVENT_MATCHING, windows.matched(lake).summary
+        yield EVENT_MATCHING, windows.matched(lake).summary
 
     def findings(self, lake: Lake, month: Month | None) -> Mapping[str, Finding]:
         return {_ALL_IMPORTANCES: Finding(windows.matching_warnings(lake))}
 
 
-WINDOWS, CONTROLS = MatchedWindows(windows.EVENT_WINDOWS), MatchedWindows(windows.EVENT_CONTROLS)
+WINDOWS, CONTROLS = MatchedWindows(EVENT_WINDOWS), MatchedWindows(EVENT_CONTROLS)
 
 
 def derivations(lake: Lake) -> list[Derivation]:

@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import TIME, micros
+from depthstore.features.events.columns import CONTEXT, SCALES
 from depthstore.features.events.settings import PRE_MINUTES
 from depthstore.features.trades import flow_before
-from depthstore.times import DAY, HOUR, MINUTE, SECOND
+from depthstore.times import MINUTE, SECOND
 
 STATE_COLUMNS = ["mid", "rel_spread", "depth_20", "imbalance_20"]
 _DESCRIPTORS = {
@@ -17,25 +18,6 @@ _DESCRIPTORS = {
     "imbalance": pl.col("imbalance_20"),
     "abs_imbalance": pl.col("imbalance_20").abs(),
 }
-_SCALES = {"spread": (1, 3, 5), "depth": (1, 3, 5), "imbalance": (1, 5), "abs_imbalance": (5,)}
-BOOK_SUMMARIES = (
-    *(f"{name}_{minutes}m" for name, scales in _SCALES.items() for minutes in scales),
-    *("mid_change_bps_1m", "mid_change_bps_5m", "volatility_bps_5m"),
-)
-FLOW_SUMMARIES = (
-    *("signed_volume_1m", "signed_volume_5m", "volume_imbalance_5m", "count_imbalance_5m"),
-    *("trade_count_5m", "volume_5m", "vwap_bps_5m", "return_bps_5m"),
-)
-LAST_BOOK = ("last_mid", "book_age")
-SUMMARY_COLUMNS = (*BOOK_SUMMARIES, *FLOW_SUMMARIES, *LAST_BOOK)
-CONTEXT = {
-    "spread_1h": ("spread_5m", HOUR),
-    "depth_1h": ("depth_5m", HOUR),
-    "abs_imbalance_1h": ("abs_imbalance_5m", HOUR),
-    "depth_24h": ("depth_5m", DAY),
-}
-"""The summary that each is the mean of, and how far back it goes."""
-BOOK_OUTCOMES = tuple(f"post_{name}" for name in _DESCRIPTORS)
 _DIGITS = 12
 """The mean of equal values must equal them, or rounding would decide which side of a cut a tie is on."""
 
@@ -75,7 +57,7 @@ def book_summaries(books: pl.DataFrame, times: np.ndarray) -> pl.DataFrame:
     """A row for each time, from the books that became available in the five minutes before it. Each has some."""
     minutes = _Minutes(books, "available_at", times - PRE_MINUTES * MINUTE, PRE_MINUTES)
     columns: dict[str, np.ndarray] = {}
-    for name, scales in _SCALES.items():
+    for name, scales in SCALES.items():
         means = minutes.means(_DESCRIPTORS[name])
         columns |= {f"{name}_{count}m": means.mean(axis=1, where=minutes.latest(count)) for count in scales}
     mid, first, last = books["mid"].to_numpy(), minutes.edges[:, 0], minutes.edges[:, -1] - 1
@@ -127,9 +109,12 @@ def context(summaries: pl.DataFrame, times: np.ndarray) -> pl.DataFrame:
 def book_outcomes(books: pl.DataFrame, times: np.ndarray, count: int) -> pl.DataFrame:
     """A row for each time, from the books stamped in the `count` minutes that start with it. Each has some."""
     minutes = _Minutes(books, "ts", times, count)
-    means = (minutes.means(each).mean(axis=1, where=minutes.filled) for each in _DESCRIPTORS.values())
+    means = {
+        f"post_{name}": minutes.means(each).mean(axis=1, where=minutes.filled)
+        for name, each in _DESCRIPTORS.items()
+    }
     known_at = _reduce(np.maximum, micros(books), minutes.edges[:, 0], minutes.edges[:, -1])
-    return pl.DataFrame(dict(zip(BOOK_OUTCOMES, means, strict=True))).select(
+    return pl.DataFrame(means).select(
         pl.all().round_sig_figs(_DIGITS),
         books=minutes.filled.sum(axis=1),
         available_at=pl.Series(known_at).cast(TIME),

@@ -1,52 +1,14 @@
-"""The tables of event windows and controls, and what the calendar says that they should hold."""
+"""What the calendar says that the tables of event windows and controls should hold."""
 
 import polars as pl
-import pyarrow as pa
 
 from depthstore.features.events.matching import Matched, match
 from depthstore.features.events.settings import EventSettings
-from depthstore.lake import TIME, Key, Lake, Provenance, Table, fingerprint
+from depthstore.features.events.tables import EVENT_CONTROLS, EVENT_MATCHING, EVENT_WINDOWS
+from depthstore.lake import Key, Lake, Provenance, Table, fingerprint
 from depthstore.market.schemas import CALENDAR, CALENDAR_COVERAGE
 
 DEFINITION = "event_windows@1"
-
-EVENT_WINDOWS = Table(
-    "event_windows",
-    "One event or control window, for all symbols.",
-    pa.schema(
-        [
-            ("window_id", pa.string()),
-            ("kind", pa.string()),
-            ("window_at", TIME),
-            ("country", pa.string()),
-            ("releases", pa.int64()),
-            # The time of the event, or of a control's first event: what the bootstrap draws.
-            ("cluster_at", TIME),
-        ]
-    ),
-    partition_by=("month",),
-)
-EVENT_CONTROLS = Table(
-    "event_controls",
-    "One event matched to one control, in the month of the control.",
-    pa.schema([("event_id", pa.string()), ("control_id", pa.string()), ("week_shift", pa.int64())]),
-    partition_by=("month",),
-)
-EVENT_MATCHING = Table(
-    "event_matching",
-    "A month's events, how many have no control, and whether its calendar lists only important releases.",
-    pa.schema(
-        [
-            ("month", pa.string()),
-            *[(name, pa.int64()) for name in ("events", "unmatched", "controls")],
-            ("high_only", pa.bool_()),
-        ]
-    ),
-    partition_by=(),
-)
-"""It is committed last and records the calendar. The monthly tables record only their own contents, so that a
-new calendar file leaves the months that it does not change, and all that was made from them, up to date."""
-
 
 _CALENDAR = (CALENDAR.name, CALENDAR_COVERAGE.name)
 _Months = dict[Key, tuple[Provenance, pl.DataFrame]]

@@ -5,6 +5,7 @@ import polars as pl
 
 from depthstore.features.arrays import TIME, micros, null_unless, rows_at, timeline_of
 from depthstore.features.events import summaries
+from depthstore.features.events.columns import BOOK_SUMMARIES, CONTEXT, LAST_BOOK
 from depthstore.features.events.settings import HORIZONS, PRE_MINUTES
 from depthstore.features.trades import COLUMNS
 from depthstore.features.view import STAMPS, View, feature_view, label_view
@@ -60,14 +61,14 @@ def window_summaries(
         ends >= times - _WINDOW - _LATE
     )
     flow = null_unless(summaries.flow_summaries(trades, ends, book["last_mid"].to_numpy()), has_trades)
-    rows = rows_at(times, book.select("books", *summaries.BOOK_SUMMARIES, *summaries.LAST_BOOK).to_dict())
+    rows = rows_at(times, book.select("books", *BOOK_SUMMARIES, *LAST_BOOK).to_dict())
     whole = timeline_of(book_coverage).unbroken(times - _WINDOW, times)
     return null_unless(rows.hstack(flow), whole, keep=(*STAMPS, "books"))
 
 
 @feature_view(
     version=1,
-    inputs={"window_summaries@1": sorted({summary for summary, _ in summaries.CONTEXT.values()})},
+    inputs={"window_summaries@1": sorted({summary for summary, _ in CONTEXT.values()})},
     lookback="24h",
     cadence="1m",
     handles_gaps=True,

@@ -8,11 +8,12 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.events.inputs import InstrumentMonth
-from depthstore.feature_store.events.measures import EVENT_MEASURES, OUTCOMES, SUMMARIES
+from depthstore.feature_store.events.measures import EVENT_MEASURES
+from depthstore.feature_store.events.releases import timed_releases
+from depthstore.feature_store.events.tables import OUTCOMES, SUMMARIES, InstrumentMonth
 from depthstore.features.arrays import micros
 from depthstore.features.events.settings import HORIZONS
-from depthstore.features.events.windows import EVENT_WINDOWS
+from depthstore.features.events.tables import EVENT_WINDOWS
 from depthstore.lake import Derivation, Key, Lake, Provenance, Table, Upstream
 from depthstore.lake.derivation import ALL_EARLIER, Among, Made, Progress, Wanted
 from depthstore.lake.pending import require_built
@@ -24,7 +25,7 @@ from depthstore.models.liquidity.layers import ladder
 from depthstore.models.liquidity.notes import notes
 from depthstore.models.liquidity.nulls import shuffled_losses
 from depthstore.models.liquidity.plan import FoldPlan
-from depthstore.models.liquidity.releases import counts, release_inputs, timed_releases
+from depthstore.models.liquidity.releases import counts, release_inputs
 from depthstore.models.liquidity.scores import ALL, HEADLINE, score
 from depthstore.models.liquidity.settings import LiquiditySettings
 from depthstore.models.liquidity.tables import CUTS_MODEL

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.events.inputs import InstrumentMonth
+from depthstore.feature_store.events.tables import InstrumentMonth
 from depthstore.feature_store.read.features import Column, FeatureReader
 from depthstore.feature_store.registry.declared import declared_views
 from depthstore.feature_store.registry.versions import Versions

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from depthstore.feature_store.training import splits
+from depthstore.features.arrays import micros
 from depthstore.models.liquidity import state
 from depthstore.models.liquidity.estimators import Arrays, Frequencies
 from depthstore.models.liquidity.layers import TRADE_DATA, Layer, ladder, with_clock
 from depthstore.models.liquidity.settings import FitSettings
 from depthstore.models.liquidity.state import DESCRIPTORS, POST_COLUMNS, STATES, state_names
-from depthstore.times import Month, from_micros, midnight
+from depthstore.times import Month, midnight
 
 PROBABILITIES = [f"p_{name}" for name in STATES]
 MONTH = pl.col("window_at").dt.truncate("1mo").alias("month")
@@ -28,14 +30,14 @@ class Fold:
 
     @cached_property
     def _parts(self) -> dict[str, pl.DataFrame]:
-        start, end = (from_micros(midnight(month.first)) for month in (self.month, self.month.shift(1)))
-        earlier = self.windows.filter(pl.col("window_at") < start)
-        during = self.windows.filter(pl.col("window_at").is_between(start, end, "left"))
-        # A test window that reaches the next month would let that month's data change this fold.
+        split = splits.Fold(midnight(self.month.first), midnight(self.month.shift(1).first))
+        times, closed_at = micros(self.windows, "window_at"), micros(self.windows, "closed_at")
+        train, test = split.rows(times, closed_at)
         return {
-            "train": earlier.filter(pl.col("closed_at") <= start),
-            "purged": earlier.filter(pl.col("closed_at") > start),
-            "test": during.filter(pl.col("closed_at") < end),
+            "train": self.windows[train],
+            "purged": self.windows[np.setdiff1d(np.flatnonzero(times < split.test_start), train)],
+            # A test window that reaches the next month would let that month's data change this fold.
+            "test": self.windows[test[closed_at[test] < split.test_end]],
         }
 
     @cached_property

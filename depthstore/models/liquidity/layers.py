@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from depthstore.errors import DepthstoreError
-from depthstore.features.events.summaries import BOOK_SUMMARIES, CONTEXT, FLOW_SUMMARIES
+from depthstore.features.events.columns import BOOK_SUMMARIES, CONTEXT, FLOW_SUMMARIES
 from depthstore.models.liquidity.estimators import (
     BestTerciles,
     Boosted,

@@ -7,7 +7,7 @@ import polars as pl
 from depthstore.models.liquidity.plan import FoldPlan
 from depthstore.models.liquidity.resampling import FEWEST_SHUFFLES
 from depthstore.models.liquidity.scores import ALL, Scored
-from depthstore.models.liquidity.tables import NOTES, frame_of
+from depthstore.models.liquidity.tables import NOTES
 
 
 def notes(plan: FoldPlan, folds: pl.DataFrame, scored: Scored) -> pl.DataFrame:
@@ -15,7 +15,7 @@ def notes(plan: FoldPlan, folds: pl.DataFrame, scored: Scored) -> pl.DataFrame:
     for venue, symbol in plan.inputs.instruments if plan.inputs.windows else ():
         own = {"venue": venue, "symbol": symbol}
         rows += [own | {"note": note} for note in _of_instrument(plan, own, folds.filter(**own), scored)]
-    return frame_of(NOTES, rows)
+    return pl.DataFrame(rows, dict.fromkeys(NOTES.schema.names, pl.String))
 
 
 def _of_lake(plan: FoldPlan) -> Iterator[str]:

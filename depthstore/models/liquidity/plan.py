@@ -6,11 +6,11 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
-from depthstore.feature_store.events.inputs import InstrumentMonth, WindowInputs
+from depthstore.feature_store.events.inputs import WindowInputs
+from depthstore.feature_store.events.releases import release_marks
+from depthstore.feature_store.events.tables import InstrumentMonth
 from depthstore.lake import Lake, Provenance, Table, fingerprint
-from depthstore.market.schemas import CALENDAR
 from depthstore.models.liquidity.features import stored_mark
-from depthstore.models.liquidity.releases import release_marks
 from depthstore.models.liquidity.settings import LiquiditySettings
 from depthstore.models.liquidity.tables import FOLD_TABLES, MODELS, NULLS
 
@@ -39,7 +39,7 @@ class FoldPlan:
     def provenance(self, table: Table, fold: InstrumentMonth) -> Provenance:
         # Models have only earlier months, so they can be served while their own month is still growing.
         months = [each for each in self.months(fold) if table is not MODELS or each != fold]
-        releases = self.lake.cached(release_marks, CALENDAR.name)
+        releases = release_marks(self.lake)
         inputs = self._training(fold) | {
             "views": str(self.inputs.views),
             "releases": fingerprint([releases.get(each.month) for each in months]),

@@ -5,25 +5,12 @@ import polars as pl
 
 from depthstore.features.arrays import micros
 from depthstore.features.events.settings import EventSettings
-from depthstore.lake import Lake, fingerprint
-from depthstore.market.schemas import CALENDAR
 from depthstore.models.liquidity.settings import FitSettings
 from depthstore.times import SECOND
 
 _IMPORTANCES = ("low", "medium", "high")
 _RANK = pl.col("importance").replace_strict(_IMPORTANCES, [2, 3, 4], default=1, return_dtype=pl.Int64)
 """An unrated release is 1, which leaves 0 for no release."""
-
-
-def timed_releases(lake: Lake) -> pl.DataFrame:
-    columns = ("release_at", "known_at", "country", "name", "importance")
-    return lake.scan(CALENDAR).filter("timed").select(columns).sort(columns).collect()
-
-
-def release_marks(lake: Lake) -> dict[str, str]:
-    """A fingerprint of each month's releases. Their figures are left out, so a revised one refits nothing."""
-    months = timed_releases(lake).group_by(pl.col("release_at").dt.strftime("%Y-%m").alias("month"))
-    return {str(month): fingerprint(rows.write_csv()) for (month,), rows in months}
 
 
 def release_columns(settings: FitSettings) -> tuple[str, ...]:

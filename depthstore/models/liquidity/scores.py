@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from depthstore.lake import Table
 from depthstore.models.evaluation.intervals import block_interval
 from depthstore.models.evaluation.losses import brier, joint, log_loss
 from depthstore.models.liquidity import resampling
@@ -14,7 +16,7 @@ from depthstore.models.liquidity.fold import PROBABILITIES
 from depthstore.models.liquidity.layers import Layer
 from depthstore.models.liquidity.settings import LiquiditySettings
 from depthstore.models.liquidity.state import STATES
-from depthstore.models.liquidity.tables import FOLD_SCORES, SCORES, frame_of
+from depthstore.models.liquidity.tables import FOLD_SCORES, SCORES
 
 ALL = "all"
 PANELS = ("events", ALL)
@@ -54,10 +56,15 @@ def score(
                         for (fold,), part in pair.group_by("fold", maintain_order=True)
                     ]
     return Scored(
-        _with_q_values(_with_verdicts(frame_of(SCORES, cells), settings), settings),
-        frame_of(FOLD_SCORES, by_fold),
-        frame_of(SCORES, too_small).select("venue", "symbol"),
+        _with_q_values(_with_verdicts(_frame_of(SCORES, cells), settings), settings),
+        _frame_of(FOLD_SCORES, by_fold),
+        _frame_of(SCORES, too_small).select("venue", "symbol"),
     )
+
+
+def _frame_of(table: Table, rows: list[dict[str, Any]]) -> pl.DataFrame:
+    """A column that a row does not have is null."""
+    return pl.DataFrame(pa.Table.from_pylist(rows, table.schema))
 
 
 def _with_losses(predictions: pl.DataFrame) -> pl.DataFrame:

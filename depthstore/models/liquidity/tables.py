@@ -1,8 +1,5 @@
 """The study's tables."""
 
-from typing import Any
-
-import polars as pl
 import pyarrow as pa
 
 from depthstore.lake import TIME, Table
@@ -25,11 +22,6 @@ def _table(
 
 def _by_fold(name: str, description: str, columns: Columns) -> Table:
     return _table(name, description, {"horizon": TEXT} | columns, ("venue", "symbol", "fold"))
-
-
-def frame_of(table: Table, rows: list[dict[str, Any]]) -> pl.DataFrame:
-    """A column that a row does not have is null."""
-    return pl.DataFrame(pa.Table.from_pylist(rows, table.schema))
 
 
 FOLDS = _by_fold(

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from depthstore.feature_store.events.measures import EXCLUSIONS
-from depthstore.features.events.windows import EVENT_MATCHING, matching_warnings
+from depthstore.feature_store.events.tables import EXCLUSIONS
+from depthstore.features.events.tables import EVENT_MATCHING
+from depthstore.features.events.windows import matching_warnings
 from depthstore.lake import Lake, Table
 from depthstore.lake.pending import pending
 from depthstore.market.schemas import is_synthetic

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from threadpoolctl import threadpool_limits
 
-from depthstore.features.events.summaries import CONTEXT
+from depthstore.features.events.columns import CONTEXT
 from depthstore.models.liquidity.fold import Fold
 from depthstore.models.liquidity.layers import BOOK, FLOW, ladder
 from depthstore.models.liquidity.nulls import Null, Shuffler

@@ -11,7 +11,7 @@ from scipy.stats import false_discovery_control
 from sklearn.metrics import brier_score_loss, log_loss
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.events.measures import SUMMARIES
+from depthstore.feature_store.events.tables import SUMMARIES
 from depthstore.ingest.pipeline import forget
 from depthstore.lake import Day, Lake, reconcile
 from depthstore.lake.period import Period

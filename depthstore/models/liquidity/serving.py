@@ -9,8 +9,9 @@ import polars as pl
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.events.first_release import FirstReleaseReader
-from depthstore.feature_store.events.inputs import InstrumentMonth
 from depthstore.feature_store.events.reader import WindowReader
+from depthstore.feature_store.events.releases import timed_releases
+from depthstore.feature_store.events.tables import InstrumentMonth
 from depthstore.features.arrays import TIME, micros
 from depthstore.features.events.settings import HORIZONS
 from depthstore.lake import Lake
@@ -20,7 +21,7 @@ from depthstore.models.liquidity.features import read_features
 from depthstore.models.liquidity.fold import PROBABILITIES, predict
 from depthstore.models.liquidity.layers import TRADE_DATA, ladder
 from depthstore.models.liquidity.plan import FoldPlan
-from depthstore.models.liquidity.releases import release_inputs, timed_releases
+from depthstore.models.liquidity.releases import release_inputs
 from depthstore.models.liquidity.tables import CUTS_MODEL, MODELS
 from depthstore.times import instant, to_micros
 
