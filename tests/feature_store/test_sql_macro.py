@@ -10,14 +10,16 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from depthstore import DepthstoreError, FeatureStore
+from depthstore.ingest.frames import ingest_series
 from depthstore.lake import Lake
 from depthstore.lake.catalog import write_catalog
 from depthstore.times import DAY, HOUR, MINUTE, SECOND, midnight
 from tests.deriving import derive, give_verdicts
 from tests.feature_store.lakes import build_views, declare
+from tests.ingest.test_series import force_order
 from tests.operations.lakes import OFFLINE
 from tests.quality.days import add, day, minute_books, minute_trades, take
-from tests.streams import MIDNIGHT, random_bybit, write
+from tests.streams import MIDNIGHT, diff, load, random_bybit, rest, write
 
 DATES = [date(2025, 1, 29), date(2025, 1, 30), date(2025, 1, 31), date(2025, 2, 1)]
 POLLED, STREAMED = "A'B", "ABCUSDT"
@@ -37,6 +39,20 @@ def patient(books):
 def beside(books, other):
     return books.select("available_at", best="bid_price_1")
 """
+SERIES = {
+    "funding": "mark_price",
+    "open_interest": "open_interest",
+    "liquidations": "size",
+    "quotes": "bid_price",
+    "mood": "mood",
+}
+"""Each with a column that all its rows have."""
+VIEW_OF_A_SERIES = """
+@feature_view(version=1, inputs=["series.{name}"], handles_gaps=True)
+def last_{name}({name}):
+    return {name}.select("available_at", value="{column}")
+"""
+SERIES_VIEWS = ["funding", "open_interest", "liquidation_flow", *(f"last_{name}" for name in SERIES)]
 
 
 def untidy_times(rng, on):
@@ -74,15 +90,68 @@ def built_once(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def with_series(tmp_path_factory):
+    """A lake and its requests. One instrument has only series, and another a recording that lost frames."""
+    folder, rng = tmp_path_factory.mktemp("series"), np.random.default_rng(6)
+    views = (VIEW_OF_A_SERIES.format(name=name, column=column) for name, column in SERIES.items())
+    lake = Lake.create(folder / "lake")
+    for name, column in SERIES.items():
+        # The later days have steps of hours, so that the pace rests on few of them.
+        slow = midnight(DATES[1]) + np.cumsum(rng.exponential(1.5 * HOUR, 40) * rng.choice([0.1, 1, 4], 40))
+        times = np.append(untidy_times(rng, DATES[0]), slow.astype(np.int64) // SECOND * SECOND)
+        rows = pl.DataFrame(
+            {"ts": pl.Series(times).cast(pl.Datetime("us", "UTC")), column: 1 + rng.random(len(times))}
+        )
+        more = {
+            "funding": {
+                "predicted_rate": 1e-4,
+                "funding_at": pl.col("ts").dt.truncate("8h").dt.offset_by("8h"),
+            },
+            "liquidations": {"side": pl.lit("buy"), "price": 9.0},
+            "quotes": {"ask_price": 3.0},
+        }
+        frames = {"rows": rows.with_columns(**more.get(name, {}))}
+        if name == "funding":
+            settled = rows.filter(rng.random(len(times)) < np.where(times < slow[0], 0.01, 0.5))
+            frames["settled"] = settled.with_columns(
+                pl.col("ts").dt.truncate("1s"),
+                settled_rate=2e-4,
+                interval_hours=pl.Series(
+                    rng.choice([np.nan, np.nan, 1, 12], settled.height), nan_to_null=True
+                ),
+            )
+        for source, frame in frames.items():
+            ingest_series(lake.address, name, frame, source=source, venue="kraken", symbol=POLLED, delay="3s")
+    recording = [
+        rest(10, MIDNIGHT, [(9, 1)], [(11, 1)]),
+        diff(10, 12, MIDNIGHT + 100, [(9, 2)], pu=9),
+        (MIDNIGHT + 1_005, force_order(MIDNIGHT + 1_000)),
+        diff(13, 14, MIDNIGHT + 2_000, [(9, 3)], pu=12),
+        diff(20, 21, MIDNIGHT + 3_000, [(9, 4)], pu=19),
+    ]
+    load(lake, write(folder / "recording.jsonl", recording))
+    lake = declare(lake, "".join(views))
+    build_views(give_verdicts(lake), *SERIES_VIEWS)
+    write_catalog(lake)
+    return lake, requests_around(lake, *(f"series.{name}" for name in SERIES))
+
+
+@pytest.fixture(scope="module")
 def requests(built_once):
-    """At and around rows of every feed, and anywhere."""
+    return requests_around(built_once, "books", "trades")
+
+
+def requests_around(lake, *tables):
+    """At and around rows of these tables, and anywhere."""
     rng = np.random.default_rng(5)
-    rows = FeatureStore(built_once.address).sql(
-        "select venue, symbol, epoch_us(available_at) as ts "
-        "from (from books union all by name from trades) order by all"
+    together = " union all ".join(
+        f"select venue, symbol, epoch_us(available_at) as ts from {name}" for name in tables
     )
+    rows = FeatureStore(lake.address).sql(f"{together} order by all")
     offsets = [-1, 0, 1, 5 * SECOND, 5 * SECOND + 1, 9 * SECOND, 2 * MINUTE, 7 * MINUTE, 3 * HOUR]
-    near = rows.sample(6_000, seed=1, shuffle=True).with_columns(pl.col("ts") + rng.choice(offsets, 6_000))
+    near = rows.sample(6_000, seed=1, with_replacement=True).with_columns(
+        pl.col("ts") + rng.choice(offsets, 6_000)
+    )
     anywhere = near[:2_000].with_columns(ts=midnight(DATES[0]) + rng.integers(-HOUR, 6 * DAY, 2_000))
     return pl.concat([near, anywhere]).with_columns(
         pl.col("ts").cast(pl.Datetime("us", "UTC")), is_good=pl.lit("x")
@@ -99,12 +168,34 @@ def through_client(lake, query, requests):
 @pytest.mark.parametrize("max_age", [None, "90s", "2d"])
 @pytest.mark.parametrize("view", VIEWS)
 def test_it_equals_get_features(built_once, requests, view, max_age):
-    expected = FeatureStore(built_once.address).get_features(requests, [view], max_age=max_age, with_age=True)
+    assert_equals_get_features(built_once, requests, view, max_age)
+
+
+@pytest.mark.parametrize("view", SERIES_VIEWS)
+def test_it_equals_get_features_for_views_of_series(with_series, view):
+    assert_equals_get_features(*with_series, view)
+
+
+def test_no_liquidation_is_served_across_lost_frames(with_series):
+    lake, requests = with_series
+    asked = requests[:2].with_columns(
+        venue=pl.lit("binance-usdm"),
+        symbol=pl.lit(STREAMED),
+        ts=pl.Series([MIDNIGHT + 1_500, MIDNIGHT + 3_500]).cast(pl.Datetime("ms", "UTC")),
+    )
+    assert through_client(lake, "select value from features.last_liquidations(requests)", asked).rows() == [
+        (3,),
+        (None,),
+    ]
+
+
+def assert_equals_get_features(lake, requests, view, max_age=None):
+    expected = FeatureStore(lake.address).get_features(requests, [view], max_age=max_age, with_age=True)
     ages = [name for name in expected.columns if name.endswith("__age")]
     expected = expected.drop(ages[1:]).rename({ages[0]: f"{view}__age"})
     limit = f", max_age := '{max_age}'" if max_age else ""
     query = f"select * replace (epoch_us({view}__age) as {view}__age) from features.{view}(requests{limit})"
-    actual = through_client(built_once, query, requests)
+    actual = through_client(lake, query, requests)
     assert_frame_equal(actual, expected.with_columns(pl.col(f"{view}__age").to_physical()), rel_tol=1e-12)
     assert 0 < expected[f"{view}__age"].null_count() < 0.97 * expected.height
 

@@ -1,6 +1,7 @@
 """The point-in-time join in plain SQL, as a table macro for each view, so that any DuckDB client has it.
 
-It states the rules of `market/lookup.py` a second time, as no Python runs there. A test holds the two equal.
+It states the rules of `market/lookup.py` and `market/series_ages.py` a second time, as no Python runs there. A test
+holds the two equal.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -17,8 +19,17 @@ from depthstore.features.inputs import Instrument
 from depthstore.features.view import STAMPS, Definition
 from depthstore.lake import Day, Table
 from depthstore.lake.sql import identifier, literal, qualified
-from depthstore.market import timeline, trade_gaps
-from depthstore.times import DAY, MINUTE, SECOND
+from depthstore.market import series_ages, timeline, trade_gaps
+from depthstore.market.series import (
+    EVENTS,
+    FUNDING,
+    LIQUIDATIONS,
+    OPEN_INTEREST,
+    QUOTES,
+    is_series,
+    series_names,
+)
+from depthstore.times import DAY, HOUR, MINUTE, SECOND
 
 if TYPE_CHECKING:
     from depthstore.feature_store.read.features import FeatureReader
@@ -62,20 +73,13 @@ with "#requests" as materialized (select *, row_number() over () as "#row" from 
 ),
 "#late" as materialized (select distinct venue, symbol, row_date from "#found" where is_paced and age > good_for),
 "#feed" as (
-    select distinct venue, symbol, row_date, epoch_us(available_at) as since
-    from {feed} semi join (select venue, symbol, unnest([row_date - 1, row_date]) as date from "#late")
-        using (venue, symbol, date)
-    join "#late" using (venue, symbol) where date in (row_date - 1, row_date)
+    select *, epoch_us(available_at) as since from (
+        select venue, symbol, date, {feed_columns} from {feed} semi join (
+            select venue, symbol, row_date - unnest(range({days_before} + 1))::int as date from "#late"
+        ) using (venue, symbol, date)
+    ) join "#late" using (venue, symbol) where date between row_date - {days_before} and row_date
 ),
-"#pace" as (
-    select venue, symbol, row_date, since, least({DAY}, 2 * least(
-        coalesce(quantile_disc(step, 0.5) over trailing_steps, 0),
-        case when count(step) over trailing_steps < {FEWEST_STEPS} then {MINUTE} else {DAY} end
-    )) as good_for
-    from (select *, since - lag(since) over (partition by venue, symbol, row_date order by since) as step from "#feed")
-    window trailing_steps as (partition by venue, symbol, row_date order by since rows {PACE_STEPS} - 1 preceding)
-    {BLANK_ROW}
-),
+"#pace" as (select venue, symbol, row_date, since, good_for from ({pace}) {BLANK_ROW}),
 "#losses" as (
     select venue, symbol, since, max(until) over (partition by venue, symbol order by since) as until
     from ({faults}) semi join "#days" using (venue, symbol, date)
@@ -103,8 +107,56 @@ with "#requests" as materialized (select *, row_number() over () as "#row" from 
 select r.* exclude ("#row"), {values}, case when j.is_good then to_microseconds(j.age) end as {age}
 from "#requests" r join "#judged" j using ("#row") order by "#row"
 """
+_PACE = """
+    select *, least({DAY}, 2 * least(
+        coalesce(quantile_disc(step, 0.5) over trailing_steps, 0),
+        case when count(step) over trailing_steps < {FEWEST_STEPS} then {MINUTE} else {DAY} end
+    )) as good_for
+    from (
+        select *, since - lag(since) over (partition by venue, symbol, row_date order by since) as step
+        from (select distinct venue, symbol, row_date, since from "#feed")
+    )
+    window trailing_steps as (partition by venue, symbol, row_date order by since rows {PACE_STEPS} - 1 preceding)
+"""
+_SERIES_PACE = """
+    select *, least({DAY}, greatest({least}, 2 * coalesce(quantile_disc(next_step, 0.5) over (
+        partition by venue, symbol, row_date order by since
+        rows between least(recent_rows - 1, {PACE_STEPS}) preceding and current row exclude current row
+    ), 0))) as good_for
+    from (
+        select *, lead(since) over own - since as next_step, count(*) over (own range {within} preceding) as recent_rows
+        from (select distinct venue, symbol, row_date, since from "#feed" where {is_counted})
+        window own as (partition by venue, symbol, row_date order by since)
+    )
+"""
+_FUNDING_PACE = """
+    from (
+        select *, epoch_us(ts) - since + {MINUTE} + least({LONGEST_INTERVAL}, trunc({HOUR} * case
+            when interval_hours > 0 then interval_hours when hours > 0 then hours else 24
+        end))::bigint as good_for
+        from (
+            select *, round_even((epoch_us(ts) - lag(epoch_us(ts)) over (
+                partition by venue, symbol, row_date order by since, sequence
+            )) / {HOUR}, 0) as hours
+            from "#feed" where settled_rate is not null
+        )
+        union all by name from ({predictions})
+    )
+    qualify row_number() over (partition by venue, symbol, row_date, since order by sequence desc nulls last) = 1
+"""
 _BLANK_ROW = "union all by name select null::varchar as venue"
 """DuckDB 1.4 gives no rows for a left ASOF join whose right side it knows to be empty."""
+_CONSTANTS = {
+    "DAY": DAY,
+    "HOUR": HOUR,
+    "MINUTE": MINUTE,
+    "TIES": 2**64,
+    "PACE_STEPS": timeline.PACE_STEPS,
+    "FEWEST_STEPS": timeline.FEWEST_STEPS,
+    "LONGEST_INTERVAL": series_ages.LONGEST_INTERVAL,
+    "ZONED_TS": ZONED_TS,
+    "BLANK_ROW": _BLANK_ROW,
+}
 _FAULTS = {
     "books": "select venue, symbol, date, epoch_us(start_at) as since, epoch_us(end_at) as until from main.gaps",
     "trades": "select venue, symbol, date, epoch_us(start_at) as since, epoch_us(end_at) - 1 as until "
@@ -115,22 +167,22 @@ _FAULTS = {
 def join_macro(reader: FeatureReader, view: Definition, table: Table, rows: str) -> str:
     """The query behind `features.<view>(requests)`. `rows` has the days that are served, and no trap for others."""
     plan = reader.plan
-    paced_by = (plan.paced_by(view) if view.max_age is None else None) or ""
+    paced_by = plan.paced_by(view) if view.max_age is None else None
+    feed, known = paced_by or "books", _instruments(reader)
     names = [name for name in table.schema.names if name not in STAMPS]
     return _JOIN.format(
-        DAY=DAY,
-        MINUTE=MINUTE,
-        TIES=2**64,
-        PACE_STEPS=timeline.PACE_STEPS,
-        FEWEST_STEPS=timeline.FEWEST_STEPS,
-        ZONED_TS=ZONED_TS,
-        BLANK_ROW=_BLANK_ROW,
+        **_CONSTANTS,
         max_age=timeline.default_max_age(view.cadence or 0) if view.max_age is None else view.max_age,
         is_paced=bool(paced_by),
         rows=rows,
-        feed=qualified(paced_by if "." in paced_by else f"main.{paced_by or 'books'}"),
-        faults=" union all ".join(_faults(reader, view)),
-        known=_runs(Day(*each, date.min) for each in reader.known),
+        feed=qualified(feed if is_series(feed) else f"main.{feed}"),
+        feed_columns=", ".join(
+            ("sequence", *series_ages.FUNDING_COLUMNS) if feed == FUNDING.name else ["available_at"]
+        ),
+        days_before=series_ages.days_before(feed) if _is_state(feed) else 1,
+        pace=_pace(feed),
+        faults=" union all ".join(_faults(plan, view, known)),
+        known=_runs(Day(*each, date.min) for each in known),
         held_back=_runs(reader.held_back),
         refused=_runs(_refused(plan, view)),
         problem=literal(f"{view} for %s %s %s is stale or not built. Run `depthstore build`."),
@@ -140,17 +192,44 @@ def join_macro(reader: FeatureReader, view: Definition, table: Table, rows: str)
     )
 
 
+def _instruments(reader: FeatureReader) -> list[Instrument]:
+    with_series = (day[:2] for name in series_names(reader.lake) for day in reader.lake.files(name))
+    return sorted(Instrument(*each) for each in {*reader.known, *with_series})
+
+
+def _is_state(feed: str) -> bool:
+    return is_series(feed) and feed not in EVENTS
+
+
+def _pace(feed: str) -> str:
+    """How long each row of "#feed" stays good: `Feeds.max_ages`."""
+    if not _is_state(feed):
+        return _PACE.format(**_CONSTANTS)
+    paced = partial(
+        _SERIES_PACE.format,
+        **_CONSTANTS,
+        within=2 * HOUR if feed in (FUNDING.name, QUOTES.name) else 26 * HOUR,
+        least=MINUTE if feed in (FUNDING.name, OPEN_INTEREST.name) else timeline.SHORTEST_MAX_AGE,
+    )
+    if feed != FUNDING.name:
+        return paced(is_counted=True)
+    predictions = paced(is_counted="predicted_rate is not null or settled_rate is null")
+    return _FUNDING_PACE.format(**_CONSTANTS, predictions=predictions)
+
+
 def _value(name: str, rates: Mapping[str, float]) -> str:
     advance = f" + j.age / {SECOND} * {rates[name]!r}::double" if name in rates else ""
     return f'case when j.is_good then "#values".{identifier(name)}{advance} end as {identifier(name)}'
 
 
-def _faults(reader: FeatureReader, view: Definition) -> Iterator[str]:
+def _faults(plan: ViewPlan, view: Definition, instruments: list[Instrument]) -> Iterator[str]:
     """The losses in each feed that it reads, under the name of the instrument whose rows they withhold."""
-    instruments = [Instrument(*each) for each in reader.known]
-    feeds = [(own, feed) for own in instruments for feed in sorted(reader.plan.feeds_of(view, own))]
-    for table, losses in _FAULTS.items():
-        yield losses if table in reader.plan.roots(view) else f"from ({losses}) where false"
+    feeds = [(own, feed) for own in instruments for feed in sorted(plan.feeds_of(view, own))]
+    tables = dict(_FAULTS)
+    if any(feed.table == LIQUIDATIONS.name for _, feed in feeds):
+        tables[LIQUIDATIONS.name] = _lost_liquidations(plan)
+    for table, losses in tables.items():
+        yield losses if table in plan.roots(view) else f"from ({losses}) where false"
         if pairs := [
             (*own, *feed.instrument) for own, feed in feeds if feed.table == table and feed.instrument != own
         ]:
@@ -159,6 +238,18 @@ def _faults(reader: FeatureReader, view: Definition) -> Iterator[str]:
                 f"select own_venue, own_symbol, date, since, until from ({losses}) "
                 f"join (values {values}) as feed(own_venue, own_symbol, venue, symbol) using (venue, symbol)"
             )
+
+
+def _lost_liquidations(plan: ViewPlan) -> str:
+    """No table has these, so they are written out. Only a gap in the books of the same recording proves one."""
+    with_gaps = filter(plan.feeds.gap_file, plan.lake.files(LIQUIDATIONS.name))
+    rows = [
+        f"({literal(day.venue)}, {literal(day.symbol)}, date '{day.date}', {since}, {until})"
+        for day in sorted({day.shifted(by) for day in with_gaps for by in (-1, 0, 1)})
+        for since, until in plan.feeds.faults(LIQUIDATIONS.name, day)
+    ]
+    nothing = "(null::varchar, null::varchar, null::date, null::bigint, null::bigint)"
+    return f"from (values {', '.join(rows) or nothing}) as loss(venue, symbol, date, since, until)"
 
 
 def _refused(plan: ViewPlan, view: Definition) -> Iterator[Day]:
