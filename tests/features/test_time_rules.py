@@ -19,8 +19,9 @@ from depthstore.times import HOUR, MINUTE, SECOND, from_micros, to_micros
 from tests import streams
 from tests.quality.days import with_settings
 
-# basis needs a second market, and has tests of its own.
-VIEWS = [view.definition for view in built_in_views().values() if view.definition.name != "basis"]
+# These need a second market or a series, and have tests of their own.
+LEFT_OUT = ("basis", "funding", "open_interest", "liquidation_flow")
+VIEWS = [view.definition for view in built_in_views().values() if view.definition.name not in LEFT_OUT]
 FEATURES = [view.name for view in VIEWS if not view.is_label]
 BY_MINUTE = [view.name for view in VIEWS if not (view.is_label or view.sub_minute)]
 MIDNIGHT = to_micros(datetime(2025, 2, 1, tzinfo=UTC))
