@@ -78,7 +78,7 @@ def derived_asset(mount: Mount, step: AssetStep) -> dg.AssetsDefinition:
     ]
 
     @dg.multi_asset(
-        name=mount.name(step.main.name.partition("@")[0]),
+        name=mount.name(step.main.name.partition("@")[0].replace(".", "_")),
         specs=specs,
         check_specs=_check_specs(mount, step.main.checks, step.main.monthly),
         required_resource_keys={mount.name("lake")},

@@ -11,10 +11,11 @@ from tests.feature_store.lakes import DATES, declare, minute_file, minute_lake, 
 GROUPS = {
     "sources": "sources",
     "market": "book_checkpoints book_messages book_updates books calendar calendar_coverage calendar_sources "
-    "deep_levels gaps snapshot_checks trade_gaps trades",
+    "deep_levels gaps series_funding series_liquidations series_open_interest series_quotes "
+    "snapshot_checks trade_gaps trades",
     "quality": "held_back level_completeness quality_results",
-    "features": "bars_1m bars_1s basis book_flow book_shape book_state ewm price_impact release_clock smoothed_mid "
-    "trade_flow trade_flow_1s volatility vpin zscore",
+    "features": "bars_1m bars_1s basis book_flow book_shape book_state ewm funding liquidation_flow "
+    "open_interest price_impact release_clock smoothed_mid trade_flow trade_flow_1s volatility vpin zscore",
     "labels": "forward_10s forward_1m forward_1s forward_5m",
     "events": "event_controls event_exclusions event_matching event_outcomes event_summaries event_windows",
     "liquidity": "liquidity_cuts liquidity_fold_scores liquidity_folds liquidity_models liquidity_notes "
