@@ -41,13 +41,8 @@ class Feeds:
 
     def max_ages(self, table: str, day: Day, times: np.ndarray) -> np.ndarray:
         """How long a row that became available at each of these times of the day stays good."""
-        if _is_state(table):
-            ages, latest = np.full(len(times), SHORTEST_MAX_AGE), np.full(len(times), -1)
-            for track in self._tracks(table, day):
-                last = np.searchsorted(track.times, times, "right") - 1
-                newer = np.flatnonzero(np.append(track.times, -1)[last] > latest)
-                ages[newer], latest[newer] = track.ages(last[newer]), track.times[last[newer]]
-            return ages
+        if is_state(table):
+            return series_ages.ages_at(self._tracks(table, day), times)
         return max_ages(self._feed(table, day.shifted(-1), day), times)
 
     def gap_file(self, day: Day) -> Stored | None:
@@ -59,7 +54,7 @@ class Feeds:
 
     def _faults(self, table: str, day: Day) -> np.ndarray:
         """The last row before and the first row after each loss that a day's files prove."""
-        if _is_state(table):
+        if is_state(table):
             return NO_SPANS
         if table != "books":
             rows = self._trade_gaps(table, day)
@@ -70,7 +65,7 @@ class Feeds:
         """Of all that a day's timeline is made from."""
         if table in EVENTS:
             return trade_gaps.provenance(self._lake, day, table).fingerprint
-        reach = range(-series_ages.days_before(table), 1) if _is_state(table) else range(-1, 1 + ahead)
+        reach = range(-series_ages.days_before(table), 1) if is_state(table) else range(-1, 1 + ahead)
         files = (self._lake.files(table).get(day.shifted(by)) for by in reach)
         return fingerprint([stored and stored.fingerprint for stored in files])
 
@@ -90,7 +85,7 @@ class Feeds:
         start, end = midnight(day.date), midnight(day.date) + DAY
         if table in EVENTS:
             return between(_spans_of(self._trade_gaps(table, day)), start, end)
-        if _is_state(table):
+        if is_state(table):
             spans = np.concatenate([track.spans() for track in self._tracks(table, day)]).clip(start, end)
             return np.asarray(spans[spans[:, 0] < spans[:, 1]])
         days = [day.shifted(by) for by in range(-1, 1 + ahead)]
@@ -99,18 +94,8 @@ class Feeds:
             return NO_SPANS
         flags = [self._flags(stored) for stored in self._files(table, days)]
         resumes, has_ids = (np.concatenate(each) for each in zip(*flags, strict=True))
-        following = np.append(times[1:], end + DAY)
-        # Unbroken ids prove that a silence was real. Any other is lost once it outlasts the trailing pace.
-        silent = np.flatnonzero((following - times > SHORTEST_MAX_AGE) & ~np.append(has_ids[1:], False))
-        broken = np.flatnonzero(resumes[1:])
         faults = np.concatenate([self.faults(table, each) for each in days])
-        gaps = [
-            np.array([[start - DAY, times[0]]]),
-            np.column_stack([times[silent] + max_ages(times, times[silent]) + 1, following[silent]]),
-            np.column_stack([np.minimum(times[broken], following[broken] - 1), following[broken]]),
-            faults,
-        ]
-        return between(np.concatenate(gaps), start, end)
+        return book_spans(times, resumes, has_ids, faults, start, end)
 
     def _tracks(self, table: str, day: Day) -> list[Track]:
         days = [day.shifted(by) for by in range(-series_ages.days_before(table), 1)]
@@ -144,7 +129,24 @@ class Feeds:
         return resumes, np.full(stored.rows, first["update_id"] is not None)
 
 
-def _is_state(table: str) -> bool:
+def book_spans(
+    times: np.ndarray, resumes: np.ndarray, has_ids: np.ndarray, faults: np.ndarray, start: int, end: int
+) -> np.ndarray:
+    """The spans from `start` to `end` in which books of these times lost no data. The flags are as in `_flags`."""
+    following = np.append(times[1:], end + DAY)
+    # Unbroken ids prove that a silence was real. Any other is lost once it outlasts the trailing pace.
+    silent = np.flatnonzero((following - times > SHORTEST_MAX_AGE) & ~np.append(has_ids[1:], False))
+    broken = np.flatnonzero(resumes[1:])
+    gaps = [
+        np.array([[start - DAY, times[0]]]),
+        np.column_stack([times[silent] + max_ages(times, times[silent]) + 1, following[silent]]),
+        np.column_stack([np.minimum(times[broken], following[broken] - 1), following[broken]]),
+        faults,
+    ]
+    return between(np.concatenate(gaps), start, end)
+
+
+def is_state(table: str) -> bool:
     """Whether it is a series in which each row takes the place of the last."""
     return is_series(table) and table not in EVENTS
 

@@ -58,6 +58,16 @@ def tracks(table: str, columns: Mapping[str, np.ndarray]) -> list[Track]:
     return [_paced(np.arange(len(times)), times, within, least)]
 
 
+def ages_at(every_track: list[Track], times: np.ndarray) -> np.ndarray:
+    """How long the series' last row at each time stays good."""
+    ages, latest = np.full(len(times), SHORTEST_MAX_AGE), np.full(len(times), -1)
+    for track in every_track:
+        last = np.searchsorted(track.times, times, "right") - 1
+        newer = np.flatnonzero(np.append(track.times, -1)[last] > latest)
+        ages[newer], latest[newer] = track.ages(last[newer]), track.times[last[newer]]
+    return ages
+
+
 def settlements(funding: Mapping[str, np.ndarray]) -> Track:
     """One is good until a minute after the next is due."""
     rows = np.flatnonzero(~np.isnan(funding["settled_rate"]))

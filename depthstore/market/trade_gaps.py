@@ -23,12 +23,12 @@ SKIPPED_IDS, BOOK_GAP, SILENCE, NO_DATA = "skipped_ids", "book_gap", "silence", 
 FAULTS = (SKIPPED_IDS, BOOK_GAP)
 """The causes that prove a loss."""
 LOST_FRAMES = ("sequence_break", "missed_messages", "checksum_mismatch")
-_TICK = 100 * MILLISECOND
+TICK = 100 * MILLISECOND
 """The fills of one order come together, and count once in the pace."""
-_PACE_TICKS, _PATIENCE = 256, 20
+PACE_TICKS, _PATIENCE = 256, 20
 
 
-class _Trades(NamedTuple):
+class TradeRun(NamedTuple):
     times: np.ndarray
     ids: np.ndarray | None
     aggregated: bool
@@ -52,12 +52,20 @@ def find_gaps(lake: Lake, day: Day, table: str = "trades") -> pa.Table:
         for by, groups in ((-1, slice(-2, None)), (0, slice(None)), (1, slice(1)))
         if (stored := lake.files(table).get(day.shifted(by))) and stored.rows
     ]
+    rows = gaps_in(parts, _lost_frames(lake, day, table), allowed, start, start + DAY)
+    return pa.Table.from_pylist(
+        [dict(zip(TRADE_GAPS.schema.names, row, strict=True)) for row in rows], TRADE_GAPS.schema
+    )
+
+
+def gaps_in(
+    parts: list[TradeRun], lost_frames: np.ndarray, allowed: int | None, start: int, end: int
+) -> list[tuple[int, int, str, int | None]]:
+    """Rows of `trade_gaps` from `start` to `end`. `allowed` ids of single trades in a row may be missing."""
     times = np.concatenate([np.empty(0, np.int64), *(part.times for part in parts)])
     explained = np.zeros(len(times), np.bool_)
-    found: list[tuple[str, int, int, int | None]] = [
-        (NO_DATA, start, times[:1].min(initial=start + DAY), None)
-    ]
-    lost_frames, first = _lost_frames(lake, day, table), 0
+    found: list[tuple[str, int, int, int | None]] = [(NO_DATA, start, times[:1].min(initial=end), None)]
+    first = 0
     for run in _runs(parts):
         own = slice(first, first := first + len(run.times))
         if run.ids is None:
@@ -73,47 +81,48 @@ def find_gaps(lake: Lake, day: Day, table: str = "trades") -> pa.Table:
         explained[own] = in_gap(np.column_stack([lower, upper])[lost], run.times + 1, run.times)
         explained[own][:-1] |= np.diff(np.maximum.accumulate(run.ids)) <= 1
     # A silence that ids do not explain is lost from the moment that it outlasts the trailing pace.
-    following = np.append(times[1:], start + 2 * DAY)
+    following = np.append(times[1:], end + DAY)
     doubtful = np.flatnonzero((following - times > SHORTEST_MAX_AGE) & ~explained)
     for i, patience in zip(doubtful, _patience(times, doubtful), strict=True):
         found.append((SILENCE if i + 1 < len(times) else NO_DATA, times[i] + patience, following[i], None))
-    clipped = ((max(int(a), start), min(int(b), start + DAY), cause, ids) for cause, a, b, ids in found)
-    rows = sorted((row for row in clipped if row[0] < row[1]), key=lambda row: row[:3])
-    return pa.Table.from_pylist(
-        [dict(zip(TRADE_GAPS.schema.names, row, strict=True)) for row in rows], TRADE_GAPS.schema
-    )
+    clipped = ((max(int(a), start), min(int(b), end), cause, ids) for cause, a, b, ids in found)
+    return sorted((row for row in clipped if row[0] < row[1]), key=lambda row: row[:3])
 
 
 def _patience(times: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """How long a silence after each of these trades is taken to be real: 20 times the mean of the last steps."""
-    ticks = times[np.diff(times // _TICK, prepend=-1) > 0]
+    ticks = times[np.diff(times // TICK, prepend=-1) > 0]
     last = np.searchsorted(ticks, times[rows], "right") - 1
-    first = (last - _PACE_TICKS).clip(0)
+    first = (last - PACE_TICKS).clip(0)
     return np.asarray(
         (_PATIENCE * (ticks[last] - ticks[first]) // (last - first).clip(1)).clip(SHORTEST_MAX_AGE, DAY)
     )
 
 
-def _read(lake: Lake, stored: Stored, groups: slice, with_ids: bool) -> _Trades:
+def _read(lake: Lake, stored: Stored, groups: slice, with_ids: bool) -> TradeRun:
     file, times, ids, aggregated = lake.parquet(stored), [], [], False
     for group in range(file.num_row_groups)[groups]:
         rows = file.read_row_group(group, ["available_at", *["aggregated", "trade_id"] * with_ids])
         times.append(micros(rows["available_at"]))
         aggregated = with_ids and rows["aggregated"][0].as_py()
-        if (
-            with_ids := with_ids
-            and pc.all(pc.ascii_is_decimal(rows["trade_id"]), skip_nulls=False).as_py() is True
-        ):
-            try:
-                ids.append(rows["trade_id"].cast(pa.int64()).to_numpy())
-            except pa.ArrowInvalid:
-                with_ids = False
-    return _Trades(np.concatenate(times), np.concatenate(ids) if with_ids else None, aggregated)
+        if with_ids := with_ids and (whole := whole_ids(rows["trade_id"])) is not None:
+            ids.append(whole)
+    return TradeRun(np.concatenate(times), np.concatenate(ids) if with_ids else None, aggregated)
 
 
-def _runs(parts: list[_Trades]) -> list[_Trades]:
+def whole_ids(trade_ids: pa.ChunkedArray) -> np.ndarray | None:
+    """None unless every one is a whole number."""
+    if pc.all(pc.ascii_is_decimal(trade_ids), skip_nulls=False).as_py() is not True:
+        return None
+    try:
+        return np.asarray(trade_ids.cast(pa.int64()).to_numpy())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _runs(parts: list[TradeRun]) -> list[TradeRun]:
     """Join the days whose ids count the same thing. Those of aggregates and of single trades are unrelated."""
-    runs: list[_Trades] = []
+    runs: list[TradeRun] = []
     for part in parts:
         if (
             runs

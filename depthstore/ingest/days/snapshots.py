@@ -66,13 +66,18 @@ def _columns(lake: Lake, plan: DayPlan, part: Part, frames: Iterator[pl.DataFram
     tables = (books_table(lake.settings.depth), *plan.companions)
     names = dict.fromkeys(name for table in tables for name in table.schema.names if name != "sequence")
     for frame in grouped(frames, _GROUP_ROWS):
-        yield _at_depth(frame, lake.settings.depth, bool(plan.companions)).with_columns(
-            proven_levels=pl.min_horizontal("bid_levels", "ask_levels"),
-            source_depth=pl.lit(part.piece.depth, pl.Int32),
-            replayed=False,
-            after_gap=False,
-            source_id=pl.lit(part.source.source_id),
-        )[list(names)]
+        rows = snapshot_rows(frame, lake.settings.depth, part.piece.depth, bool(plan.companions))
+        yield rows.with_columns(source_id=pl.lit(part.source.source_id))[list(names)]
+
+
+def snapshot_rows(frame: pl.DataFrame, depth: int, source_depth: int | None, deep: bool) -> pl.DataFrame:
+    """A reader's snapshots with the columns of `books`, but for `sequence` and `source_id`."""
+    return _at_depth(frame, depth, deep).with_columns(
+        proven_levels=pl.min_horizontal("bid_levels", "ask_levels"),
+        source_depth=pl.lit(source_depth, pl.Int32),
+        replayed=False,
+        after_gap=False,
+    )
 
 
 def _stamps(spool: Spool, piece: Piece, folder: Path) -> Stamps:
