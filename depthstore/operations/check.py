@@ -15,6 +15,7 @@ from depthstore.lake import Day, Lake
 from depthstore.lake.damage import Damage, find_damage, record
 from depthstore.lake.reconcile import reconcile
 from depthstore.market.schemas import SNAPSHOT_CHECKS
+from depthstore.market.series import series_names
 from depthstore.market.verdicts import ERROR, JUDGED_TABLES, Verdicts
 from depthstore.models.custom.derivations import derivations as model_derivations
 from depthstore.quality.derivations import QUALITY
@@ -110,7 +111,7 @@ def _days_of(damaged: list[Damage]) -> set[Day]:
 def _empty_tables(lake: Lake, wanted: Callable[[Month], bool]) -> list[str]:
     rows = {
         name: [stored.rows for day, stored in lake.files(name).items() if wanted(Month.of(day.date))]
-        for name in JUDGED_TABLES
+        for name in (*JUDGED_TABLES, *series_names(lake))
     }
     if not any(rows.values()):
         return ["There are no books or trades to check. Add some with `depthstore ingest`."]

@@ -102,8 +102,8 @@ class FeatureReader:
     def instruments(self, requests: pl.DataFrame) -> list[tuple[str, str, np.ndarray]]:
         groups = instruments_of(requests)
         for venue, symbol, _ in groups:
-            if (venue, symbol) not in self.known and (venue, symbol) not in self._with_series:
-                names = [" ".join(each) for each in sorted({*self.known, *self._with_series})]
+            if (venue, symbol) not in self.known and (venue, symbol) not in self.seen:
+                names = [" ".join(each) for each in self.seen]
                 near = difflib.get_close_matches(f"{venue.lower()} {symbol.upper()}", names, 10, 0)
                 raise DepthstoreError(
                     f"The lake has never seen the venue {venue!r} with the symbol {symbol!r}. "
@@ -117,8 +117,10 @@ class FeatureReader:
         return sorted({day[:2] for name in ("books", "trades") for day in self.lake.files(name)})
 
     @cached_property
-    def _with_series(self) -> set[tuple[str, str]]:
-        return {day[:2] for name in stored_series(self.lake) for day in self.lake.files(name)}
+    def seen(self) -> list[tuple[str, str]]:
+        """Those, and the instruments that have only series."""
+        with_series = (day[:2] for name in stored_series(self.lake) for day in self.lake.files(name))
+        return sorted({*self.known, *with_series})
 
     def source_ages(self, view: Definition, day: Day, times: np.ndarray) -> np.ndarray:
         """How long the pace of its source keeps rows of these times good."""

@@ -27,7 +27,6 @@ from depthstore.market.series import (
     OPEN_INTEREST,
     QUOTES,
     is_series,
-    series_names,
 )
 from depthstore.times import DAY, HOUR, MINUTE, SECOND
 
@@ -168,7 +167,7 @@ def join_macro(reader: FeatureReader, view: Definition, table: Table, rows: str)
     """The query behind `features.<view>(requests)`. `rows` has the days that are served, and no trap for others."""
     plan = reader.plan
     paced_by = plan.paced_by(view) if view.max_age is None else None
-    feed, known = paced_by or "books", _instruments(reader)
+    feed, known = paced_by or "books", [Instrument(*each) for each in reader.seen]
     names = [name for name in table.schema.names if name not in STAMPS]
     return _JOIN.format(
         **_CONSTANTS,
@@ -190,11 +189,6 @@ def join_macro(reader: FeatureReader, view: Definition, table: Table, rows: str)
         values=", ".join(_value(name, view.per_second) for name in names),
         age=identifier(f"{view.name}__age"),
     )
-
-
-def _instruments(reader: FeatureReader) -> list[Instrument]:
-    with_series = (day[:2] for name in series_names(reader.lake) for day in reader.lake.files(name))
-    return sorted(Instrument(*each) for each in {*reader.known, *with_series})
 
 
 def _is_state(feed: str) -> bool:
