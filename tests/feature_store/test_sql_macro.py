@@ -1,6 +1,8 @@
 """`features.<view>(requests)` in a plain DuckDB client gives what `get_features` does."""
 
 import shutil
+import subprocess
+import sys
 from datetime import date
 
 import duckdb
@@ -13,11 +15,12 @@ from depthstore import DepthstoreError, FeatureStore
 from depthstore.ingest.frames import ingest_series
 from depthstore.lake import Lake
 from depthstore.lake.catalog import write_catalog
+from depthstore.operations.discovery import graph_of
 from depthstore.times import DAY, HOUR, MINUTE, SECOND, midnight
 from tests.deriving import derive, give_verdicts
 from tests.feature_store.lakes import build_views, declare
 from tests.ingest.test_series import force_order
-from tests.operations.lakes import OFFLINE
+from tests.operations.lakes import OFFLINE, through_catalog
 from tests.quality.days import add, day, minute_books, minute_trades, take
 from tests.streams import MIDNIGHT, diff, load, random_bybit, rest, write
 
@@ -198,6 +201,18 @@ def assert_equals_get_features(lake, requests, view, max_age=None):
     actual = through_client(lake, query, requests)
     assert_frame_equal(actual, expected.with_columns(pl.col(f"{view}__age").to_physical()), rel_tol=1e-12)
     assert 0 < expected[f"{view}__age"].null_count() < 0.97 * expected.height
+
+
+def test_every_table_is_there_before_it_has_a_row(lake):
+    write_catalog(lake)
+    names = {table.name for each in graph_of(lake).order if "@" not in each.name for table in each.tables}
+    query = " union all ".join(
+        f"select count(*) from {name}" for name in sorted({*names, "leaky_views", "sources"})
+    )
+    assert len(names) > 30 and set(through_catalog(lake.address, query)) == {(0,)}
+    code = f"import sys; from depthstore.cli import main; sys.argv[1:] = ['sql', {query!r}, '--lake', {lake.address!r}]"
+    check = "import atexit; atexit.register(lambda: print({'polars', 'numba', 'scipy'} & set(sys.modules))); main()"
+    assert subprocess.check_output([sys.executable, "-c", f"{code}; {check}"], text=True).endswith("set()\n")
 
 
 def test_views_are_chained_and_our_own_sql_has_the_same_macros(built_once, requests):

@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.sql_macro import PARAMETERS, join_macro
-from depthstore.feature_store.registry.model_tables import MODEL_PREDICTIONS, MODEL_SCORES
 from depthstore.feature_store.registry.tables import LEAKY_VIEWS, VIEW_DEFINITIONS
 from depthstore.feature_store.registry.versions import STORED_VIEW, Versions
 from depthstore.lake import Day, Key, Lake, Stored, Table, fingerprint
+from depthstore.lake.declared import declared_tables
 from depthstore.lake.pending import pending
 from depthstore.lake.period import month_of
 from depthstore.lake.sql import Relation, Stale, qualified
-from depthstore.market.schemas import market_tables
-from depthstore.market.series import BUILT_IN_SERIES, is_series
-from depthstore.market.trade_gaps import TRADE_GAPS
-from depthstore.market.verdicts import HELD_BACK, JUDGED_TABLES, VERDICT_TABLES
+from depthstore.market.schemas import books_table
+from depthstore.market.series import is_series
+from depthstore.market.verdicts import JUDGED_TABLES, VERDICT_TABLES
 from depthstore.times import DAY, HOUR, midnight
 
 if TYPE_CHECKING:
@@ -41,7 +40,6 @@ _DECIDE_WHAT_IS_SERVED = (
     *(LEAKY_VIEWS.name, VIEW_DEFINITIONS.name),
 )
 """Tables that decide which feature and label rows are served."""
-_OF_THE_STORE = (LEAKY_VIEWS, VIEW_DEFINITIONS, MODEL_PREDICTIONS, MODEL_SCORES)
 
 
 def _only_adds_to(table: Table, stored: Table) -> bool:
@@ -52,8 +50,7 @@ def _only_adds_to(table: Table, stored: Table) -> bool:
 class Relations:
     def __init__(self, lake: Lake) -> None:
         self.lake, self._versions = lake, Versions(lake)
-        always = (*market_tables(lake.settings.depth), TRADE_GAPS, HELD_BACK, *_OF_THE_STORE)
-        self._always = {table.name: table for table in always} | BUILT_IN_SERIES
+        self._always = declared_tables() | {"books": books_table(lake.settings.depth)}
         self._found: dict[str, Relation] = {}
         self._first_stamps: dict[Day, int] = {}
         stored = lake.table_names()
@@ -73,7 +70,7 @@ class Relations:
                 table = today
             if STORED_VIEW.fullmatch(table_name):
                 self._found[table_name] = self._view(table)
-            elif "." in table_name and not is_series(table_name):
+            elif log and "." in table_name and not is_series(table_name):
                 self._found[table_name] = self._event_measures(table)
             else:
                 self._found[table_name] = Relation(table, self.lake.files(table_name))

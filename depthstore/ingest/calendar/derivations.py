@@ -12,23 +12,17 @@ from depthstore.errors import InputError
 from depthstore.ingest.calendar.anchors import wrong_weekday
 from depthstore.ingest.calendar.disagreements import disagreements
 from depthstore.ingest.calendar.merge import SAME_MOMENT, merge_releases
-from depthstore.ingest.calendar.releases import SCHEMA
 from depthstore.ingest.calendar.scheduled import is_scheduled
+from depthstore.ingest.calendar.tables import CALENDAR_SOURCES
 from depthstore.ingest.days.inputs import DayInputs, Spools
 from depthstore.ingest.sources import registry
 from depthstore.ingest.sources.readings import readings
 from depthstore.ingest.sources.registry import SOURCES, Source
-from depthstore.lake import Derivation, Key, Lake, Provenance, Table, Upstream, fingerprint
+from depthstore.lake import Derivation, Key, Lake, Provenance, Upstream, fingerprint
 from depthstore.lake.derivation import Among, Made, Wanted
 from depthstore.lake.settings import Section
 from depthstore.market.schemas import CALENDAR, CALENDAR_COVERAGE
 
-CALENDAR_SOURCES = Table(
-    "calendar_sources",
-    "One release as one calendar file lists it, before overlapping files are merged.",
-    SCHEMA,
-    partition_by=("fingerprint",),
-)
 _READING, _MERGING = "calendar_sources@2", "calendar@2"
 _END_OF_DATE_EVERYWHERE = timedelta(hours=36)
 

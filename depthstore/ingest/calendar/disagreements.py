@@ -6,8 +6,8 @@ from datetime import timedelta
 import polars as pl
 
 from depthstore.ingest.calendar.anchors import checked_files
-from depthstore.ingest.calendar.layout import VALUES
 from depthstore.ingest.calendar.repeats import figure
+from depthstore.ingest.calendar.tables import VALUES
 from depthstore.ingest.calendar.time_columns import ZONE_STEP
 
 _RELEASE = ["vendor", "country", "identity"]

@@ -6,7 +6,8 @@ from functools import partial
 import polars as pl
 
 from depthstore.ingest.calendar.cells import Cells
-from depthstore.ingest.calendar.layout import FXSTREET, INVESTING, VALUES
+from depthstore.ingest.calendar.layout import FXSTREET, INVESTING
+from depthstore.ingest.calendar.tables import VALUES
 from depthstore.ingest.parsing.cells import BadCell
 
 _IMPORTANCE: dict[str, str | None] = {

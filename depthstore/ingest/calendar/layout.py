@@ -7,7 +7,6 @@ from typing import NamedTuple
 FOREX_FACTORY, FXSTREET, INVESTING, PLAIN = "forexfactory", "fxstreet", "investing", "plain"
 INVESTING_PAGE = "investing-page"
 """A vendor of its own, since its releases lack the ids by which those of investpy are matched."""
-VALUES = ("actual", "forecast", "previous")
 _ZONE = r"(_?(utc|gmt|local|[ce]t|[ce][sd]t|cest|bst|jst))?"
 _SPELLINGS = {
     "date": [f"(release_|event_)?date{_ZONE}"],

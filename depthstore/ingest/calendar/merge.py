@@ -4,8 +4,8 @@ import polars as pl
 
 from depthstore.ingest.calendar.countries import EURO_AREA
 from depthstore.ingest.calendar.disagreements import on_checked_clocks
-from depthstore.ingest.calendar.layout import VALUES
 from depthstore.ingest.calendar.repeats import figure
+from depthstore.ingest.calendar.tables import VALUES
 
 SAME_MOMENT = pl.duration(seconds=60)
 

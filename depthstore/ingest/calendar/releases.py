@@ -1,36 +1,18 @@
 """One calendar file as the rows that the lake keeps for it."""
 
 import polars as pl
-import pyarrow as pa
 
 from depthstore.ingest.calendar.anchors import check_weekdays, check_zone
 from depthstore.ingest.calendar.cells import Cells
 from depthstore.ingest.calendar.countries import country_code, holiday_country
 from depthstore.ingest.calendar.coverage import with_coverage
 from depthstore.ingest.calendar.figures import figures, importance
-from depthstore.ingest.calendar.layout import FXSTREET, INVESTING_PAGE, VALUES
+from depthstore.ingest.calendar.layout import FXSTREET, INVESTING_PAGE
 from depthstore.ingest.calendar.repeats import without_repeats
 from depthstore.ingest.calendar.schedule import schedule
+from depthstore.ingest.calendar.tables import SCHEMA, VALUES
 from depthstore.ingest.parsing.tabular import LINE, SourceTable
 from depthstore.ingest.sources.options import Options
-from depthstore.lake import TIME
-
-SCHEMA = pa.schema(
-    [
-        ("release_at", TIME),
-        ("timed", pa.bool_()),
-        ("country", pa.string()),
-        ("name", pa.string()),
-        ("importance", pa.string()),
-        *[(name, pa.float64()) for name in VALUES],
-        *[(f"{name}_text", pa.string()) for name in VALUES],
-        ("vendor", pa.string()),
-        # The release's key within its vendor: its id, or else the letters and digits of its name.
-        ("identity", pa.string()),
-        ("covered_from", TIME),
-        ("covered_to", TIME),
-    ]
-)
 
 
 def read_releases(tables: list[SourceTable], options: Options) -> pl.DataFrame:

@@ -4,7 +4,7 @@ from itertools import compress, product
 
 import polars as pl
 
-from depthstore.ingest.calendar.layout import VALUES
+from depthstore.ingest.calendar.tables import VALUES
 
 _RELEASE = ("release_at", "timed", "country", "identity")
 
