@@ -68,6 +68,8 @@ class Derivation(ABC):
     monthly = True
     """Whether a key ends in a date or a month. If not, the tables are always brought up to date whole."""
     checks: Sequence[CheckSpec] = ()
+    selected_with: Sequence[str] = ()
+    """Assets of other derivations, with which `build --select` chooses this one too."""
 
     @abstractmethod
     def wanted(self, lake: Lake, among: Among) -> Wanted:

@@ -33,7 +33,7 @@ class Graph:
             raise DepthstoreError(
                 f"There is no asset {min(unknown)!r}. Choose from: {', '.join(sorted(known))}."
             )
-        return [each for each in self.order if assets.intersection(each.assets)]
+        return [each for each in self.order if assets.intersection([*each.assets, *each.selected_with])]
 
     def needs(self, chosen: Iterable[Derivation], period: Period) -> dict[Derivation, Period]:
         """These derivations and all that they read, in order, each with the days that `period` needs of it."""

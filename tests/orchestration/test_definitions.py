@@ -15,10 +15,12 @@ GROUPS = {
     "snapshot_checks trade_gaps trades",
     "quality": "held_back level_completeness quality_results",
     "features": "bars_1m bars_1s basis book_flow book_shape book_state ewm funding liquidation_flow "
-    "open_interest price_impact release_clock smoothed_mid trade_flow trade_flow_1s volatility vpin zscore",
-    "labels": "forward_10s forward_1m forward_1s forward_5m",
+    "open_interest price_impact release_clock smoothed_mid trade_flow trade_flow_1s volatility vpin "
+    "window_context window_summaries zscore",
+    "labels": "forward_10s forward_1m forward_1s forward_5m window_outcomes_1m window_outcomes_5m",
     "events": "event_controls event_exclusions event_matching event_outcomes event_summaries event_windows",
-    "liquidity": "liquidity_cuts liquidity_fold_scores liquidity_folds liquidity_models liquidity_notes "
+    "liquidity": "liquidity_counts liquidity_cuts liquidity_fold_scores liquidity_folds liquidity_inputs "
+    "liquidity_models liquidity_notes "
     "liquidity_nulls liquidity_predictions liquidity_scores liquidity_shares liquidity_transitions",
     "direction": "direction_markouts direction_models direction_notes direction_predictions direction_samples "
     "direction_scores",

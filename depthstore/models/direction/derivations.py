@@ -47,6 +47,7 @@ class Scoring(Derivation):
 class Notes(Derivation):
     name, group, monthly = NOTES.name, "direction", False
     tables, upstream = (NOTES,), (Upstream(SAMPLES.name),)
+    selected_with = tuple(table.name for table in SCORED)
 
     def wanted(self, lake: Lake, among: Among) -> Wanted:
         return {(): FitPlan.of(lake).notes()} if lake.files("books") or lake.files(NOTES.name) else {}
