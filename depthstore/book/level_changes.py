@@ -1,5 +1,6 @@
 """What each level change of a stream did to the book: the size that it replaced, and how far it was from the touch."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -36,22 +37,25 @@ class _Room(NamedTuple):
     replayed: Replayed
 
 
-def describe_stretch(stream: StoredStream, stretch: int, depth: int) -> tuple[Messages, Described]:
+def stored_messages(stream: StoredStream, stretch: int) -> Messages:
+    return stored_stretch(stream, stretch)[0]
+
+
+def describe(checkpoint: Mapping[str, np.ndarray], new: Messages, rule: int, depth: int) -> Described:
     """`depth` is the most levels a side that the feed carries, or 0 if that is not known."""
-    new, book = stored_stretch(stream, stretch)[0], OrderBook(stream.checkpoint(stretch))
     price, size = code(new.price), np.require(new.size, requirements="W")
     changes, messages = len(size), len(new.messages)
     out = Described(
         *(np.zeros(changes, kind) for kind in (np.float64, np.int32, np.bool_)),
         *(np.zeros(messages, kind) for kind in (np.bool_, np.int32, np.bool_)),
     )
-    ladder, rungs = book.ladder(price.distinct)
+    ladder, rungs = OrderBook(checkpoint).ladder(price.distinct)
     one_message = Replayed(
         np.empty(1, np.int8), np.empty(1, np.int32), np.empty((3, 1), np.int32), np.empty((0, 1)), np.empty(0)
     )
     room = _Room(np.empty(ladder.present.shape[1], np.int64), np.zeros(1, np.bool_), one_message)
-    _describe(ladder, Changes(new.messages, price.codes, rungs, size), stream.rule, depth, room, out)
-    return new, out
+    _describe(ladder, Changes(new.messages, price.codes, rungs, size), int(rule), depth, room, out)
+    return out
 
 
 @inlined

@@ -5,7 +5,8 @@ import polars as pl
 
 from depthstore.features.arrays import micros
 
-COLUMNS = ["side", "price", "size", "size_unit"]
+COLUMNS = ["side", "price", "size", "size_unit", "contract_size", "contract_unit"]
+_UNIT = pl.coalesce("contract_unit", "size_unit")
 
 
 def signs(trades: pl.DataFrame) -> np.ndarray:
@@ -14,8 +15,17 @@ def signs(trades: pl.DataFrame) -> np.ndarray:
 
 
 def turnover(trades: pl.DataFrame) -> np.ndarray:
-    size = trades["size"].to_numpy()
-    return np.where((trades["size_unit"] == "base").to_numpy(), size * trades["price"].to_numpy(), size)
+    """In the quote currency. NaN where the unit, or the size of a contract, is not known."""
+    if "contract_size" not in trades.columns:
+        trades = trades.with_columns(contract_size=None, contract_unit=None)
+    amount = pl.col("size") * pl.col("contract_size").fill_null(1)
+    return (
+        trades.select(
+            pl.when(_UNIT == "base").then(amount * pl.col("price")).when(_UNIT == "quote").then(amount)
+        )
+        .to_series()
+        .to_numpy()
+    )
 
 
 def flow_before(trades: pl.DataFrame, ends: np.ndarray, width: int) -> dict[str, np.ndarray]:
@@ -27,7 +37,9 @@ def flow_before(trades: pl.DataFrame, ends: np.ndarray, width: int) -> dict[str,
         return np.where(count > 0, np.add.reduceat(np.append(values, 0.0), edges)[::2], 0.0)
 
     price, size, sign = trades["price"].to_numpy(), trades["size"].to_numpy(), signs(trades)
-    weight = np.where((trades["size_unit"] == "quote").to_numpy(), size / price, size)
+    amount = pl.col("size")
+    weights = pl.when(_UNIT == "quote").then(amount / pl.col("price")).when(_UNIT.is_not_null()).then(amount)
+    weight = trades.select(weights).to_series().to_numpy()
     volume, signed, padded = total(size), total(size * sign), np.append(price, np.nan)
     closing = np.where(count > 0, padded[last - 1], np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -27,17 +27,29 @@ class Feed(NamedTuple):
 
     name: str
     depth: int | None = None
-    """The most levels a side that it carries; None when it has no limit."""
+    """The most levels a side that it carries; None when it has no limit, or its files do not say."""
     rule: Rule = Rule.NO_IDS
     """For updates: how one message must follow another."""
     aggregated: bool = False
     """For trades: a row merges the fills of one taker order at one price."""
-    size_unit: str = "base"
-    """For trades, open interest and liquidations: `base`, `quote` or `contracts`."""
+    size_unit: str | None = None
+    """`base`, `quote` or `contracts`, if a mapping states it. Otherwise the venue's facts do."""
     role: str = ""
     """Feeds with different roles, such as settled and predicted funding, share a day."""
     columns: str = ""
     """For a series of the user's own: its values, such as `note:text score:number`, in order of name."""
+    is_venues_own: bool = False
+    """For a table of trades: it has the venue's own fields, so its sides are as the venue gives them."""
+
+    @property
+    def is_users(self) -> bool:
+        """Whether it is of a table that no vendor's reader knows."""
+        return self.name.startswith("table_")
+
+    @property
+    def identity(self) -> Feed:
+        """Without what it says of how to read its rows, which a later reading of the same file may say better."""
+        return self._replace(size_unit=None, is_venues_own=False)
 
 
 class Updates(NamedTuple):

@@ -1,8 +1,11 @@
-"""The table of the gaps in trades."""
+"""The tables of the gaps in trades, and of how books were verified."""
+
+import pyarrow as pa
 
 from depthstore.lake import Day, Derivation, Lake, Upstream
 from depthstore.lake.delta_log import TableLog
 from depthstore.lake.derivation import Among, Made, Wanted
+from depthstore.market import verification
 from depthstore.market.trade_gaps import TRADE_GAPS, find_gaps, provenance
 
 
@@ -22,6 +25,18 @@ class TradeGaps(Derivation):
 
     def make(self, lake: Lake, key: Day) -> Made:
         yield TRADE_GAPS, find_gaps(lake, key)
+
+
+class BookVerification(Derivation):
+    name, group = verification.BOOK_VERIFICATION.name, "market"
+    tables, upstream = (verification.BOOK_VERIFICATION,), (Upstream("books"),)
+
+    def wanted(self, lake: Lake, among: Among) -> Wanted:
+        return {day: verification.provenance(lake, day) for day in lake.files("books") if among(day)}
+
+    def make(self, lake: Lake, key: Day) -> Made:
+        (table,) = self.tables
+        yield table, pa.Table.from_pylist([verification.find_verification(lake, key)], table.schema)
 
 
 def derivations(lake: Lake) -> list[Derivation]:

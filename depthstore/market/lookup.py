@@ -16,6 +16,7 @@ from depthstore.errors import DepthstoreError
 from depthstore.lake.delta_log import Stored
 from depthstore.lake.lake import Lake
 from depthstore.lake.tables import Day
+from depthstore.market.schemas import TRADES
 from depthstore.market.timeline import NO_SPANS, in_gap
 from depthstore.times import DAY, midnight
 
@@ -118,6 +119,14 @@ class Lookup:
                     f"{self.lake.storage.uri(stored.path)} is damaged ({error}). Run `depthstore check`, then "
                     "`depthstore build`."
                 ) from None
+            # Files of the first release lack the columns that were added since.
+            for name in sorted({*missing} & {*TRADES.added} - {*rows.column_names}):
+                rows = rows.append_column(
+                    name,
+                    pa.nulls(
+                        self.file(stored).metadata.row_group(group).num_rows, TRADES.schema.field(name).type
+                    ),
+                )
             (new,) = rows.combine_chunks().to_batches()
             names += new.schema.names
             kept = new if kept is None else pa.record_batch([*kept.columns, *new.columns], names)

@@ -5,7 +5,7 @@ from functools import cache
 import pyarrow as pa
 
 from depthstore.lake import TIME, Lake, Table
-from depthstore.market.series import series_names
+from depthstore.market.series import CONTRACT, series_names
 
 SYNTHETIC_PREFIX = "SYNTHETIC"
 """Simulated symbols start with this, so that every row made from them says what it is."""
@@ -150,13 +150,14 @@ TRADES = Table(
             ("side", pa.string()),
             ("price", pa.float64()),
             ("size", pa.float64()),
-            # base (coins), quote, or contracts.
+            # base (coins), quote, or contracts; null where it is not known.
             ("size_unit", pa.string()),
             ("aggregated", pa.bool_()),
             *_ORIGIN,
+            *CONTRACT,
         ]
     ),
-    added=_ADDED,
+    added=(*_ADDED, *dict(CONTRACT)),
 )
 
 CALENDAR = Table(

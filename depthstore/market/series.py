@@ -51,10 +51,16 @@ FUNDING = series_table(
 SETTLED, PREDICTED = "settled", "predicted"
 """The two roles that a feed of funding can have."""
 
+CONTRACT = [("contract_size", pa.float64()), ("contract_unit", pa.string())]
+"""One contract is so much of the `base` or the `quote` currency. Null for other units, and where it is not known."""
+
+UNIT_COLUMNS = ("size_unit", *dict(CONTRACT))
+"""They come from the venue's facts, not from a reader."""
+
 OPEN_INTEREST = series_table(
     "open_interest",
     "The size of all open positions, and where the source gives it, their value.",
-    [*_numbers("open_interest", "open_interest_value"), ("size_unit", pa.string())],
+    [*_numbers("open_interest", "open_interest_value"), ("size_unit", pa.string()), *CONTRACT],
 )
 
 LIQUIDATIONS = series_table(
@@ -65,6 +71,7 @@ LIQUIDATIONS = series_table(
         ("side", pa.string()),
         *_numbers("price", "size"),
         ("size_unit", pa.string()),
+        *CONTRACT,
     ],
 )
 
@@ -84,9 +91,10 @@ def is_series(table_name: str) -> bool:
 
 
 def value_types(table: Table) -> dict[str, str]:
-    """A series' own columns, each with its word in `VALUE_TYPES`."""
+    """The columns that a series' files give, each with its word in `VALUE_TYPES`."""
     words = {kind: word for word, kind in VALUE_TYPES.items()}
-    return {each.name: words[each.type] for each in table.schema if each.name not in SHARED_COLUMNS}
+    others = (*SHARED_COLUMNS, *(UNIT_COLUMNS if table.name in BUILT_IN_SERIES else ()))
+    return {each.name: words[each.type] for each in table.schema if each.name not in others}
 
 
 def series_names(lake: Lake) -> list[str]:

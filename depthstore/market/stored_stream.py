@@ -13,6 +13,15 @@ from depthstore.lake.tables import Day
 from depthstore.market.companions import companion
 from depthstore.market.schemas import BOOK_CHECKPOINTS, BOOK_MESSAGES, BOOK_UPDATES
 
+SNAPSHOT_REACH = "snapshot reach"
+PARTIAL, UNKNOWN = "partial", "unknown"
+"""The values of that input of a day's provenance. It has none if a snapshot proves all that the feed carries."""
+
+
+def snapshot_reach(lake: Lake, day: Day) -> str:
+    books = lake.files("books").get(day)
+    return lake.provenance(books).inputs.get(SNAPSHOT_REACH, "") if books else ""
+
 
 class StoredStream:
     """The stream is in stretches. Each has a row group of messages, one of levels, and a checkpoint before it."""

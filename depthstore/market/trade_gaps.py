@@ -11,7 +11,7 @@ from depthstore.lake import TIME, Day, Lake, Provenance, Stored, Table
 from depthstore.market.companions import companion
 from depthstore.market.lookup import micros
 from depthstore.market.timeline import NO_SPANS, SHORTEST_MAX_AGE, in_gap
-from depthstore.market.venues import skipped_ids_allowed
+from depthstore.market.venues import Venues
 from depthstore.times import DAY, MILLISECOND, midnight
 
 TRADE_GAPS = Table(
@@ -34,9 +34,14 @@ class TradeRun(NamedTuple):
     aggregated: bool
 
 
+def skipped_ids_allowed(lake: Lake, day: Day, table: str) -> int | None:
+    """None where ids need not run on. No id of an aggregate may be missing, whatever this says."""
+    return Venues.of(lake).facts(day).skipped_trade_ids if table == "trades" else None
+
+
 def provenance(lake: Lake, day: Day, table: str = "trades") -> Provenance:
     """A gap across midnight shows only in the next day's first trade."""
-    inputs = {}
+    inputs = {"skipped ids allowed": str(skipped_ids_allowed(lake, day, table))}
     for near in (day.shifted(-1), day, day.shifted(1)):
         if trades := lake.files(table).get(near):
             inputs[f"{table} {near.date}"] = trades.fingerprint
@@ -46,7 +51,7 @@ def provenance(lake: Lake, day: Day, table: str = "trades") -> Provenance:
 
 
 def find_gaps(lake: Lake, day: Day, table: str = "trades") -> pa.Table:
-    start, allowed = midnight(day.date), skipped_ids_allowed(day.venue) if table == "trades" else None
+    start, allowed = midnight(day.date), skipped_ids_allowed(lake, day, table)
     parts = [
         _read(lake, stored, groups, with_ids=allowed is not None)
         for by, groups in ((-1, slice(-2, None)), (0, slice(None)), (1, slice(1)))

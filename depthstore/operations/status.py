@@ -22,6 +22,7 @@ from depthstore.lake import TIME, Day, Key, Lake
 from depthstore.lake.period import month_of
 from depthstore.market.schemas import CALENDAR_COVERAGE, is_synthetic
 from depthstore.market.verdicts import JUDGED_TABLES, Verdicts
+from depthstore.market.verification import METHODS, verified_by
 from depthstore.operations.discovery import graph_of
 from depthstore.operations.states import States, month_states
 from depthstore.times import Month
@@ -37,6 +38,7 @@ _MONTHS = pa.schema(
         ("studies", pa.string()),
         ("synthetic", pa.bool_()),
         ("why", pa.string()),
+        ("verified_by", pa.string()),
     ]
 )
 _VIEWS = pa.schema(
@@ -68,6 +70,7 @@ class Status:
         """A row for each instrument and month. `missing`, `unbuilt`, `stale` and `held_back` count days.
 
         `studies` says whether what is built by the month (event measures, studies and folds) is unbuilt or stale.
+        `verified_by` says how the books were verified, with the days of the month if they differ.
         """
         lake, synthetic = self.lake, is_synthetic(self.lake)
         counts: dict[tuple, dict[str, int]] = defaultdict(lambda: dict.fromkeys(_COUNTS, 0))
@@ -79,6 +82,9 @@ class Status:
         found: dict[tuple, dict[tuple[str, str], set[int]]] = defaultdict(lambda: defaultdict(set))
         for key, state, subject in self._findings():
             found[_month_of(key)][state, subject].update([key[-1].day] if isinstance(key[-1], date) else [])
+        methods: dict[tuple, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+        for day, method in verified_by(lake).items():
+            methods[_month_of(day)][method].add(day.date.day)
         rows = []
         for key in sorted(counts.keys() | found.keys()):
             for state in (MISSING, UNBUILT, STALE, HELD_BACK):
@@ -87,9 +93,8 @@ class Status:
             place = {"venue": key[0], "symbol": key[1], "month": str(key[2])}
             by_month = {state for (state, _), days in found[key].items() if not days}
             studies = STALE if STALE in by_month else UNBUILT if by_month else ""
-            rows.append(
-                place | counts[key] | {"studies": studies, "synthetic": synthetic, "why": _why(found[key])}
-            )
+            words = {"studies": studies, "why": _why(found[key]), "verified_by": _methods(methods[key])}
+            rows.append(place | counts[key] | words | {"synthetic": synthetic})
         return pa.Table.from_pylist(rows, _MONTHS)
 
     def tables(self) -> pa.Table:
@@ -237,6 +242,12 @@ def _why(found: Mapping[tuple[str, str], set[int]]) -> str:
     for (state, subject), days in sorted(found.items()):
         subjects[f"{state} {_ranges(days)}".rstrip()].append(subject)
     return "; ".join(f"{opening}: {_listed(names)}" for opening, names in subjects.items())
+
+
+def _methods(days: Mapping[str, set[int]]) -> str:
+    """Such as `ids`, or `checksum 1-6; none 7`."""
+    named = (f"{name} {_ranges(days[name])}" if len(days) > 1 else name for name in METHODS if name in days)
+    return "; ".join(named)
 
 
 def _listed(names: list[str]) -> str:

@@ -27,7 +27,7 @@ def test_an_empty_lake_gets_a_page_that_says_so(lake, tmp_path):
 
 def test_coverage_counts_missing_and_unchecked_days(lake):
     lake = add_books(lake, "X", 1, 2, 5)
-    notice, _, totals = coverage.blocks(lake)
+    notice, _, totals, _ = coverage.blocks(lake)
     assert notice.text.startswith("3 instrument-days have not been checked")
     assert totals.frame.select("days", "missing", "books", "trades").row(0) == (3, 2, 6, 0)
 

@@ -1,7 +1,10 @@
 """The input `book_updates`. It is replayed from checkpoints a stretch at a time, so a day is never all in memory."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,8 +14,10 @@ from depthstore.lake import Day, Lake
 from depthstore.market import lookup
 from depthstore.market.companions import companion
 from depthstore.market.schemas import BOOK_CHECKPOINTS
-from depthstore.market.stored_stream import StoredStream
-from depthstore.market.venues import has_partial_snapshots
+from depthstore.market.stored_stream import PARTIAL, StoredStream, snapshot_reach
+
+if TYPE_CHECKING:
+    from depthstore.book.messages import Messages
 
 SIDES = pl.Enum(["bid", "ask"])
 SCHEMA = pl.Schema(
@@ -37,6 +42,56 @@ def stretch_edges(lake: Lake, day: Day) -> np.ndarray:
     if stored is None:
         return np.empty(0, np.int64)
     return lookup.micros(lake.parquet(stored).read(["available_at"], use_threads=False)["available_at"])
+
+
+class StreamFacts(NamedTuple):
+    rule: int
+    depth: int | None
+    snapshot_reach: str
+
+
+def level_changes(
+    checkpoint: Mapping[str, np.ndarray],
+    new: Messages,
+    feed: StreamFacts,
+    first_sequence: int,
+    columns: Sequence[str],
+    accepts_unproven: bool,
+) -> pl.DataFrame:
+    """The rows of those messages that leave a book. `checkpoint` is the book before them."""
+    from depthstore.book.level_changes import describe
+
+    found = describe(checkpoint, new, feed.rule, feed.depth or 0)
+    messages = new.messages
+    sides = np.column_stack([messages["bids"], messages["asks"]])
+    counts, is_partial = sides.sum(axis=1), bool(feed.snapshot_reach)
+    if not accepts_unproven and (unsure := is_partial | found.is_partly_proven).any():
+        proven = np.where(unsure, found.proven_levels, np.iinfo(np.int32).max)
+        found.previous_size[found.level > np.repeat(proven, counts)] = np.nan
+    of_messages = {name: messages[name] for name in ("ts", "available_at", "is_snapshot")}
+    of_messages["sequence"] = first_sequence + np.arange(len(messages))
+    side = np.tile(np.arange(2, dtype=np.uint32), len(messages)).repeat(sides.ravel())
+    rows = pl.DataFrame(
+        {
+            **{
+                name: each.repeat(counts)
+                for name, each in of_messages.items()
+                if name in (*columns, "is_snapshot")
+            },
+            "side": pl.Series(SIDES.categories, dtype=SIDES).gather(side),
+            **{"price": new.price, "size": new.size},
+            **{"previous_size": found.previous_size, "level": found.level, "at_edge": found.at_edge},
+        }
+    )
+    if messages["is_snapshot"].any():
+        rows = rows.with_columns(previous_size=pl.when(~pl.col("is_snapshot")).then("previous_size"))
+    if feed.depth is None:
+        # Some feeds are cut off at a depth that they do not state. A partial snapshot's deltas are not.
+        rows = rows.with_columns(
+            at_edge=False if feed.snapshot_reach == PARTIAL else pl.when(~pl.col("at_edge")).then(False)
+        )
+    rows = rows.select(pl.col(name).cast(SCHEMA[name]) for name in columns)
+    return rows if found.leaves_book.all() else rows.filter(found.leaves_book.repeat(counts))
 
 
 class BookUpdates:
@@ -68,38 +123,12 @@ class _StreamDay:
         return list(np.flatnonzero((self._edges[1:] >= start) & (self._edges[:-1] < end)).tolist())
 
     def changes(self, stretch: int, columns: Sequence[str], accepts_unproven: bool) -> pl.DataFrame:
-        """Those of the messages that leave a book."""
-        from depthstore.book.level_changes import describe_stretch
+        from depthstore.book.level_changes import stored_messages
 
-        new, found = describe_stretch(self._stream, stretch, self._depth or 0)
-        messages = new.messages
-        sides = np.column_stack([messages["bids"], messages["asks"]])
-        counts, is_partial = sides.sum(axis=1), has_partial_snapshots(self._day.venue)
-        if not accepts_unproven and (unsure := is_partial | found.is_partly_proven).any():
-            proven = np.where(unsure, found.proven_levels, np.iinfo(np.int32).max)
-            found.previous_size[found.level > np.repeat(proven, counts)] = np.nan
-        of_messages = {name: messages[name] for name in ("ts", "available_at", "is_snapshot")}
-        of_messages["sequence"] = self._stream.first_sequences[stretch] + np.arange(len(messages))
-        side = np.tile(np.arange(2, dtype=np.uint32), len(messages)).repeat(sides.ravel())
-        rows = pl.DataFrame(
-            {
-                **{
-                    name: each.repeat(counts)
-                    for name, each in of_messages.items()
-                    if name in (*columns, "is_snapshot")
-                },
-                "side": pl.Series(SIDES.categories, dtype=SIDES).gather(side),
-                **{"price": new.price, "size": new.size},
-                **{"previous_size": found.previous_size, "level": found.level, "at_edge": found.at_edge},
-            }
-        )
-        if messages["is_snapshot"].any():
-            rows = rows.with_columns(previous_size=pl.when(~pl.col("is_snapshot")).then("previous_size"))
-        if self._depth is None:
-            # Some feeds are cut off at a depth that they do not state. A partial snapshot's deltas are not.
-            rows = rows.with_columns(at_edge=False if is_partial else pl.when(~pl.col("at_edge")).then(False))
-        rows = rows.select(pl.col(name).cast(SCHEMA[name]) for name in columns)
-        return rows if found.leaves_book.all() else rows.filter(found.leaves_book.repeat(counts))
+        stream = self._stream
+        feed = StreamFacts(stream.rule, self._depth, snapshot_reach(self._lake, self._day))
+        before, new = stream.checkpoint(stretch), stored_messages(stream, stretch)
+        return level_changes(before, new, feed, stream.first_sequences[stretch], columns, accepts_unproven)
 
     @cached_property
     def _stream(self) -> StoredStream:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from depthstore.ingest.batches import Feed
+from depthstore.ingest.days.treatment import Treatment
 from depthstore.ingest.sources.readings import Readings
 from depthstore.ingest.sources.registry import UPDATES, Piece, Source
 from depthstore.lake import Day
 from depthstore.market.series import EVENTS
+from depthstore.market.stored_stream import UNKNOWN
 from depthstore.times import MINUTE
 
 Span = tuple[int, int]
@@ -19,6 +21,7 @@ PartKey = tuple[str, Day, Feed]
 class Part(NamedTuple):
     source: Source
     piece: Piece
+    treatment: Treatment = Treatment()
     replaced: tuple[Span, ...] = ()
     """The spans of the newer bytes that were written over it."""
     fills: bool = False
@@ -33,6 +36,11 @@ class Part(NamedTuple):
     @property
     def key(self) -> PartKey:
         return self.source.fingerprint, self.piece.day, self.piece.feed
+
+    @property
+    def stream(self) -> tuple[str, Feed, str | None]:
+        """Parts for which this is equal can share a day."""
+        return self.piece.kind, self.piece.feed.identity, self.treatment.size_unit
 
 
 def choose(parts: Sequence[Part], readings: Readings) -> tuple[Part, ...]:
@@ -51,9 +59,9 @@ def _best_feed(parts: Sequence[Part], readings: Readings) -> tuple[Part, ...]:
     """The parts of the richest feed among those that cover nearly as much of the day as any."""
     if len(parts) == 1:
         return tuple(parts)
-    feeds: dict[tuple[str, Feed], list[Part]] = defaultdict(list)
+    feeds: dict[tuple, list[Part]] = defaultdict(list)
     for part in sorted(not_replaced(parts, readings), key=_time_order):
-        feeds[part.piece.kind, part.piece.feed].append(part)
+        feeds[part.stream].append(part)
     chains = [(_chain(own), own) for own in feeds.values()]
     longest = max(_covered(chain) for chain, _ in chains)
     chain, own = max(
@@ -102,7 +110,8 @@ def not_replaced(parts: Sequence[Part], readings: Readings) -> list[Part]:
         elif not whole:
             spans = sorted({(each.piece.first_at, each.piece.last_at) for each in over})
             cuts = frozenset(time for each in over for time in _cuts(part, each))
-            kept.append(Part(part.source, part.piece._replace(anchored=False), tuple(spans), cuts=cuts))
+            piece = part.piece._replace(anchored=False)
+            kept.append(part._replace(piece=piece, replaced=tuple(spans), cuts=cuts))
     return kept
 
 
@@ -146,13 +155,23 @@ def _covered(chain: Sequence[Part]) -> int:
     return total
 
 
-def _richness(chain: Sequence[Part]) -> tuple:
-    source, piece = chain[0].source, chain[0].piece
+def richness(kind: str, feed: Feed, depth: int | None) -> tuple:
+    """Of two feeds that cover a day, the greater wins it. A depth of None has no limit."""
     return (
-        piece.kind == UPDATES,
-        not piece.feed.aggregated,
-        piece.depth or float("inf"),
-        piece.feed.rule.shows_breaks,
+        kind == UPDATES,
+        not feed.aggregated,
+        float("inf") if depth is None else depth,
+        feed.rule.shows_breaks,
+    )
+
+
+def _richness(chain: Sequence[Part]) -> tuple:
+    source, piece, treatment = chain[0][:3]
+    depth = treatment.depth if piece.kind == UPDATES else piece.depth or None
+    if treatment.snapshot_reach == UNKNOWN:
+        depth = piece.depth or 0
+    return (
+        *richness(piece.kind, piece.feed, depth),
         sum(part.piece.rows for part in chain),
         piece.feed.name,
         source.source_id,

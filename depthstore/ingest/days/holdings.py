@@ -147,7 +147,7 @@ class Holdings:
         if stored is None or not provenance.definition.startswith(part.piece.kind):
             return None
         noted = [each for each in noted_sources(provenance) if each.fingerprint == stored]
-        if noted and noted[0].pieces[0].feed != part.piece.feed:
+        if noted and noted[0].pieces[0].feed.identity != part.piece.feed.identity:
             return None
         if stored == source.fingerprint:
             return 0

@@ -49,7 +49,7 @@ class DayInputs:
         merged_with = [frozenset(sources_in(each.build.provenance)) for each in held]
         # A day with no other source was not cut, so the short tail of yesterday's file need not be inflated.
         built = held[0].build.provenance if merged_with == [{part.source.source_id}] else None
-        is_whole = built and INCOMPLETE not in built.inputs and built.definition == definition(part.piece)
+        is_whole = built and INCOMPLETE not in built.inputs and built.definition == definition(part)
         is_short = part.piece.kind == UPDATES and part.piece.rows <= _SHORT_TAIL
         if not (is_whole and is_short and not held[0].shift):
             try:

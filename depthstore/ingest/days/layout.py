@@ -1,11 +1,12 @@
 """The columns of trades and of each series, by what they mean to the writer that they share."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from depthstore.ingest.batches import Feed
+from depthstore.ingest.days.treatment import Treatment
 from depthstore.lake import Table
 from depthstore.market.schemas import TRADES
 from depthstore.market.series import (
@@ -14,24 +15,31 @@ from depthstore.market.series import (
     LIQUIDATIONS,
     QUOTES,
     SHARED_COLUMNS,
+    UNIT_COLUMNS,
     own_series,
 )
 
 _IDS = {TRADES.name: "trade_id", LIQUIDATIONS.name: "liquidation_id", QUOTES.name: "update_id"}
+_CONSTANTS = (*UNIT_COLUMNS, "aggregated")
 
 
 class Layout(NamedTuple):
     table: Table
     id: str | None
     values: tuple[str, ...]
-    constants: dict[str, str | bool]
-    """The columns that the feed gives for all its rows."""
     is_users: bool
 
     @property
     def given(self) -> list[str]:
         """The columns of a reader's batch."""
         return ["ts", "available_at", *filter(None, [self.id]), *self.values, "received_at"]
+
+    def constants(self, feed: Feed, treatment: Treatment) -> dict[str, Any]:
+        """The columns that have one value for all of a day's rows."""
+        known = feed._asdict() | treatment._asdict()
+        return {
+            name: known[name] for name in _CONSTANTS if name in self.table.schema.names and not self.is_users
+        }
 
     @property
     def are_events(self) -> bool:
@@ -48,10 +56,7 @@ def layout_of(kind: str, feed: Feed) -> Layout:
     table = TRADES if kind == TRADES.name else BUILT_IN_SERIES.get(kind)
     if table is None:
         types = dict(each.split(":") for each in feed.columns.split())
-        return Layout(own_series(kind, types), None, tuple(types), {}, is_users=True)
-    constants = {
-        name: getattr(feed, name) for name in ("size_unit", "aggregated") if name in table.schema.names
-    }
-    others = {*SHARED_COLUMNS, *constants, _IDS.get(kind)}
+        return Layout(own_series(kind, types), None, tuple(types), is_users=True)
+    others = {*SHARED_COLUMNS, *_CONSTANTS, _IDS.get(kind)}
     values = tuple(name for name in table.schema.names if name not in others)
-    return Layout(table, _IDS.get(kind), values, constants, is_users=False)
+    return Layout(table, _IDS.get(kind), values, is_users=False)

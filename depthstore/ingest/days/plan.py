@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from depthstore.ingest.batches import Feed
 from depthstore.ingest.days.choice import Part, PartKey, choose
+from depthstore.ingest.days.treatment import (
+    MAKERS_SIDE,
+    Treatment,
+    marks,
+    treatment_of_records,
+    treatment_of_stream,
+)
 from depthstore.ingest.sources.readings import readings
-from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, TRADES, UPDATES, Piece
+from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, TRADES, UPDATES, Piece, Source
 from depthstore.lake import Day, Lake, Provenance, Table, fingerprint
 from depthstore.market import schemas
 from depthstore.market.series import is_series
-from depthstore.market.venues import has_partial_snapshots
+from depthstore.market.size_units import released_unit
+from depthstore.market.venues import Venues
 
 BOOKS = "books"
 REPLAY_TABLES = (
@@ -57,8 +65,12 @@ class DayPlan(NamedTuple):
     def feed(self) -> Feed:
         return self.parts[0].piece.feed
 
-    def has_feed_of(self, piece: Piece) -> bool:
-        return any((part.piece.kind, part.piece.feed) == (piece.kind, piece.feed) for part in self.parts)
+    @property
+    def treatment(self) -> Treatment:
+        return _treatment_of_day(self.parts)
+
+    def has_feed_of(self, other: Part) -> bool:
+        return any(part.stream == other.stream for part in self.parts)
 
 
 Plans = dict[tuple[str, Day], DayPlan]
@@ -97,10 +109,27 @@ def offered_parts(lake: Lake) -> dict[tuple[str, Day], list[Part]]:
 
 def _find_parts(lake: Lake) -> dict[tuple[str, Day], list[Part]]:
     offered: dict[tuple[str, Day], list[Part]] = defaultdict(list)
+    venues = Venues.of(lake)
     for source in readings(lake).sources:
-        for piece in source.pieces:
-            offered[key_of(piece)].append(Part(source, piece))
+        for piece, treatment in zip(source.pieces, _treatments(venues, source), strict=True):
+            offered[key_of(piece)].append(Part(source, piece, treatment))
     return {key: offered[key] for key in sorted(offered)}
+
+
+def _treatments(venues: Venues, source: Source) -> Iterator[Treatment]:
+    streams = sorted((piece.depth or 0, piece.day[:2]) for piece in source.pieces if piece.kind == UPDATES)
+    widest = {instrument: depth for depth, instrument in streams}
+    for kind, day, feed, *_ in source.pieces:
+        if kind == UPDATES:
+            yield treatment_of_stream(venues, day, feed, widest[day[:2]])
+        else:
+            # The first release noted a unit for every feed. Only one that is not its default was stated.
+            is_default = source.is_legacy and feed.size_unit == released_unit(day)
+            yield treatment_of_records(venues, day, feed.identity if is_default else feed, kind)
+
+
+def _treatment_of_day(parts: Sequence[Part]) -> Treatment:
+    return max((part.treatment for part in parts), key=lambda each: each.depth or 0)
 
 
 def offered_plans(lake: Lake) -> Plans:
@@ -139,7 +168,10 @@ def _day_plan(
     day: Day, parts: tuple[Part, ...], incomplete: Sequence[str], yesterday: DayPlan | None, depth: int
 ) -> DayPlan:
     kind = parts[0].piece.kind
-    inputs = {part.input_name: part.source.fingerprint for part in parts}
+    facts = marks(_treatment_of_day(parts), day, parts[0].piece.feed, kind)
+    inputs = {part.input_name: part.source.fingerprint for part in parts} | facts
+    if turned := [part.source.source_id for part in parts if part.treatment.has_makers_side]:
+        inputs[MAKERS_SIDE] = " ".join(turned)
     if replaced := [(part.source.source_id, part.replaced) for part in parts if part.replaced]:
         inputs["replaced"] = fingerprint(replaced)
     if incomplete:
@@ -152,20 +184,21 @@ def _day_plan(
         if yesterday and last and yesterday.kind == UPDATES and continues(last, parts[0]):
             previous, inputs["opening book"] = yesterday, yesterday.closing
         since = [part.source.fingerprint for part in since_anchor(parts)]
-        since += [inputs[name] for name in ("replaced", INCOMPLETE) if name in inputs]
+        since += [inputs[name] for name in ("replaced", INCOMPLETE, *facts) if name in inputs]
         anchored = any(part.piece.anchored for part in parts)
         closing = fingerprint(day, since, None if anchored else inputs.get("opening book"))
     elif kind == SNAPSHOTS and any((part.piece.depth or 0) > depth for part in parts):
         companions = (schemas.DEEP_LEVELS,)
     if main_table(kind) == BOOKS:
         inputs |= {"tables": " ".join(table.name for table in companions), "depth": str(depth)}
-    return DayPlan(day, parts, Provenance(definition(parts[0].piece), inputs), companions, previous, closing)
+    return DayPlan(day, parts, Provenance(definition(parts[0]), inputs), companions, previous, closing)
 
 
-def definition(piece: Piece) -> str:
-    """The name and version of the rules that make a day of this piece."""
+def definition(part: Part) -> str:
+    """The name and version of the rules that make a day of this part."""
+    piece = part.piece
     rules = _SERIES if is_series(piece.kind) else piece.kind
-    if piece.kind == UPDATES and has_partial_snapshots(piece.day.venue):
+    if part.treatment.snapshot_reach:
         rules = _PARTLY_PROVEN
     elif (piece.day.venue, piece.feed.name) == ("binance-spot", "binance-partial-depth"):
         rules = _SPOT_DEPTH
@@ -178,7 +211,7 @@ def continues(earlier: Part, later: Part) -> bool:
         earlier.replaced or later.replaced
     )
     checkable = one_file or later.piece.feed.rule.shows_breaks
-    return earlier.piece.feed == later.piece.feed and checkable and not later.piece.opens_with_snapshot
+    return earlier.stream == later.stream and checkable and not later.piece.opens_with_snapshot
 
 
 def since_anchor(parts: tuple[Part, ...]) -> tuple[Part, ...]:

@@ -5,6 +5,7 @@ Only a few numbers for each row are in memory at once; the rows stream through.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -41,16 +42,16 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> dict[str, Sta
         frames = once(frames, layout, _frames(layout, parts), rows)
     if not (layout.are_events or layout.is_users):
         frames = without_echoes(frames, layout)
-    table = _as_written(layout)
+    table, constants = _as_written(layout), layout.constants(plan.feed, plan.treatment)
     with lake.writer(table, plan.day, plan.provenance) as writer:
-        for group in ahead(_tables(grouped(frames, _GROUP_ROWS), layout, table)):
+        for group in ahead(_tables(grouped(frames, _GROUP_ROWS), layout, table, constants)):
             writer.write(group, _GROUP_ROWS)
     return {table.name: writer.staged}
 
 
 def _as_written(layout: Layout) -> Table:
     """Dictionary arrays give the same file, and save PyArrow from hashing these columns' strings."""
-    coded = ("source_id",) if layout.is_users else ("side", "size_unit", "source_id")
+    coded = ("source_id",) if layout.is_users else ("side", "size_unit", "contract_unit", "source_id")
     schema = layout.table.schema
     repeating = [each.name for each in schema if each.type in (pa.float64(), pa.string())]
     return replace(
@@ -63,14 +64,16 @@ def _as_written(layout: Layout) -> Table:
     )
 
 
-def _tables(frames: Iterator[pl.DataFrame], layout: Layout, table: Table) -> Iterator[pa.Table]:
-    constants = {
-        name: pl.lit(value, pl.Enum([value]) if isinstance(value, str) else None)
-        for name, value in layout.constants.items()
+def _tables(
+    frames: Iterator[pl.DataFrame], layout: Layout, table: Table, constants: dict[str, Any]
+) -> Iterator[pa.Table]:
+    literals = {
+        name: pl.lit(value, pl.Enum([value or ""]) if name.endswith("_unit") else None)
+        for name, value in constants.items()
     }
     sequence = 0
     for frame in frames:
-        rows = frame.with_columns(sequence=pl.int_range(sequence, sequence + frame.height), **constants)
+        rows = frame.with_columns(sequence=pl.int_range(sequence, sequence + frame.height), **literals)
         if layout.id and layout.has_text_ids:
             rows = rows.cast({layout.id: pl.String})
         yield rows.select(table.schema.names).rechunk().to_arrow().cast(table.schema)
@@ -120,10 +123,16 @@ def _frames(
             overtaken = (
                 pl.Series(~kept[i][read : read + frame.height]) if kept and i in kept else pl.lit(False)
             )
-            yield frame.select(
+            rows = frame.select(
                 *columns, overtaken.alias(_OVERTAKEN), source_id=pl.lit(part.source.source_id, sources)
             )
+            yield with_other_side(rows) if part.treatment.has_makers_side else rows
             read += frame.height
+
+
+def with_other_side(trades: pl.DataFrame) -> pl.DataFrame:
+    other = {"buy": "sell", "sell": "buy"}
+    return trades.with_columns(pl.col("side").replace_strict(other, return_dtype=trades["side"].dtype))
 
 
 def _is_in_order(parts: _Parts) -> bool:

@@ -65,11 +65,11 @@ class Spool:
 
     def parts(self, piece: Piece) -> Iterator[Any]:
         """`CodedMessages` for updates, and frames for the rest, in file order."""
-        return map(self._fetch, self._parts[piece.kind, piece.day, piece.feed])
+        return map(self._fetch, self._parts[_key(piece)])
 
     def times(self, piece: Piece) -> np.ndarray:
         """`available_at` of each row, in file order."""
-        parts = self._times[piece.kind, piece.day, piece.feed]
+        parts = self._times[_key(piece)]
         return np.concatenate([*map(self._fetch, parts)]) if parts else np.empty(0, np.int64)
 
     def messages(self, piece: Piece) -> np.ndarray:
@@ -78,12 +78,12 @@ class Spool:
 
     def rows(self, piece: Piece) -> int:
         """Fewer than the piece says, or none, where the lake kept only some."""
-        found = self._pieces.get((piece.kind, piece.day, piece.feed))
+        found = self._pieces.get(_key(piece))
         return found.rows if found else 0
 
     def is_in_order(self, piece: Piece) -> bool:
         """Whether the piece's times never decrease."""
-        return (piece.kind, piece.day, piece.feed) not in self._jumbled
+        return _key(piece) not in self._jumbled
 
     def close(self) -> None:
         self._parts.clear()
@@ -113,9 +113,11 @@ class Spool:
         edges = [0, *(np.flatnonzero(np.diff(times // DAY)) + 1), len(times)]
         for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
             part = whole if len(edges) == 2 else whole.at(slice(start, stop))
-            first = part.messages[0]
+            first, depth = part.messages[0], batch.feed.depth
+            if depth is None and batch.feed.rule == Rule.NO_IDS:
+                depth = _widest_snapshot(part.messages)
             opening = int(first["update_id"]), bool(first["is_snapshot"]), bool(anchors[start:stop].any())
-            key = self._count(UPDATES, batch, times[start:stop], batch.feed.depth, opening)
+            key = self._count(UPDATES, batch, times[start:stop], depth, opening)
             size = sum(each.nbytes for each in (part.messages, *part.price, *part.size))
             self._parts[key].append(self._keep(part, size))
             self._times[key].append(self._keep(part.messages, 0))
@@ -147,8 +149,8 @@ class Spool:
         opening: tuple[int, bool, bool] = (-1, False, False),
     ) -> _Key:
         day = Day(batch.venue, batch.symbol, day_of(times[0]))
-        key = (kind, day, batch.feed)
-        new = Piece(*key, int(times.min()), int(times.max()), len(times), depth, *opening)
+        new = Piece(kind, day, batch.feed, int(times.min()), int(times.max()), len(times), depth, *opening)
+        key = _key(new)
         old = self._pieces.get(key, new._replace(rows=0))
         if (old.rows and new.first_at < old.last_at) or (times[1:] < times[:-1]).any():
             self._jumbled.add(key)
@@ -188,6 +190,14 @@ class Spool:
 
             return pl.from_arrow(part, rechunk=False)
         return part
+
+
+def _key(piece: Piece) -> _Key:
+    return piece.kind, piece.day, piece.feed.identity
+
+
+def _widest_snapshot(messages: np.ndarray) -> int:
+    return int(np.maximum(messages["bids"], messages["asks"]).max(initial=0, where=messages["is_snapshot"]))
 
 
 def level_counts(columns: list[str], side: str) -> pl.Expr:

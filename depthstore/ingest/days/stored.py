@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from depthstore.book.messages import Messages, Rule, bound_snapshots
+from depthstore.book.messages import Messages
 from depthstore.book.stretches import CodedMessages, stored_stretch, without_deletes
 from depthstore.ingest.batches import Batch, Series, Snapshots, Trades, Updates
 from depthstore.ingest.days.choice import Part
@@ -12,11 +12,11 @@ from depthstore.ingest.days.early_stamps import dated_stream, delays_of_books, m
 from depthstore.ingest.days.holdings import STREAM_TABLES, Holding
 from depthstore.ingest.days.layout import layout_of
 from depthstore.ingest.days.plan import main_table
+from depthstore.ingest.days.treatment import MAKERS_SIDE
 from depthstore.ingest.sources.registry import SNAPSHOTS, TRADES, UPDATES
 from depthstore.lake import Lake
 from depthstore.market.schemas import DEEP_LEVELS, LEVEL_FIELDS, level_columns
 from depthstore.market.stored_stream import StoredStream
-from depthstore.market.venues import has_partial_snapshots
 
 
 def stored_batches(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
@@ -31,14 +31,10 @@ def stored_batches(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
 
 
 def _stretches(lake: Lake, part: Part, holding: Holding) -> Iterator[Messages]:
-    piece = part.piece
     stream = StoredStream(lake, holding.build.day, [holding.build.files[name] for name in STREAM_TABLES])
     for stretch in range(len(stream)):
         stored, table = stored_stretch(stream, stretch)
         messages = without_deletes(stored)
-        if piece.feed.rule == Rule.NO_IDS and has_partial_snapshots(piece.day.venue):
-            # Version 1 stored the bounds of Binance's snapshots only.
-            bound_snapshots(messages.messages, messages.price)
         times = messages.messages["available_at"]
         times += holding.shift
         own = (
@@ -52,6 +48,8 @@ def _stretches(lake: Lake, part: Part, holding: Holding) -> Iterator[Messages]:
 
 def _rows(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
     import polars as pl
+
+    from depthstore.ingest.days.records import with_other_side
 
     piece, files = part.piece, holding.build.files
     day, depth = piece.day, lake.settings.depth
@@ -69,6 +67,8 @@ def _rows(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
         frame = pl.DataFrame(batch).cast({pl.Datetime: pl.Int64}).with_columns(at + holding.shift)
         if "received_at" not in frame.columns:
             frame = frame.with_columns(received_at=pl.lit(None, pl.Int64))
+        if part.source.source_id in holding.build.provenance.inputs.get(MAKERS_SIDE, ""):
+            frame = with_other_side(frame)
         if piece.kind != SNAPSHOTS:
             rows = (
                 day.venue,

@@ -36,7 +36,7 @@ def unused_sources(lake: Lake, among: Among = everything) -> list[tuple[Part, st
         found += [(part, "newer bytes replaced them at another path") for part in replaced]
         for part in left:
             source, piece = part.source, part.piece
-            if not day_plan.has_feed_of(piece):
+            if not day_plan.has_feed_of(part):
                 if source.source_id not in sources_in(made) or part.key in planned:
                     winner = next(each for each in day_plan.parts if each.piece.feed.role == piece.feed.role)
                     found.append((part, f"{winner.source.path} has a better feed of that day"))
@@ -73,7 +73,7 @@ def only_copies(lake: Lake) -> Iterator[str]:
         day_plan = offered_plans(lake)[key]
         if is_built(lake, day_plan) and not holdings.is_damaged(*key):
             parts = not_replaced(parts, readings(lake))
-            parts = [part for part in parts if not day_plan.has_feed_of(part.piece)]
+            parts = [part for part in parts if not day_plan.has_feed_of(part)]
         for part in parts:
             yield from (file.path for each in holdings.of(part) for file in each.build.files.values())
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from depthstore.book import replay
-from depthstore.book.messages import Rule
+from depthstore.book.messages import Rule, bound_snapshots
 from depthstore.book.order_book import OrderBook
 from depthstore.book.stretches import CodedMessages, stretches
 from depthstore.ingest.days.choice import Part
@@ -27,6 +27,7 @@ from depthstore.ingest.days.stream_rows import (
     message_rows,
     update_rows,
 )
+from depthstore.ingest.days.treatment import Treatment
 from depthstore.lake import Lake, Staged
 from depthstore.lake.writer import FAST_CODEC
 from depthstore.market.schemas import books_table
@@ -54,7 +55,7 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs, book: OrderBook)
 
         def write_books(stretch: Stretch) -> None:
             after_gap = gaps.add(stretch.replayed.outcome, stretch.messages["available_at"])
-            out["books"].write(book_rows(stretch, after_gap, plan.feed.depth))
+            out["books"].write(book_rows(stretch, after_gap, plan.treatment.depth))
             out["snapshot_checks"].write(check_rows(stretch))
 
         def save(saved: Mapping[str, np.ndarray]) -> None:
@@ -102,21 +103,30 @@ def _replay(parts: tuple[Part, ...], day_inputs: DayInputs, book: OrderBook, dep
     sequence = 0
     for part, rows in _spliced(parts, day_inputs, book):
         for new in stretches(rows):
-            before = book.checkpoint
-            feed = part.piece.feed
-            cut_to = feed.depth or 0 if feed.rule == Rule.KRAKEN else 0
-            replayed = book.replay(new, feed.rule, depth, cut_to=cut_to)
-            if cut_to:
-                new = new.with_deletes(replayed.cut)
-            kept = np.flatnonzero(replayed.outcome != replay.REPEAT)
-            if len(kept) < len(new.messages):
-                new = new.at(kept)
-                replayed = replayed._replace(
-                    outcome=replayed.outcome[kept], differing=replayed.differing[kept]
-                )
-            if len(kept):
-                yield Stretch(part.source.source_id, *new, replayed, before, sequence)
-                sequence += len(kept)
+            stretch = replay_stretch(book, new, part.piece.feed.rule, part.treatment, depth)
+            if len(stretch.messages):
+                yield stretch._replace(source_id=part.source.source_id, sequence=sequence)
+                sequence += len(stretch.messages)
+
+
+def replay_stretch(
+    book: OrderBook, new: CodedMessages, rule: Rule, treatment: Treatment, depth: int
+) -> Stretch:
+    """Advance the book by these messages. The result has no repeats, and no source or sequence yet."""
+    before, messages = book.checkpoint, new.messages
+    if rule == Rule.NO_IDS:
+        # Rows that come from the lake have the bounds of the facts that held then.
+        messages["bid_floor"], messages["ask_ceiling"] = -np.inf, np.inf
+        if treatment.snapshot_reach and messages["is_snapshot"].any():
+            bound_snapshots(messages, new.price.values())
+    replayed = book.replay(new, rule, depth, cut_to=treatment.cut_to)
+    if treatment.cut_to:
+        new = new.with_deletes(replayed.cut)
+    kept = np.flatnonzero(replayed.outcome != replay.REPEAT)
+    if len(kept) < len(messages):
+        new = new.at(kept)
+        replayed = replayed._replace(outcome=replayed.outcome[kept], differing=replayed.differing[kept])
+    return Stretch("", *new, replayed, before, 0)
 
 
 def _spliced(

@@ -16,7 +16,6 @@ from depthstore.ingest.batches import Feed, Series
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.market.schemas import LEVEL_FIELDS
 from depthstore.market.series import FUNDING, LIQUIDATIONS, PREDICTED, QUOTES, value_types
-from depthstore.market.venues import size_unit
 from depthstore.times import MILLISECOND, MINUTE
 
 if TYPE_CHECKING:
@@ -93,11 +92,10 @@ class RecordedSeries:
                     found[frame["e"], instrument].append(parsed | stamps)
         for (event, instrument), records in found.items():
             values = {name: _TYPES[word] for name, word in value_types(_TABLES[event]).items()}
-            values.pop("size_unit", None)
             columns = {"ts": int, "available_at": int, **values, "received_at": int}
             feed = Feed("binance-mark-price", role=PREDICTED)
             if event == FORCE_ORDER:
-                feed = Feed("binance-force-order", size_unit=size_unit(*instrument))
+                feed = Feed("binance-force-order")
             yield Series(*instrument, feed, pl.DataFrame(records, columns), _TABLES[event].name)
 
     def warn(self) -> None:

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from depthstore.book.dictionary import code
-from depthstore.book.messages import bound_snapshots, new_messages
+from depthstore.book.messages import new_messages
 from depthstore.ingest.batches import MAX_LEVELS_A_MESSAGE, Feed, Updates
 from depthstore.ingest.parsing.mapped.list_books import TOO_MANY_LEVELS
 from depthstore.ingest.parsing.scan_tardis import IS_SNAPSHOT, RECEIVED, ROW, TS, ScannedRows, bids_first
 from depthstore.ingest.parsing.tabular import SourceTable
-from depthstore.market.venues import has_partial_snapshots
 
 FEED = Feed("tardis_updates")
 
@@ -69,6 +68,4 @@ class Stream:
         messages["available_at"] = np.maximum(messages["ts"], messages["received_at"])
         messages["is_snapshot"] = rows.runs[firsts, IS_SNAPSHOT]
         messages["bids"], messages["asks"] = bids, np.diff(edges) - bids
-        if has_partial_snapshots(self._venue):
-            bound_snapshots(messages, price)
         yield Updates(self._venue, self._symbol, FEED, messages, code(price), code(size))

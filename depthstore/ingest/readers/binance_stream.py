@@ -287,8 +287,7 @@ class _Recording:
             }
         )
         venue = self._venue(symbol)
-        unit = "contracts" if venue == "binance-coinm" else "base"
-        feed = Feed("binance-trade-stream", aggregated=merged, size_unit=unit)
+        feed = Feed("binance-trade-stream", aggregated=merged)
         # Binance voids a trade by sending it with price and quantity zero.
         return Trades(venue, symbol, feed, frame.filter((price > 0) | (size > 0)))
 

@@ -89,6 +89,6 @@ def _trades(lines: Lines, rows: np.ndarray, venue: str, symbol: str) -> Trades:
         except (KeyError, TypeError, ValueError) as error:
             raise lines.error(row, f'a trade needs a valid "T", "i", "S", "p" and "v" ({error})') from None
     columns = {"ts": int, "available_at": int, "trade_id": str, "side": str, "price": float, "size": float}
-    feed = Feed("bybit-public-trade", size_unit="contracts" if venue == "bybit-inverse" else "base")
+    feed = Feed("bybit-public-trade")
     frame = pl.DataFrame(trades, columns | {"received_at": int}, orient="row")
     return Trades(venue, symbol, feed, frame.with_columns(pl.col("received_at").replace(-1, None)))

@@ -9,6 +9,7 @@ from matplotlib.patches import Patch
 from depthstore.lake import Lake
 from depthstore.market.schemas import GAPS
 from depthstore.market.verdicts import Verdicts
+from depthstore.market.verification import METHODS, verified_by
 from depthstore.quality.results import LEVEL_COMPLETENESS, QUALITY_RESULTS
 from depthstore.quality.suites import LEVELS
 from depthstore.report.blocks import BLUE, GREEN, GREY, ORANGE, RED, Block, Chart, Notice, Rows
@@ -31,7 +32,13 @@ def blocks(lake: Lake) -> Iterator[Block]:
         return
     if unjudged := len(verdicts.unjudged()):
         yield Notice(f"{unjudged:,} instrument-days have not been checked. Run `depthstore build`.")
-    yield from (_calendar(days), _totals(lake, days), *_completeness(lake), *_failures(lake))
+    yield from (
+        _calendar(days),
+        _totals(lake, days),
+        *_verification(lake),
+        *_completeness(lake),
+        *_failures(lake),
+    )
 
 
 def _days(lake: Lake, verdicts: Verdicts) -> pl.DataFrame:
@@ -93,6 +100,17 @@ def _totals(lake: Lake, days: pl.DataFrame) -> Rows:
     )
     totals = totals.join(gaps, _INSTRUMENT, "left", maintain_order="left").fill_null(0)
     return Rows(totals, formats={"gap seconds": ",.1f"})
+
+
+def _verification(lake: Lake) -> list[Block]:
+    found = [(*day[:2], method) for day, method in verified_by(lake).items()]
+    if not found:
+        return []
+    days = pl.DataFrame(found, [*_INSTRUMENT, "method"], orient="row").group_by(
+        _INSTRUMENT, maintain_order=True
+    )
+    rows = days.agg((pl.col("method") == name).sum().alias(name) for name in METHODS)
+    return [Rows(rows, "Verification: the days of books, by the strongest check that they passed.")]
 
 
 def _completeness(lake: Lake) -> list[Block]:

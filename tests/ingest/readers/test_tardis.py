@@ -75,17 +75,6 @@ def test_each_snapshot_replaces_the_book(lake, tmp_path):
     assert tops(lake) == [(9, 11, 2, 1), (8, 12, 1, 1), (10, 12, 2, 1), (None, 13, 0, 1)]
 
 
-def test_only_binance_snapshots_bound_what_is_proven(tmp_path):
-    snapshot = [(1, 1, f"true,{level},1") for level in ("bid,9", "bid,8", "ask,11")]
-    bounds = {
-        exchange: [
-            (m["bid_floor"], m["ask_ceiling"]) for m in only(updates(tmp_path, *snapshot, exchange=exchange))
-        ]
-        for exchange in ("binance-futures", "bybit")
-    }
-    assert bounds == {"binance-futures": [(8, 11)], "bybit": [(-float("inf"), float("inf"))]}
-
-
 def test_a_file_with_no_snapshot_is_refused(tmp_path):
     with pytest.raises(InputError, match="no snapshot row"):
         only(updates(tmp_path, (1, 1, "false,bid,9,1")))

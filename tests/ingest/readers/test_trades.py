@@ -4,7 +4,11 @@ import pytest
 
 from depthstore.errors import InputError
 from depthstore.ingest.days import order
+from depthstore.ingest.days.treatment import treatment_of_records
 from depthstore.ingest.pipeline import ingest
+from depthstore.lake import Day, Lake
+from depthstore.market.venues import Venues
+from depthstore.times import day_of
 from tests.ingest.readers.samples import MS, NAMED, T, lines, only, rows, written
 
 BYBIT = "timestamp,symbol,side,size,price,tickDirection,trdMatchID,grossValue,homeNotional,foreignNotional"
@@ -14,7 +18,9 @@ AGGREGATES = "agg_trade_id,price,quantity,first_trade_id,last_trade_id,transact_
 
 def described(path, **options):
     (((venue, symbol, feed), (trade,)),) = rows(path, **options).items()
-    return venue, symbol, feed.aggregated, feed.size_unit, *trade.values()
+    venues = Venues.of(Lake.create(path.parent / "lake"))
+    unit = treatment_of_records(venues, Day(venue, symbol, day_of(T)), feed, "trades").size_unit
+    return venue, symbol, feed.aggregated, unit, *trade.values()
 
 
 def stored(lake, *columns):

@@ -28,7 +28,6 @@ from depthstore.market.series import (
     SHARED_COLUMNS,
     value_types,
 )
-from depthstore.market.venues import size_unit
 from depthstore.times import SECOND
 
 _READ_AS = {"number": pl.Float64, "integer": pl.Int64, "text": pl.String, "flag": pl.String, "time": None}
@@ -95,7 +94,7 @@ class _Values:
             feed = feed._replace(role=PREDICTED if "predicted_rate" in self._columns else SETTLED)
         else:
             rows = rows.drop_nulls("open_interest") if self._name == OPEN_INTEREST.name else rows
-            feed = feed._replace(size_unit=self._rows.mapping.size_unit or size_unit(venue, symbol))
+            feed = feed._replace(size_unit=self._rows.mapping.size_unit)
         return Series(venue, symbol, feed, rows, self._name)
 
     def _cells(self, frame: pl.DataFrame, value: str) -> pl.Series | pl.Expr:
@@ -120,7 +119,6 @@ class _Values:
     def _built_in(self, named: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
         """Each value's column, and the type of every value, whether the table has it or not."""
         types = value_types(BUILT_IN_SERIES[self._name])
-        types.pop("size_unit", None)
         if unknown := named.keys() - types.keys():
             raise self._table.error(
                 f"{self._name} has no value {min(unknown)!r}. Choose from {', '.join(types)}, or use a series of "

@@ -8,13 +8,13 @@ import polars as pl
 
 from depthstore.ingest.batches import Feed, Trades
 from depthstore.ingest.parsing.mapped.rows import AVAILABLE_AT, RECEIVED_AT, TS, MappedRows
-from depthstore.market.venues import size_unit
 
 SIDE = pl.Enum(["buy", "sell"])
 _SIDES = {"buy": "buy", "sell": "sell", "b": "buy", "s": "sell"}
 _ROUNDED = r"^\d[.,]\d+[eE]\+?\d+$"
 _NO_SIDE = {"unknown": None, "": None}
 _BY_MAKER = {"true": "sell", "false": "buy", "1": "sell", "0": "buy"}
+_COINBASE_FIELDS = frozenset({"maker_order_id", "taker_order_id", "product_id"})
 _NAME_THE_SIDES = (
     'Correct the row, or give the words for a taker\'s buy and sell in a mapping: sides = ["B", "A"].'
 )
@@ -30,6 +30,7 @@ def read_trades(rows: MappedRows) -> Iterator[Trades]:
     aggregated = mapping.aggregated
     if aggregated is None:
         aggregated = "agg" in roles.get("trade_id", "") or "first_trade_id" in rows.table.names
+    is_venues_own = not (by_maker or mapping.sides) and not _COINBASE_FIELDS.isdisjoint(rows.table.names)
     for venue, symbol, frame in rows.pieces(types):
         if "trade_id" in roles and _has_float_ids(frame[roles["trade_id"]]):
             ids = frame[roles["trade_id"]].str.replace(r"^(\d+)[.,]0$", "$1")
@@ -46,12 +47,11 @@ def read_trades(rows: MappedRows) -> Iterator[Trades]:
             side = rows.choose(frame, "buyer_is_maker", _BY_MAKER, SIDE)
         elif "side" in roles:
             side = sides(rows, frame, "side")
-        unit = mapping.size_unit or size_unit(venue, symbol)
         name = f"{rows.vendor.name}_{'agg_trades' if aggregated else 'trades'}"
         yield Trades(
             venue,
             symbol,
-            Feed(name, aggregated=aggregated, size_unit=unit),
+            Feed(name, aggregated=aggregated, size_unit=mapping.size_unit, is_venues_own=is_venues_own),
             frame.select(
                 ts=TS,
                 available_at=AVAILABLE_AT,
