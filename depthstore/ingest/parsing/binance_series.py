@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -19,7 +18,7 @@ from depthstore.market.series import FUNDING, LIQUIDATIONS, PREDICTED, QUOTES, v
 from depthstore.times import MILLISECOND, MINUTE
 
 if TYPE_CHECKING:
-    from depthstore.ingest.parsing.json_lines import Lines
+    from depthstore.ingest.parsing.recordings.lines import Lines
 
 MARK_PRICE, FORCE_ORDER = EVENTS = "markPriceUpdate", "forceOrder"
 _TABLES = {MARK_PRICE: FUNDING, FORCE_ORDER: LIQUIDATIONS}
@@ -47,7 +46,7 @@ class RecordedSeries:
 
         from depthstore.ingest.parsing.mapped.series import without_empty_sides
 
-        levels = lines.quotes(rows)
+        levels = [lines.decimals(rows, key) for key in "bBaA"]
         sound = lines.has("u")[rows] & ~np.isnan(sum(levels))
         self._leave_out(lines, rows[~sound], 'a bookTicker needs a valid "u", "b", "B", "a" and "A"')
         if (instrument := self._named(lines, rows, stated)) is None:
@@ -79,7 +78,7 @@ class RecordedSeries:
         found: dict[tuple[str, tuple[str, str]], list[dict[str, Any]]] = defaultdict(list)
         for row, seen, received_at in zip(rows, seen_at[rows].tolist(), lines.received(rows), strict=True):
             message = lines.parsed(row)
-            data = message.get("data", message)
+            data = message.get("data", message) if isinstance(message, dict) else message
             for frame in data if isinstance(data, list) else [data]:
                 try:
                     parsed = _mark_price(frame) if frame["e"] == MARK_PRICE else _forced_order(frame)
@@ -107,7 +106,7 @@ class RecordedSeries:
             reason = "they have no time, and no later line has one. Record each line with its receive time"
             problems.append((f"{count:,} quotes are left out: {reason}", None))
         for problem, line in problems:
-            logging.getLogger(__name__).warning("%s", self._file.error(f"{problem}.", line))
+            self._file.warn(f"{problem}.", line)
 
     def _in_order(self, batch: Series) -> Series:
         """No quote is available before the one above it, unless it lies so far back that files were joined."""

@@ -15,9 +15,8 @@ _UPDATES = f"a table of changes to a book, which is read only as Tardis `increme
 _BY_BYTES = {
     rb"\A(\xff\xfe|\xfe\xff)": "UTF-16 text. Save it as CSV UTF-8.",
     rb"\A(PK\x03\x04|\xd0\xcf\x11\xe0)": "a workbook with no calendar in it. Save market data as CSV.",
-    rb"\A(BZh\d|\xfd7zXZ|7z\xbc\xaf|Rar!|\x04\x22\x4d\x18|\x1f\x8b)": (
-        "an archive other than one gzip, zstd or zip. Unpack it first."
-    ),
+    rb"\A(BZh\d|\xfd7zXZ|\x04\x22\x4d\x18|\x1f\x8b|\x28\xb5\x2f\xfd)": "packed twice. Unpack it once.",
+    rb"\A(7z\xbc\xaf|Rar!)": "a 7z or RAR archive. Unpack it first.",
     rb"\A(ARROW1|FEA1)": "an Arrow (Feather) file. Save it as Parquet.",
     rb"\A\s*<(?i:\?xml|!doctype|html)": "a web page or a server's error, saved as data. Download it again.",
     rb"\Aversion https://git-lfs": "a Git LFS pointer. Run `git lfs pull`.",
@@ -25,7 +24,6 @@ _BY_BYTES = {
         "Bybit's retired v2 protocol. Ingest a v5 archive (`*_ob200.data.zip`), or Tardis for older days."
     ),
     rb'"instId"\s*:': f"an OKX order-book archive or recording, which is not supported. {_CONVERT}",
-    rb"(?s)\A.{257}ustar": "a tar archive. Unpack it and ingest the folder.",
 }
 _BY_COLUMNS = {
     "percentage depth notional": (

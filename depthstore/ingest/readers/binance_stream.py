@@ -1,75 +1,97 @@
-"""Binance spot and futures recordings: diffs with REST snapshots and bookTicker, partial depth, trades and series.
-
-A line is a message, wrapped with its stream's name or not, after an optional receive time.
-"""
+"""Binance spot and futures recordings: diffs with REST snapshots and bookTicker, partial depth, trades and series."""
 
 from __future__ import annotations
 
-import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from depthstore.book.messages import Messages, Rule, bound_snapshots, level_offsets
-from depthstore.ingest.ahead import ahead
+from depthstore.book.messages import Messages, Rule, bound_snapshots
 from depthstore.ingest.batches import Batch, Feed, Series, Snapshots, Trades, Updates
-from depthstore.ingest.parsing.binance_series import EVENTS, MARK_PRICE, RecordedSeries
+from depthstore.ingest.parsing.binance_series import EVENTS, RecordedSeries
 from depthstore.ingest.parsing.instruments import settle
 from depthstore.ingest.parsing.late_snapshots import LateSnapshots
+from depthstore.ingest.parsing.lone_snapshots import LoneSnapshots, symbol_in
+from depthstore.ingest.parsing.recordings import Dialect, Frames, Keys, Undecided
+from depthstore.ingest.parsing.recordings.rows import book_frame
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.parsing.tickers import Tickers
 from depthstore.ingest.parsing.untimed_snapshots import UntimedSnapshots
 from depthstore.ingest.sources.options import Options
 
 if TYPE_CHECKING:
-    from depthstore.ingest.parsing.json_lines import Lines
+    from depthstore.ingest.parsing.recordings.lines import Lines
 
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*\d*\s*\{")
-_FUTURES_MARK = re.compile(rb'"e"\s*:\s*"(?:markPriceUpdate|forceOrder|bookTicker)"')
-_MARK = re.compile(
-    rb'"e"\s*:\s*"(?:depthUpdate|trade|aggTrade)"|"lastUpdateId"\s*:|"stream"\s*:\s*"\w+@'
-    rb'|"b"\s*:\s*"[\d.]+"\s*,\s*"B"\s*:|' + _FUTURES_MARK.pattern
+_KEYS = Keys(
+    wholes="u U pu t a lastUpdateId",
+    flags="m M",
+    times="E T",
+    texts="stream e s symbol X",
+    decimals="p q b B a A",
+    bids="b bids",
+    asks="a asks",
 )
+_MARKET_EVENTS = ("depthUpdate", "trade", "aggTrade", "bookTicker")
 _PARTIAL_DEPTHS = (5, 10, 20)
 _OFF_BOOK = ("INSURANCE_FUND", "ADL", "NA")
+_ALL_MARKS = ("!markPrice@arr", "!markPrice@arr@1s")
 _DIFFS = "diffs"
 
 
-def recognises(file: SourceFile, options: Options) -> bool:
-    return bool(_OPENING.match(file.head) and _MARK.search(file.head))
+def _is_frame(value: Any) -> bool:
+    return isinstance(value, dict) and bool(
+        value.get("e") in (*_MARKET_EVENTS, *EVENTS)
+        or "lastUpdateId" in value
+        or (
+            "data" in value and re.match(r"\w+@|!(markPrice|forceOrder|bookTicker)", str(value.get("stream")))
+        )
+        or value.keys() >= set("ubBaA")
+    )
 
 
-def read(file: SourceFile, options: Options) -> Iterator[Batch]:
-    recording = _Recording(file, options)
-    for lines in _scan(file, ahead(file.whole_lines())):
-        yield from recording.batches(lines)
-    yield from recording.rest()
+def _frames(file: SourceFile, options: Options, opening: Lines) -> Frames:
+    _pass_over_unused(opening)
+    rows = np.flatnonzero(opening.has("lastUpdateId"))
+    others = opening.has("e") | opening.has("stream") | opening.has("u")
+    if len(rows) and not others.any() and not _unnamed_partial_depth(opening):
+        is_named = options.symbol or all(symbol_in(opening, row) for row in rows.tolist())
+        if not is_named or _is_untimed(opening, rows).any():
+            return LoneSnapshots(file, options, opening, _diffs_of)
+    return _Binance(file, options, opening)
 
 
-def _scan(file: SourceFile, blocks: Iterable[memoryview]) -> Iterator[Lines]:
-    from depthstore.ingest.parsing.json_lines import scan_blocks
-
-    for lines in scan_blocks(file, blocks):
-        # There it is the time of the next funding, and no clock.
-        lines.ignore("T", MARK_PRICE)
-        yield lines
+def _diffs_of(file: SourceFile, options: Options) -> Iterator[Batch]:
+    return DIALECT._replace(frames=_Binance).read(file, options)
 
 
-class _Recording:
-    """File-wide facts, such as spot or futures, come from the file's head, so block size cannot change them."""
+def _pass_over_unused(lines: Lines) -> None:
+    """Other events use the same letters for other things: the "T" of a mark price is the next funding."""
+    others = ~lines.says("e", None, *_MARKET_EVENTS)
+    for key in ("T", "U", "m", "M", "#bids", "#asks"):
+        lines.values(key)[others] = -1
+    published = lines.values("E")
+    published[others & (published < 0)] = -1
 
-    def __init__(self, file: SourceFile, options: Options) -> None:
-        self.file, self.options = file, options
-        head = file.head.removeprefix(b"\xef\xbb\xbf")
-        whole = bytearray(head[: head.rfind(b"\n") + 1] or b"\n")
-        lines = next(_scan(file, [memoryview(whole)]))
+
+class _Binance(Frames):
+    """File-wide facts, such as spot or futures, come from the opening, so block size cannot change them."""
+
+    def __init__(self, file: SourceFile, options: Options, lines: Lines) -> None:
+        super().__init__(file, options, lines)
+        _pass_over_unused(lines)
         self.futures = _is_futures(file, lines, options)
         self.rule = Rule.BINANCE_FUTURES if self.futures else Rule.BINANCE_SPOT
         self.unnamed_depth = _unnamed_partial_depth(lines)
-        self.symbols = {symbol for (symbol,), _ in lines.groups("s") if symbol}
+        used = (
+            lines.has("U")
+            | lines.has("m")
+            | lines.has("lastUpdateId")
+            | (lines.has("u") & ~lines.has("#bids"))
+        )
+        self.symbols = {symbol for (symbol,), rows in lines.groups("s") if symbol and used[rows].any()}
         self.has_nameless_snapshot = False
         self.streams: dict[str, LateSnapshots] = {}
         self.untimed: dict[str, UntimedSnapshots] = defaultdict(UntimedSnapshots)
@@ -82,7 +104,8 @@ class _Recording:
         first_published, behind = clocks[0] if len(clocks) else (-1, 0)
         self.clock = np.array([-1 if (received > 0).any() else first_published, behind])
 
-    def batches(self, lines: Lines) -> Iterator[Batch]:
+    def feed(self, lines: Lines) -> Iterator[Batch]:
+        _pass_over_unused(lines)
         seen_at, next_at = self._seen_at(lines), _next_exchange_times(lines)
         if len(lines) and next_at[0] > 0:
             for books in self.untimed_books:
@@ -93,7 +116,9 @@ class _Recording:
         kinds: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
         nameless, frames = [], []
         quotes: dict[str, list[np.ndarray]] = defaultdict(list)
-        for (stream, event, stated, order_type), rows in lines.groups("stream", "e", "s", "X"):
+        for (stream, event, stated, order_type, *_), rows in lines.groups(
+            "stream", "e", "s", "X", "symbol", "#origin"
+        ):
             named, _, channel = (stream or "").partition("@")
             if event in EVENTS or named == "!markPrice":
                 frames.append(rows)
@@ -104,12 +129,12 @@ class _Recording:
                 if stated and event in (None, "bookTicker") and channel in ("", "bookTicker"):
                     quotes[stated].append(rows)
                 rows = rows[
-                    (lines.has("b") | lines.has("a") | lines.has("lastUpdateId"))[rows]
+                    (lines.has("lastUpdateId") | (lines.has("U") & lines.has("#bids")))[rows]
                     | (event == "depthUpdate")
                 ]
-                kind = self._book_kind(lines, rows, channel)
+                kind = self._book_kind(channel)
             if kind and len(rows):
-                symbol = stated or named.upper()
+                symbol = stated or named.upper() or symbol_in(lines, rows[0])
                 if stated and named and stated.upper() != named.upper():
                     raise lines.error(rows[0], f"the stream {stream!r} carries a message for {stated!r}")
                 if symbol:
@@ -128,7 +153,7 @@ class _Recording:
         for stated, parts in quotes.items():
             rows = np.sort(np.concatenate(parts))
             self._add_tickers(lines, rows, stated)
-            yield from self._quotes(lines, rows[~lines.has("b")[rows]], stated, seen_at, next_at)
+            yield from self._quotes(lines, rows[~lines.has("#bids")[rows]], stated, seen_at, next_at)
         if frames:
             yield from self.series.frames(lines, np.sort(np.concatenate(frames)), seen_at)
         for (kind, stated), parts in kinds.items():
@@ -153,10 +178,11 @@ class _Recording:
             else:
                 yield self._trades(lines, rows, symbol, seen_at[rows], kind == "aggTrade")
 
-    def rest(self) -> Iterator[Updates]:
-        for symbol, stream in self.streams.items():
-            for last_id in self.untimed[symbol].waiting.messages["update_id"]:
+    def close(self) -> Iterator[Updates]:
+        for untimed in self.untimed.values():
+            for last_id in untimed.waiting.messages["update_id"]:
                 self._warn_untimed(f"the snapshot with lastUpdateId {last_id}", "no diff reaches its id")
+        for symbol, stream in self.streams.items():
             yield self._batch(symbol, stream.rest())
         if self.untimed_books:
             first = self.untimed_books[0].frame["update_id"][0]
@@ -167,11 +193,11 @@ class _Recording:
         problem = (
             f"{what} is left out, as it has no time and {reason}. Record each line with its receive time."
         )
-        logging.getLogger(__name__).warning("%s", self.file.error(problem))
+        self.file.warn(problem)
 
     def _add_tickers(self, lines: Lines, rows: np.ndarray, symbol: str) -> None:
-        bid, _, ask, _ = lines.quotes(rows)
-        sound = (bid > 0) & (bid < ask) & lines.has("u")[rows]
+        bid, ask = lines.decimals(rows, "b"), lines.decimals(rows, "a")
+        sound = (bid > 0) & (bid < ask) & (lines.values("u")[rows] >= 0)
         rows = rows[sound]
         self.tickers[symbol].add(lines.line_numbers(rows), lines.numbers(rows, "u"), bid[sound], ask[sound])
 
@@ -194,18 +220,12 @@ class _Recording:
         feed = Feed("binance-diffs", None, self.rule)
         return Updates(self._venue(symbol), symbol, feed, *CodedMessages.of(diffs))
 
-    def _book_kind(self, lines: Lines, rows: np.ndarray, channel: str) -> str:
+    def _book_kind(self, channel: str) -> str:
         if partial := re.match(r"depth(\d+)", channel):
             return partial[1]
         if not channel:
             return str(self.unnamed_depth or _DIFFS)
-        if channel.partition("@")[0] in ("depth", "depthSnapshot"):
-            return _DIFFS
-        if len(rows):
-            raise lines.error(
-                rows[0], f"the {channel!r} stream is not supported", "Record the depth stream instead."
-            )
-        return ""
+        return _DIFFS if channel.partition("@")[0] in ("depth", "depthSnapshot") else ""
 
     def _venue(self, symbol: str) -> str:
         stated = "binance-spot"
@@ -238,32 +258,22 @@ class _Recording:
         messages, diffs = new.messages, ~lines.has("lastUpdateId")[rows]
         lines.times(rows[diffs], "E", required=True)
         messages["ts"], messages["available_at"] = self._ts(lines, rows, seen_at), seen_at
-        messages["received_at"] = lines.times(rows, None)
         messages["update_id"], messages["is_snapshot"] = self._update_ids(lines, rows), ~diffs
         first_ids = messages["first_id"][diffs] = lines.numbers(rows[diffs], "U")
         messages["previous_id"][diffs] = lines.numbers(rows[diffs], "pu") if self.futures else first_ids - 1
         bound_snapshots(messages, new.price)
         tickers.bound(messages, lines.line_numbers(rows))
         new = self.untimed[symbol].push(new, _is_untimed(lines, rows))
-        final = self.streams.setdefault(symbol, LateSnapshots(self.rule)).push(new)
+        final = new if self.is_live else self.streams.setdefault(symbol, LateSnapshots(self.rule)).push(new)
         if len(final.messages):
             yield self._batch(symbol, final)
 
     def _snapshots(
         self, lines: Lines, rows: np.ndarray, symbol: str, seen_at: np.ndarray, depth: int
     ) -> Snapshots:
-        import polars as pl
-        import pyarrow as pa
-
-        messages, price, size = lines.messages(rows)
-        starts = level_offsets(messages)
-        edges = np.append(np.column_stack([starts[:-1], starts[:-1] + messages["bids"]]), starts[-1])
-        columns = {"ts": self._ts(lines, rows, seen_at), "available_at": seen_at}
-        frame = pl.DataFrame(columns | {"update_id": self._update_ids(lines, rows)})
-        for name, values in (("price", price), ("size", size)):
-            sides = pl.Series(pa.LargeListArray.from_arrays(edges, values))
-            frame = frame.with_columns(**{f"bid_{name}": sides[::2], f"ask_{name}": sides[1::2]})
-        frame = frame.with_columns(received_at=lines.received(rows))
+        frame = book_frame(
+            lines, rows, self._ts(lines, rows, seen_at), seen_at, self._update_ids(lines, rows)
+        )
         return Snapshots(self._venue(symbol), symbol, Feed("binance-partial-depth", depth), frame)
 
     def _trades(
@@ -271,10 +281,11 @@ class _Recording:
     ) -> Trades:
         import polars as pl
 
-        from depthstore.ingest.parsing.scan import AGGREGATE_ID
-
-        price, size = lines.trades(rows)
-        ids = pl.Series(lines.fields[rows, AGGREGATE_ID] if merged else lines.numbers(rows, "t"))
+        lines.require_sound(rows)
+        price, size = lines.decimals(rows, "p"), lines.decimals(rows, "q")
+        if len(bad := rows[np.isnan(price + size)]):
+            raise lines.error(bad[0], "the trade has no valid price and quantity")
+        ids = pl.Series(lines.values("a")[rows].clip(-1) if merged else lines.numbers(rows, "t"))
         frame = pl.DataFrame(
             {
                 "ts": lines.times(rows, "T", required=True),
@@ -318,17 +329,21 @@ def _is_futures(file: SourceFile, lines: Lines, options: Options) -> bool:
         return not lines.has("M").any()
     if lines.has("lastUpdateId").any():
         return bool(lines.has("T").any())
-    if _FUTURES_MARK.search(file.head):
+    if lines.says("e", "bookTicker", *EVENTS).any() or lines.says("stream", *_ALL_MARKS).any():
         return True
     remedy = (
         "its first lines do not say whether it is spot or futures. Pass --venue binance-spot or binance-usdm."
     )
-    return settle(file, "venue", None, options.venue, remedy) != "binance-spot"
+    if not options.venue:
+        raise Undecided(file.path, remedy)
+    return settle(file, "venue", None, options.venue) != "binance-spot"
 
 
 def _unnamed_partial_depth(lines: Lines) -> int | None:
     """Detect the depth of a top-N stream saved without its name. On futures it has the same keys as a diff."""
-    rows = np.flatnonzero(lines.has("b") & ~lines.has("stream"))
+    rows = np.flatnonzero(
+        lines.has("#bids") & ~lines.has("stream") & (lines.has("U") | lines.has("lastUpdateId"))
+    )
     if lines.has("U").any():
         rows = rows[lines.has("U")[rows]]
     if not len(rows):
@@ -337,3 +352,7 @@ def _unnamed_partial_depth(lines: Lines) -> int | None:
     counts = np.concatenate([messages["bids"], messages["asks"]])
     depth = int(counts.max())
     return depth if depth in _PARTIAL_DEPTHS and size.all() and (counts == depth).mean() > 0.5 else None
+
+
+DIALECT = Dialect(_is_frame, _KEYS, _frames)
+read = DIALECT.read

@@ -21,6 +21,12 @@ _SIDECARS = (
 _SIDECAR_STARTS = (".", "~$", "_success", "__macosx", "readme", "license")
 
 
+def is_sidecar(name: str, is_folder: bool = False) -> bool:
+    """Whether a file or folder of this name lies beside market data, and is none itself."""
+    name = name.lower()
+    return name.startswith(_SIDECAR_STARTS) or (not is_folder and name.endswith(_SIDECARS))
+
+
 def absolute(path: Path) -> Path:
     """With links among its folders resolved. The file's own name stays, as it may say the symbol."""
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
@@ -53,9 +59,9 @@ def _walk(folder: str, seen: set[str], top: bool = False) -> Iterator[str]:
         return
     seen.add(folder)
     for name, entry in sorted(entries.items()):
-        if name.lower().startswith(_SIDECAR_STARTS):
+        if is_sidecar(name, entry.is_dir()):
             continue
         if entry.is_dir():
             yield from _walk(os.path.realpath(entry) if entry.is_symlink() else entry.path, seen)
-        elif not (name in (FILE_NAME, "catalog.duckdb") or name.lower().endswith(_SIDECARS)):
+        elif name not in (FILE_NAME, "catalog.duckdb"):
             yield entry.path

@@ -18,7 +18,7 @@ from depthstore.ingest import readers
 from depthstore.ingest.ahead import ahead
 from depthstore.ingest.batches import Releases
 from depthstore.ingest.days.spool import OutOfOrder, Spool
-from depthstore.ingest.parsing.source_file import HEAD_BYTES, SourceFile
+from depthstore.ingest.parsing.source_file import SeveralFiles, SourceFile
 from depthstore.ingest.sources.discovery import absolute, files_under
 from depthstore.ingest.sources.options import IngestSettings, Options
 from depthstore.ingest.sources.registry import EMPTY, FOLDER, RECORDINGS, Source, Timing, ignored, stamp_of
@@ -90,13 +90,24 @@ class SourceScanner:
 
     def scan(self, path: Path, given: Mapping[str, str], size: int | None = None) -> tuple[Source, Spool]:
         """Of a recording, only the first `size` bytes are read: by default, those that it has now."""
+        try:
+            return self._scan(path, given, size)
+        except InputError as error:
+            # A tar is first read in place, as if it held one file. A member may also need its own name.
+            if not (isinstance(error, SeveralFiles) or _is_tar(path)):
+                raise
+        return self._scan(path, given, size, readers.ARCHIVE)
+
+    def _scan(
+        self, path: Path, given: Mapping[str, str], size: int | None, name: str = ""
+    ) -> tuple[Source, Spool]:
         options, latency = self._options(path, given)
         stamp, file = stamp_of(path), SourceFile(path)
         spool = Spool(self.lake.storage.workspace, latency)
         try:
             str(path).encode()
             with ThreadPoolExecutor(1) as pool:
-                name = _format_of(file, options)
+                name = name or readers.recognise(file, options)
                 if name in RECORDINGS and stamp is not None:
                     file.recorded_bytes = size or int(stamp.split()[0])
                 hashing = pool.submit(_hash_of, path, file.recorded_bytes)
@@ -116,6 +127,8 @@ class SourceScanner:
             if isinstance(error, OSError) and error.filename == str(path):
                 raise file.error(f"{error.strerror}. Check the path and its permissions.") from None
             raise
+        if name in RECORDINGS and not (spool.pieces or file.unfinished):
+            file.warn("it gives no rows. docs/files.md lists the channels that are read.")
         is_own = "latency_ms" in self._chosen(path, given)
         timing = Timing(latency, is_own, fingerprint(source_id, name, _used(name, options)))
         source = Source(
@@ -142,7 +155,17 @@ class SourceScanner:
 
 
 def _used(format_name: str, options: Options) -> Options:
-    return options if format_name in readers.USE_MAPPINGS else options._replace(mappings=())
+    if format_name in readers.USE_MAPPINGS:
+        return options
+    own = (each for each in options.mappings if format_name in RECORDINGS and each.get("kind") == "frames")
+    return options._replace(mappings=tuple(own))
+
+
+def _is_tar(path: Path) -> bool:
+    try:
+        return SourceFile(path).is_tar
+    except (InputError, OSError):
+        return False
 
 
 @lru_cache(maxsize=1 << 16)
@@ -157,11 +180,6 @@ def _find_latency(parts: str, wanted: str) -> int | None:
     )
     latencies = chain.from_iterable(range(step, most + 1, step) for step, most in steps)
     return next((each for each in latencies if fingerprint(*known, each) == wanted), None)
-
-
-def _format_of(file: SourceFile, options: Options) -> str:
-    empty = len(file.head) < HEAD_BYTES and not file.head.removeprefix(b"\xef\xbb\xbf").strip()
-    return EMPTY if empty else readers.recognise(file, options)
 
 
 def _has_only_grown(file: SourceFile, source_id: str) -> bool:

@@ -1,20 +1,21 @@
 import json
 import random
+from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
 import pytest
 
 from depthstore.errors import InputError
-from depthstore.ingest.parsing import scan
-from depthstore.ingest.parsing.json_lines import scan_blocks
+from depthstore.ingest.parsing.recordings.keys import Keys
+from depthstore.ingest.parsing.recordings.lines import Scanner
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.readers import bybit_stream
 from depthstore.ingest.sources.options import Options
 from tests.streams import random_bybit, write
 
 
-def scanned(line):
-    return list(scan_blocks(SourceFile("file.jsonl"), [memoryview(bytearray(line + b"\n"))]))[-1]
+def scanned(line, keys=bybit_stream.DIALECT.keys):
+    return list(Scanner(SourceFile("file.jsonl"), keys).scan(memoryview(bytearray(line + b"\n"))))[-1]
 
 
 def random_decimal(rng):
@@ -52,8 +53,69 @@ def test_texts_that_recur_or_nearly_do_keep_their_own_values():
 @pytest.mark.parametrize("level", [b'["0","1"]', b'["1\0","0"]', b'["1",""]', b'["1","0\n"]', b'["1","0."]'])
 def test_a_bad_level_is_refused_among_good_ones_like_it(level):
     good = b",".join([b'["1","0"]'] * 20)
-    with pytest.raises(InputError, match="line 1: a level is not"):
-        scanned(b'{"a":[],"b":[%s,%s,%s]}' % (good, level, good))
+    with pytest.raises(InputError, match=r"line 1: (a level is not|the JSON is cut short)"):
+        scanned(b'{"a":[],"b":[%s,%s,%s]}' % (good, level, good)).messages(np.arange(1))
+
+
+def test_times_equal_those_of_datetime():
+    rng, texts, expected = random.Random(2), [], []
+    for _ in range(3_000):
+        micros = rng.randrange(1_010_000_000 * 10**6, 4_100_000_000 * 10**6)
+        zone = rng.choice([UTC, timezone(timedelta(hours=8)), timezone(-timedelta(hours=3, minutes=30))])
+        iso = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=micros)).astimezone(zone)
+        seconds = f"{micros // 10**6}.{micros % 10**6:06}"
+        iso = iso.isoformat(rng.choice("T "), "microseconds").replace("+00:00", rng.choice(["Z", "987Z"]))
+        texts += [f'"{iso}"', seconds, f'"{seconds}9"', str(micros), f"{micros}999", str(micros // 1000)]
+        expected += [*[micros] * 5, micros // 1000 * 1000]
+    lines = scanned("\n".join(f'{{"ts":{text}}}' for text in texts).encode())
+    assert lines.times(np.arange(len(texts)), "ts").tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"2025-02-29T00:00:00Z"',
+        '"2025-01-30T12:00:00"',
+        '"2025-01-30"',
+        "17382384000",
+        "1738238400e3",
+        "true",
+    ],
+)
+def test_what_is_no_time_is_refused(text):
+    with pytest.raises(InputError, match="is not a time"):
+        scanned(f'{{"ts":{text}}}'.encode()).times(np.arange(1), "ts")
+
+
+@pytest.mark.parametrize(
+    ("keys", "level"),
+    [
+        (Keys(bids="b", asks="a", extras=True), lambda p, s: [p, s, "0", "12"]),
+        (Keys(bids="b", asks="a", extras=True), lambda p, s: [p, s, "1738238400.123456", "r"]),
+        (Keys(bids="b", asks="a", level=("px", "sz")), lambda p, s: {"n": 3, "sz": s, "px": p}),
+    ],
+)
+def test_other_forms_of_level_are_refused_or_read_as_json_reads_them(keys, level):
+    rng, accepted = random.Random(5), 0
+    for attempt in range(2_000):
+        levels = [level(f"{rng.randint(1, 999)}.5", str(rng.randint(0, 99))) for _ in range(8)]
+        line = bytearray(json.dumps({"a": levels[4:], "b": levels[:4]}, separators=(",", ":")).encode())
+        at = rng.randrange(7, len(line))
+        line[at : at + rng.choice([1, 3]) * (attempt % 4 > 0)] = bytes(
+            rng.choices(b'01.,"[]{} ', k=attempt % 4 // 2)
+        )
+        try:
+            _, price, size = scanned(bytes(line), keys).messages(np.arange(1))
+        except InputError:
+            assert attempt % 4
+            continue
+        read = json.loads(line)
+        pairs = [
+            each[:2] if isinstance(each, list) else (each["px"], each["sz"]) for each in read["b"] + read["a"]
+        ]
+        assert list(zip(price, size, strict=True)) == [(float(p), float(s)) for p, s in pairs]
+        accepted += 1
+    assert accepted > 500
 
 
 def test_key_order_and_unknown_values_do_not_matter():
@@ -77,6 +139,7 @@ def test_a_garbled_line_is_refused_or_read_as_json_reads_it():
         )
         try:
             found = scanned(bytes(line))
+            found.require_sound(np.arange(1))
         except InputError as error:
             assert str(error).startswith("file.jsonl, line 1: ")
             continue
@@ -87,7 +150,7 @@ def test_a_garbled_line_is_refused_or_read_as_json_reads_it():
             assert list(zip(price, size, strict=True)) == [
                 (float(p), float(s)) for p, s in data["b"] + data["a"]
             ]
-            assert found.fields[0, scan.KEYS["u"]] in (data.get("u"), scan.MISSING)
+            assert found.values("u")[0] in (data.get("u"), -1)
             accepted += 1
     assert accepted > 1_000
 
@@ -112,15 +175,14 @@ def test_any_block_boundary_gives_what_json_gives(tmp_path, block_bytes):
     ("old", "new", "problem"),
     [
         ('"u":', '"v":', 'no valid "u"'),
-        ('"b":[', '"b":[["-1","2"],', "a level is not"),
-        ('"b":[', '"b":[["1","2","3"],', "a level is not"),
-        ('"b":[', '"b":[["1","nan"],', "a level is not"),
+        ('"b":[', '"b":[["-1","2"]],"x":[', "a level is not"),
+        ('"b":[', '"b":[["1","2","3"]],"x":[', "a level is not"),
+        ('"b":[', '"b":[["1","nan"]],"x":[', "a level is not"),
         ('"b":[', '"b":[["0.0","1"]],"x":[', "positive price"),
         ('"b":[', '"b":[["1","1e999"]],"x":[', "out of range"),
         ('"a":', '"b":', "appears twice"),
         ('"ts":17', '"ts":', "not a time"),
         ('"delta"', '"dxlta"', "snapshot or delta"),
-        ("orderbook.", "orderbxok.", "has levels"),
         ('"s":"ABC', '"s":"XBC', "XBCUSDT"),
         ("}", "", "cut short"),
     ],

@@ -17,6 +17,7 @@ from depthstore.ingest.sources.options import Options
 T = 1_738_238_400_000_000
 """2025-01-30 12:00:00 UTC, in microseconds."""
 MS = T // 1000
+MARKET = simulate.TickMarket(length="2s", depth=30, changes=8)
 NAMED = {"venue": "kraken", "symbol": "XBT"}
 
 
@@ -30,8 +31,12 @@ def rows(path, block_bytes=BLOCK_BYTES, **options):
 
     `received_at` is left to `test_received_at.py`.
     """
+    return as_rows(batches(path, block_bytes, **options))
+
+
+def as_rows(read, received_at=False):
     streams = {}
-    for batch in batches(path, block_bytes, **options):
+    for batch in read:
         if isinstance(batch, Releases):
             key, new = "releases", batch.frame.to_dicts()
         else:
@@ -39,7 +44,7 @@ def rows(path, block_bytes=BLOCK_BYTES, **options):
                 batch[:3],
                 list(_messages(batch))
                 if isinstance(batch, Updates)
-                else batch.frame.drop("received_at").to_dicts(),
+                else batch.frame.drop([] if received_at else "received_at").to_dicts(),
             )
         if new:
             streams.setdefault(key, []).extend(new)
@@ -78,13 +83,22 @@ def _inflated(path):
     return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
-def make_samples(folder):
+def make_recordings(folder):
     """Each sample's reader, file name, plain text and options."""
-    market = simulate.TickMarket(length="2s", depth=30, changes=8)
     samples = {}
     for name, reader, write, options in [
         ("bybit books", "bybit_stream", simulate.write_bybit, {"venue": "bybit-linear"}),
         ("binance recording", "binance_stream", simulate.write_binance, {}),
+    ]:
+        path = write(MARKET, folder / name)[0]
+        samples[name] = reader, path.stem, _inflated(path), options
+    return samples
+
+
+def make_samples(folder):
+    """The same, with tables."""
+    market, samples = MARKET, make_recordings(folder)
+    for name, reader, write, options in [
         ("tardis updates", "tardis_updates", simulate.write_tardis_updates, {}),
         ("tardis snapshots", "tardis", simulate.write_tardis_snapshots, {}),
         ("binance aggTrades", "binance_trades", simulate.write_binance_trades, {}),

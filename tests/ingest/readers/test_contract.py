@@ -1,7 +1,11 @@
 """What every reader must do, whatever its format."""
 
+import bz2
 import gzip
+import io
+import lzma
 import random
+import tarfile
 import zipfile
 
 import pyarrow as pa
@@ -46,8 +50,20 @@ def zipped(folder, text):
     return (folder / "packed.zip").read_bytes()
 
 
+def tarred(text):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as tar:
+        member = tarfile.TarInfo("folder/member")
+        member.size = len(text)
+        tar.addfile(member, io.BytesIO(text))
+    return packed.getvalue()
+
+
 def packings(sample):
     return (
+        pa.compress(sample.text, "lz4", True),
+        lzma.compress(sample.text),
+        bz2.compress(sample.text),
+        tarred(sample.text),
         gzip.compress(sample.text),
         pa.compress(sample.text, "zstd", True),
         zipped(sample.folder, sample.text),

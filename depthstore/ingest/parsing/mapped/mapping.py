@@ -67,7 +67,9 @@ class Mapping(Section):
     @classmethod
     def _check_kind(cls, kind: str | None) -> str | None:
         if kind is not None and not re.fullmatch(rf"books|trades|series\.{NAME}", kind):
-            raise ValueError(f"it must be 'books', 'trades' or 'series.<name>', where a name has {NAME_RULE}")
+            raise ValueError(
+                f"it must be 'books', 'trades', 'frames' or 'series.<name>', where a name has {NAME_RULE}"
+            )
         return kind
 
     @pydantic.field_validator("values", "types", mode="before")
@@ -95,6 +97,7 @@ def user_mappings(options: Options) -> list[Mapping]:
     return [
         checked_mapping(values, f"{FILE_NAME}, [[ingest.mappings]] number {number}")
         for number, values in enumerate(options.mappings, 1)
+        if values.get("kind") != "frames"
     ]
 
 

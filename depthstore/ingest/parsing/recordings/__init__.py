@@ -1,0 +1,95 @@
+"""Recordings and archives of a venue's own JSON frames.
+
+`layout` tells the wrapper, `wrappers` takes it off, `scan` and `lines` turn the frames into columns, and a
+venue's module in `readers` makes batches of those. Numba is imported only to read.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from depthstore.errors import InputError
+from depthstore.ingest.ahead import ahead
+from depthstore.ingest.batches import Batch
+from depthstore.ingest.parsing.instruments import settle
+from depthstore.ingest.parsing.recordings.keys import Keys
+from depthstore.ingest.parsing.recordings.layout import Layout, find_layout
+from depthstore.ingest.parsing.source_file import AGAIN, SourceFile
+from depthstore.ingest.sources.options import Options
+
+if TYPE_CHECKING:
+    from depthstore.ingest.parsing.recordings.lines import Lines
+
+
+class Undecided(InputError):
+    """A recording's opening does not show what it is. More lines may."""
+
+
+class Frames(ABC):
+    """One recording's frames, with all that must be remembered between blocks."""
+
+    def __init__(self, file: SourceFile, options: Options, opening: Lines) -> None:
+        """`opening` is the first lines, which are fed again afterwards."""
+        self.file, self.options = file, options
+        self.is_live = False
+        """Whether each book message must be given at once, in order of arrival."""
+
+    @abstractmethod
+    def feed(self, lines: Lines) -> Iterator[Batch]:
+        """The rows that no later line can change."""
+
+    def close(self) -> Iterator[Batch]:
+        """The rows that were held back."""
+        return iter(())
+
+    def instrument(self, venue: str, symbol: str | None) -> tuple[str, str]:
+        return (
+            settle(self.file, "venue", venue, self.options.venue),
+            settle(self.file, "symbol", symbol, self.options.symbol),
+        )
+
+
+class Dialect(NamedTuple):
+    """How one venue writes its frames."""
+
+    is_frame: Callable[[Any], bool]
+    """Whether a parsed JSON value is one of its frames, and could be no other venue's."""
+    keys: Keys
+    frames: Callable[[SourceFile, Options, Lines], Frames]
+
+    def read(self, file: SourceFile, options: Options) -> Iterator[Batch]:
+        if (layout := find_layout(file, options, {"own": self.is_frame})) is None:
+            return
+        recording = Recording(self, file, options, layout)
+        blocks = file.pieces() if layout.is_document else file.whole_lines()
+        for block in ahead(map(recording.wrapper.unwrap, blocks)):
+            for lines in recording.scanner.scan(block):
+                yield from recording.frames.feed(lines)
+        if recording.wrapper.is_unfinished:
+            if file.recorded_bytes is None or file.is_sealed:
+                raise file.error(f"the JSON is cut short: its last bracket never closes. {AGAIN}")
+            file.unfinished = True
+        yield from recording.frames.close()
+
+
+class Recording:
+    """The three steps from a recording's bytes to batches, each with its state. `file` only names it in errors."""
+
+    def __init__(
+        self, dialect: Dialect, file: SourceFile, options: Options, layout: Layout, is_live: bool = False
+    ) -> None:
+        from depthstore.ingest.parsing.recordings.lines import Scanner
+        from depthstore.ingest.parsing.recordings.wrappers import Wrapper
+
+        file.counts_frames = layout.is_document
+        opening = Wrapper(file, layout).unwrap(memoryview(bytearray(layout.opening + b"\n")))
+        self.wrapper, self.scanner = Wrapper(file, layout), Scanner(file, dialect.keys, layout.tz)
+        scanned = Scanner(file, dialect.keys, layout.tz).scan(opening)
+        lines = next(scanned)
+        if is_live:
+            # Raises for a garbled line, which would hide those after it. In a file that is only the last, which is cut.
+            next(scanned, None)
+        self.frames = dialect.frames(file, options, lines)
+        self.frames.is_live = is_live
