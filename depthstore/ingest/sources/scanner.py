@@ -57,7 +57,7 @@ class SourceScanner:
             return False
         if old.edition < readers.EDITIONS.get(old.format, 0):
             return False
-        return old.fingerprint == self._fingerprint(old.source_id, old.format, *self._options(path, given))
+        return old.fingerprint == self._fingerprint(old.source_id, old.format, *self.options(path, given))
 
     def has_same_bytes(self, source: Source) -> bool:
         """Whether reading it again would give the same rows, though its times may have changed or lines been added."""
@@ -66,7 +66,7 @@ class SourceScanner:
             return False
         source_id = source.source_id if source.is_unchanged() else _hash_of(path, source.recorded_bytes)
         return (
-            self._fingerprint(source_id, source.format, *self._options(path, source.given))
+            self._fingerprint(source_id, source.format, *self.options(path, source.given))
             == source.fingerprint
         )
 
@@ -74,7 +74,7 @@ class SourceScanner:
         """The first release noted no latency, so it is found as the one that gives the source's fingerprint."""
         if source.timing is not None:
             return source.timing
-        options, now = self._options(Path(source.path), source.given)
+        options, now = self.options(Path(source.path), source.given)
         parts = source.source_id, source.format, _used(source.format, options)
         is_same = fingerprint(*parts, now) == source.fingerprint
         latency = now if is_same else _find_latency(json.dumps(parts, default=str), source.fingerprint)
@@ -101,7 +101,7 @@ class SourceScanner:
     def _scan(
         self, path: Path, given: Mapping[str, str], size: int | None, name: str = ""
     ) -> tuple[Source, Spool]:
-        options, latency = self._options(path, given)
+        options, latency = self.options(path, given)
         stamp, file = stamp_of(path), SourceFile(path)
         spool = Spool(self.lake.storage.workspace, latency)
         try:
@@ -136,7 +136,7 @@ class SourceScanner:
         )
         return source._replace(edition=readers.EDITIONS.get(name, 0)), spool
 
-    def _options(self, path: Path, given: Mapping[str, str]) -> tuple[Options, int]:
+    def options(self, path: Path, given: Mapping[str, str]) -> tuple[Options, int]:
         chosen = self._chosen(path, given)
         latency = round(chosen.pop("latency_ms", self.settings.latency_ms) * MILLISECOND)
         return Options(**chosen, mappings=self.settings.mappings), latency
