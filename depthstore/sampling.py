@@ -16,10 +16,11 @@ import polars as pl
 
 from depthstore.errors import DepthstoreError
 from depthstore.features.arrays import micros
-from depthstore.features.trades import turnover
+from depthstore.features.trades import COLUMNS, turnover
 from depthstore.features.view import Duration
 from depthstore.lake import Day, Lake
 from depthstore.market.feeds import Feeds
+from depthstore.market.schemas import TRADES
 from depthstore.market.timeline import merged
 from depthstore.market.verdicts import Verdicts
 from depthstore.times import day_of, duration, duration_text
@@ -134,11 +135,14 @@ class VolumeBars(_OnTrades):
             raise DepthstoreError(f"VolumeBars' unit must be 'size' or 'turnover'; got {self.unit!r}.")
 
     def _of_day(self, lake: Lake, day: Day) -> np.ndarray:
-        trades = _trades(lake, day, "size", *(("price", "size_unit") if self.unit == "turnover" else ()))
-        times, volume = (
-            micros(trades),
-            turnover(trades) if self.unit == "turnover" else trades["size"].to_numpy(),
-        )
+        trades = _trades(lake, day, *(COLUMNS if self.unit == "turnover" else ["size"]))
+        times = micros(trades)
+        volume = turnover(trades) if self.unit == "turnover" else trades["size"].to_numpy()
+        if np.isnan(volume).any():
+            raise DepthstoreError(
+                f"VolumeBars cannot count the turnover of {day}, as its size unit or contract size is not known. "
+                'State it under [venues] (docs/venues.md), or use unit="size".'
+            )
         runs = np.split(volume, np.flatnonzero(_after_loss(lake, [day], times)))
         # Without the allowance, ten trades of 0.1 would not fill a bar of 1.
         filled = (np.floor(np.cumsum(run) / self.size * (1 + 1e-11)) for run in runs)
@@ -152,7 +156,7 @@ def with_earlier(places: np.ndarray, count: int) -> np.ndarray:
 
 
 def _trades(lake: Lake, day: Day, *columns: str) -> pl.DataFrame:
-    return pl.DataFrame(lake.parquet(lake.files("trades")[day]).read(["available_at", *columns]))
+    return lake.scan(TRADES, [day]).select("available_at", *columns).collect()
 
 
 def _after_loss(lake: Lake, days: list[Day], times: np.ndarray) -> np.ndarray:

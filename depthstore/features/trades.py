@@ -16,8 +16,6 @@ def signs(trades: pl.DataFrame) -> np.ndarray:
 
 def turnover(trades: pl.DataFrame) -> np.ndarray:
     """In the quote currency. NaN where the unit, or the size of a contract, is not known."""
-    if "contract_size" not in trades.columns:
-        trades = trades.with_columns(contract_size=None, contract_unit=None)
     amount = pl.col("size") * pl.col("contract_size").fill_null(1)
     return (
         trades.select(

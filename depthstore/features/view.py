@@ -30,7 +30,7 @@ LONGEST_REACH = 92 * DAY
 
 Duration = timedelta | str
 Inputs = Sequence[str] | Mapping[str, Input | Sequence[str] | None]
-_LATER_FIELDS = ("instruments", "joins", "training")
+_LATER_FIELDS = ("instruments", "joins", "takes_size_unit", "training")
 """Stored only where they are used, so that adding them changed no stored definition."""
 
 
@@ -41,6 +41,8 @@ class Span(NamedTuple):
     symbol: str
     start: int
     end: int
+    size_unit: str | None = "base"
+    """That of its books. A function gets it by that parameter, so that its rows are restated when it changes."""
 
     @property
     def instrument(self) -> Instrument:
@@ -85,6 +87,7 @@ class Definition:
     """Patterns such as `bybit-linear *` for the instruments that it is built for. With none, it is built for all."""
     joins: bool = False
     """Whether its function takes `as_of`, so that its rows depend on its inputs' ages and gaps."""
+    takes_size_unit: bool = False
     training: Mapping[str, Any] | None = None
     """For the predictions of a `@model`: how its folds are fitted. See `build/folds.py`."""
 
@@ -289,6 +292,8 @@ def _declare(
             None if max_age is None else duration(max_age, "max_age"),
             revision=REVISION,
             instruments=() if instruments is None else _patterns(instruments),
+            takes_size_unit="size_unit" in inspect.signature(function).parameters
+            and "size_unit" not in reads,
             joins="as_of" in inspect.signature(function).parameters and "as_of" not in reads,
             **options,
         )

@@ -11,7 +11,18 @@ from depthstore.errors import DepthstoreError
 FILE_NAME = "depthstore.toml"
 FORMAT_VERSION = 1
 DEFAULT_DEPTH = 20
-SECTIONS = ("ingest", "calendar", "quality", "features", "events", "liquidity", "direction", "fetch", "build")
+SECTIONS = (
+    "ingest",
+    "venues",
+    "calendar",
+    "quality",
+    "features",
+    "events",
+    "liquidity",
+    "direction",
+    "fetch",
+    "build",
+)
 INITIAL_TEXT = f"""\
 # Settings of this lake. Everything that is left out has a default.
 format_version = {FORMAT_VERSION}

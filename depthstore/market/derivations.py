@@ -40,4 +40,4 @@ class BookVerification(Derivation):
 
 
 def derivations(lake: Lake) -> list[Derivation]:
-    return [TradeGaps()]
+    return [TradeGaps(), BookVerification()]

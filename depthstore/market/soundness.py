@@ -6,8 +6,6 @@ from itertools import pairwise
 
 import polars as pl
 
-from depthstore.market.venues import has_partial_snapshots
-
 
 def positive(value: pl.Expr) -> pl.Expr:
     # Polars orders NaN above infinity.
@@ -47,14 +45,14 @@ def malformed(depth: int) -> pl.Expr:
 PROOF_COLUMNS = ("proven_levels", "bid_levels", "ask_levels", "replayed")
 
 
-def without_unproven(books: pl.DataFrame, venue: str) -> pl.DataFrame:
+def without_unproven(books: pl.DataFrame, is_open_ended: bool) -> pl.DataFrame:
     """NaN in place of each level that the feed does not prove. Needs `PROOF_COLUMNS`.
 
     Not null, which means that the level does not exist and adds nothing to a sum. NaN spreads to the result.
+    A book that began from a partial snapshot is open-ended: it may have levels beyond all that it shows.
     """
     proven = pl.col("proven_levels")
-    # A book that began from a partial snapshot may have levels beyond all that it shows.
-    open_ended = pl.col("replayed") & has_partial_snapshots(venue)
+    open_ended = pl.col("replayed") & is_open_ended
     partly = open_ended | (proven < pl.min_horizontal("bid_levels", "ask_levels"))
     least = books.select(proven.filter(partly).min()).item()
     levels = (re.fullmatch(r"(?:bid|ask)_(?:price|size)_(\d+)", name) for name in books.columns)

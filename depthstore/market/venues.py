@@ -120,16 +120,3 @@ class Venues:
             for entry in (*built_in, *self.stated.get(venue, ()))
             if any(fnmatchcase(symbol, pattern.upper()) for pattern in entry.symbols)
         ]
-
-
-def _built_in_fact(venue: str, symbol: str, name: str) -> Any:
-    own = (each for each in _built_in().get(venue, ()) if any(fnmatchcase(symbol, p) for p in each.symbols))
-    return {key: value for each in own for key, value in each.facts.items()}.get(name)
-
-
-def size_unit(venue: str, symbol: str) -> str | None:
-    return _built_in_fact(venue, symbol, "size_unit") if venue in _built_in() else "base"
-
-
-def has_partial_snapshots(venue: str) -> bool:
-    return _built_in_fact(venue, "", "whole_snapshot") is False

@@ -5,6 +5,7 @@ from pathlib import Path
 from depthstore.features.events.settings import EventSettings
 from depthstore.features.settings import FeatureSettings
 from depthstore.ingest.calendar.derivations import CalendarSettings
+from depthstore.ingest.days.unknown_facts import unknown_facts
 from depthstore.ingest.fetch.archives import FetchSettings
 from depthstore.ingest.sources.options import IngestSettings
 from depthstore.ingest.sources.scanner import SourceScanner
@@ -12,12 +13,14 @@ from depthstore.lake import Lake
 from depthstore.lake.settings import Section
 from depthstore.lake.workers import BuildSettings
 from depthstore.market.thresholds import QualitySettings
+from depthstore.market.venues import VenueSettings
 from depthstore.market.verdicts import Verdicts
 from depthstore.models.direction.settings import DirectionSettings
 from depthstore.models.liquidity.settings import LiquiditySettings
 
 MODELS: dict[str, type[Section]] = {
     "ingest": IngestSettings,
+    "venues": VenueSettings,
     "calendar": CalendarSettings,
     "quality": QualitySettings,
     "features": FeatureSettings,
@@ -41,6 +44,7 @@ def idle_settings(lake: Lake) -> list[str]:
     unknown = [day for day in verdicts.settings.accept if day not in days]
     return [
         *missing_sources(lake),
+        *unknown_facts(lake),
         *(f"{lake.settings.place}: accept names {day}, which the lake lacks." for day in unknown),
     ]
 

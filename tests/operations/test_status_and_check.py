@@ -15,7 +15,7 @@ from depthstore.feature_store.registry.tables import unserved
 from depthstore.ingest.pipeline import ingest
 from depthstore.lake import Lake
 from depthstore.lake.damage import find_damage
-from tests.deriving import judge
+from tests.deriving import derive, judge
 from tests.operations.damage import unrepaired
 from tests.quality.days import VENUE, add, changed, minute_books, minute_trades, take, with_settings
 
@@ -55,6 +55,7 @@ def test_status_tells_missing_stale_and_held_back_days(lake):
     take(lake, books(lake, first), books(lake, second, corrupt=True), books(lake, last))
     assert [row["unbuilt"] for row in shown(lake)] == [2, 0, 1]
     judge(lake)
+    derive(lake, "book_verification")
     take(lake, add(lake, "trades", "A", minute_trades(last)))
     january, february, march = shown(lake)
     assert (january["book_days"], january["books"], january["missing"], january["held_back"]) == (2, 40, 5, 1)

@@ -10,8 +10,8 @@ from tests.feature_store.lakes import DATES, declare, minute_file, minute_lake, 
 
 GROUPS = {
     "sources": "sources",
-    "market": "book_checkpoints book_messages book_updates books calendar calendar_coverage calendar_sources "
-    "deep_levels gaps series_funding series_liquidations series_open_interest series_quotes "
+    "market": "book_checkpoints book_messages book_updates book_verification books calendar calendar_coverage "
+    "calendar_sources deep_levels gaps series_funding series_liquidations series_open_interest series_quotes "
     "snapshot_checks trade_gaps trades",
     "quality": "held_back level_completeness quality_results",
     "features": "bars_1m bars_1s basis book_flow book_shape book_state ewm funding liquidation_flow "

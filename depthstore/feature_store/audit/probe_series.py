@@ -11,7 +11,7 @@ from depthstore.times import MILLISECOND
 
 _TYPICAL = {"price": 20_000.0, "rate": 1e-4, "open_interest": 50_000.0}
 """The size of a number, by a part of its name."""
-_TEXTS = {"side": ["buy", "sell"], "size_unit": ["base"], "source_id": ["probe"]}
+_TEXTS = {"side": ["buy", "sell"], "size_unit": ["base"], "contract_unit": ["base"], "source_id": ["probe"]}
 
 
 def series_rows(

@@ -32,6 +32,8 @@ def compute(view: View, frames: Frames, span: Span, times: np.ndarray | None = N
     if not any(frame.height for frame in leading):
         return None
     extras: dict[str, object] = {"span": span, "times": times}
+    if definition.takes_size_unit:
+        extras["size_unit"] = span.size_unit
     if definition.joins:
         extras["as_of"] = _joiner(view, frames, given)
     if times is None and definition.cadence and "times" in _parameters(view):

@@ -20,7 +20,9 @@ from depthstore.lake import Day, Lake, Stored
 from depthstore.market import lookup
 from depthstore.market.schemas import GAPS, TRADES, books_table
 from depthstore.market.series import BUILT_IN_SERIES, is_series, stored_series
+from depthstore.market.size_units import size_unit_of_books
 from depthstore.market.soundness import PROOF_COLUMNS, without_unproven
+from depthstore.market.stored_stream import snapshot_reach
 from depthstore.market.timeline import NO_SPANS, default_max_age
 from depthstore.times import DAY, HOUR, day_of, midnight
 
@@ -63,7 +65,8 @@ class Inputs:
         self._updates: dict[tuple[str, str], book_updates.BookUpdates] = {}
 
     def whole_day(self, day: Day) -> Span:
-        return Span(day.venue, day.symbol, midnight(day.date), midnight(day.date) + DAY)
+        start = midnight(day.date)
+        return Span(day.venue, day.symbol, start, start + DAY, size_unit_of_books(self.lake, day))
 
     def rows(self, view: View, day: Day) -> pl.DataFrame | None:
         """A view's partition. A large day is computed in pieces, so that its inputs are never all in memory."""
@@ -211,7 +214,9 @@ class Inputs:
         rows = pa.Table.from_batches(parts) if parts else schema.empty_table().select(needed)
         # Polars takes a stream of one batch several times as quickly as a table.
         frame = pl.DataFrame(rows.combine_chunks().to_reader())
-        return without_unproven(frame, days[0].venue).select(columns) if masked else frame
+        if not masked:
+            return frame
+        return without_unproven(frame, any(snapshot_reach(self.lake, day) for day in days)).select(columns)
 
     def _groups(self, stored: Stored, columns: list[str], start: int, end: int) -> list[pa.RecordBatch]:
         first, last = np.searchsorted(self.plan.lookup.starts(stored), [start, end]).tolist()

@@ -19,6 +19,7 @@ from depthstore.lake.derivation import Among
 from depthstore.market.feeds import Feeds
 from depthstore.market.lookup import Lookup
 from depthstore.market.series import is_series
+from depthstore.market.size_units import size_unit_of_books
 from depthstore.market.timeline import NO_SPANS
 from depthstore.market.verdicts import Verdicts
 from depthstore.times import DAY, midnight
@@ -173,6 +174,8 @@ class ViewPlan:
             if any(each.source in CALENDAR_INPUTS for each in view.inputs.values()):
                 start = midnight(day.date)
                 inputs["calendar"] = self.releases.fingerprint(*view.reach(start, start + DAY))
+            if view.takes_size_unit:
+                inputs["size unit"] = str(size_unit_of_books(self.lake, day))
             if view.training:
                 inputs["fold"] = fold_provenance(self, view, month_key(day)).fingerprint
             self._provenances[key] = Provenance(str(view), dict(sorted(inputs.items())))

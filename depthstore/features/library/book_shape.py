@@ -4,9 +4,8 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.expressions import levels
-from depthstore.features.view import Span, feature_view
+from depthstore.features.view import feature_view
 from depthstore.market.schemas import level_columns
-from depthstore.market.venues import size_unit
 
 _DEPTH = 20
 _BANDS = (1, 5, 25)
@@ -17,7 +16,7 @@ _ROWS_AT_ONCE = 4_096
 @feature_view(
     version=1, inputs={"books": ["sequence", "proven_levels", "source_depth", *level_columns(_DEPTH)]}
 )
-def book_shape(books: pl.DataFrame, span: Span) -> pl.DataFrame:
+def book_shape(books: pl.DataFrame, size_unit: str | None) -> pl.DataFrame:
     """Depth, slope and the cost of sweeping, from the first 20 levels, one row for each row of `books`.
 
     Sizes are in the venue's unit. Distances are basis points of the mid. A crossed or locked book has null
@@ -34,12 +33,11 @@ def book_shape(books: pl.DataFrame, span: Span) -> pl.DataFrame:
       size within that distance of the mid. Null when the visible levels end nearer.
     - `buy_cost_10k`, `sell_cost_10k`, `buy_cost_100k`, `sell_cost_100k`, `buy_cost_1m`, `sell_cost_1m`: the
       distance from the mid of the average price of a market order for 10,000, 100,000 or 1,000,000 of the quote
-      currency. Null when the visible levels hold less, and on venues that count in contracts.
+      currency. Null when the visible levels hold less, and unless sizes are known to be in coins.
     - `proven_levels`: how many levels from the touch are certain.
     """
-    in_coins = size_unit(span.venue, span.symbol) == "base"
     with np.errstate(invalid="ignore", divide="ignore"):
-        parts = [_shape(part, in_coins) for part in books.iter_slices(_ROWS_AT_ONCE)]
+        parts = [_shape(part, size_unit == "base") for part in books.iter_slices(_ROWS_AT_ONCE)]
     shape = pl.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     return books.select("ts", "available_at", "sequence").hstack(shape).hstack([books["proven_levels"]])
 

@@ -17,8 +17,8 @@ Sizes are in the trades' `size_unit`. Signed features are null if a trade's side
 - `signed_volume`: bought less sold by takers.
 - `volume_imbalance`: `signed_volume` / `volume`.
 - `count_imbalance`: (buys - sells) / `trade_count`.
-- `turnover`: price x size in the quote currency, or the size itself where that counts quote or contracts.
-- `vwap`: the mean price, weighted by coins or contracts.
+- `turnover`: the value traded, in the quote currency. Null where the unit or a contract's size is not known.
+- `vwap`: the mean price, weighted by coins. Null where the unit is not known.
 - `last_price`: the price of its last trade.
 - `trade_return`: ln(its last price / its first).
 - `covered`: the share of the {window} that the trade data covers. Under 1, the other features are null.
