@@ -167,9 +167,7 @@ class Lookup:
             if first >= end:
                 continue
             least_age = int(ordered[first]) - (start + DAY - 1)
-            if least_age > max(source.max_age, DAY) or not source.allows(
-                day, np.array([start + DAY - 1]), np.array([least_age])
-            ):
+            if least_age > max(source.max_age, DAY if source.longer_ages else 0):
                 end = first
                 continue
             stored = source.partition(day)

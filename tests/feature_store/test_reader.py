@@ -11,8 +11,10 @@ from polars.testing import assert_frame_equal
 
 from depthstore import DepthstoreError, FeatureStore
 from depthstore.lake import Lake
+from depthstore.times import midnight
 from tests import streams
 from tests.feature_store.lakes import (
+    DATES,
     DAYS,
     SYMBOL,
     VENUE,
@@ -25,6 +27,7 @@ from tests.feature_store.lakes import (
     requests,
     take,
 )
+from tests.quality.days import add, minute_books
 
 
 def mids(lake, *times, **options):
@@ -89,6 +92,18 @@ def test_maximum_age_is_twice_the_cadence_and_can_be_overridden(built_once):
 def test_a_feeds_first_row_is_good_for_five_seconds(built_once):
     times = "01-30T00:00:05.001", "01-30T00:00:05.002", "01-30T00:01:59"
     assert mids(built_once, *times) == [300_000, None, 300_001]
+
+
+def test_a_row_of_the_day_before_is_served_whatever_else_is_asked(lake):
+    """The view's one row is from when books were minutes apart. By midnight they are a second apart."""
+    seconds = np.r_[86_100 - 600 * np.arange(8)[::-1], 86_370 + np.arange(20)]
+    books = minute_books(DATES[0], rows=28).with_columns(timestamp=midnight(DATES[0]) + 1_000_000 * seconds)
+    source = "@feature_view(version=1, inputs=['books'])\ndef mine(books):\n"
+    source += "    return books.filter(pl.col('ts').dt.minute() == 55).select('available_at', x=MID)\n"
+    build_views(declare(take(lake, add(lake, "books", SYMBOL, books)), source), "mine")
+    store, late = FeatureStore(lake.address), "01-31T00:02"
+    alone = store.get_features(requests(late), ["mine"])["x"][0]
+    assert alone is not None and alone == store.get_features(requests("01-30T23:56", late), ["mine"])["x"][1]
 
 
 def test_instruments_do_not_mix(built):

@@ -99,7 +99,9 @@ with "#requests" as materialized (select *, row_number() over () as "#row" from 
             then error(printf('The lake has never seen the venue %s with the symbol %s.', f.venue, f.symbol))
         when exists (
             from {refused} where venue = f.venue and symbol = f.symbol and first_day <= f.date
-            and last_day >= greatest(f.row_date, date '1970-01-01' + ((f.t - f.good_for) // {DAY})::int)
+            and last_day >= greatest(f.row_date, date '1970-01-01' + (
+                (f.t - greatest(f.good_for, f.is_paced::bigint * {DAY})) // {DAY}
+            )::int)
         ) then error(printf({problem}, f.venue, f.symbol, f.date::varchar))
         else true end
 )
