@@ -21,6 +21,7 @@ from depthstore.ingest.sources.registry import registered
 from depthstore.lake import TIME, Day, Key, Lake
 from depthstore.lake.period import month_of
 from depthstore.market.schemas import CALENDAR_COVERAGE, is_synthetic
+from depthstore.market.series import series_names
 from depthstore.market.verdicts import JUDGED_TABLES, Verdicts
 from depthstore.market.verification import METHODS, verified_by
 from depthstore.operations.discovery import graph_of
@@ -30,7 +31,17 @@ from depthstore.times import Month
 MISSING, UNBUILT, STALE, HELD_BACK = "missing", "unbuilt", "stale", "held back"
 ACCEPTED, DAMAGED, NOT_SERVED = "accepted", "damaged", "not served"
 _VIEWS_NAMED = 3
-_COUNTS = ("book_days", "books", "trade_days", "trades", "missing", "unbuilt", "stale", "held_back")
+_COUNTS = (
+    "book_days",
+    "books",
+    "trade_days",
+    "trades",
+    "series_rows",
+    "missing",
+    "unbuilt",
+    "stale",
+    "held_back",
+)
 _MONTHS = pa.schema(
     [
         *((name, pa.string()) for name in ("venue", "symbol", "month")),
@@ -79,6 +90,9 @@ class Status:
                 row = counts[_month_of(day)]
                 row[table] += stored.rows
                 row[f"{table[:-1]}_days"] += stored.rows > 0
+        for table in series_names(lake):
+            for day, stored in lake.files(table).items():
+                counts[_month_of(day)]["series_rows"] += stored.rows
         found: dict[tuple, dict[tuple[str, str], set[int]]] = defaultdict(lambda: defaultdict(set))
         for key, state, subject in self._findings():
             found[_month_of(key)][state, subject].update([key[-1].day] if isinstance(key[-1], date) else [])

@@ -35,7 +35,7 @@ _BY_COLUMNS = {
     "local_timestamp strike_price": f"Tardis `options_chain`. {_TARDIS}",
     "side_is_bid": "Crypto Lake `book_delta_v2`, which has no snapshot to start from. Ingest `book`.",
     "entry_px entry_sx": "CoinAPI `limitbook_full`, which is not supported. Ingest `limitbook_snapshot`.",
-    "rtype publisher_id": f"Databento data, which is not supported. {_CONVERT}",
+    "rtype publisher_id": "Databento data, of which only MBP-10 is read. Request that schema.",
     "timestamp type asks bids": f"Kaiko's tick-level book or another list of changes, not whole books. {_CONVERT}",
     "date type price amount": (
         'a Kaiko snapshot file, whose stamps come before their books were seen. Map it with kind = "books", '

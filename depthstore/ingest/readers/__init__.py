@@ -23,6 +23,7 @@ from depthstore.ingest.sources.registry import EMPTY, RECORDINGS
 
 TABLES = (
     "tardis_updates",
+    "databento",
     "series",
     "tardis",
     "crypto_lake",

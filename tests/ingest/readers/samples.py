@@ -13,6 +13,7 @@ from depthstore.ingest import readers
 from depthstore.ingest.batches import Releases, Updates
 from depthstore.ingest.parsing.source_file import BLOCK_BYTES, SourceFile
 from depthstore.ingest.sources.options import Options
+from depthstore.simulate.databento import write_databento
 
 T = 1_738_238_400_000_000
 """2025-01-30 12:00:00 UTC, in microseconds."""
@@ -104,6 +105,7 @@ def make_samples(folder):
         ("binance aggTrades", "binance_trades", simulate.write_binance_trades, {}),
         ("tardis quotes", "series", simulate.write_tardis_quotes, {}),
         ("binance bookTicker", "series", simulate.write_binance_book_ticker, {}),
+        ("databento", "databento", write_databento, {}),
         ("bybit trades", "bybit_trades", simulate.write_bybit_trades, {}),
     ]:
         path = write(market, folder / name)[0]

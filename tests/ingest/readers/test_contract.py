@@ -21,7 +21,7 @@ from tests.ingest.readers.samples import make_samples, rows, written
 SAMPLES = (
     *("bybit books", "binance recording", "tardis updates", "tardis snapshots", "binance aggTrades"),
     *("bybit trades", "crypto lake trades", "long table", "list table", "calendar"),
-    *("tardis quotes", "binance bookTicker"),
+    *("tardis quotes", "binance bookTicker", "databento"),
 )
 
 
