@@ -27,7 +27,7 @@ REPEAT, BOOK, BOOK_AFTER_LOSS, NO_SNAPSHOT, SEQUENCE_BREAK, CROSSED, WRONG_CHECK
 NOT_COMPARED = -1
 RECONNECT_PAUSE = 5_000_000
 """A snapshot after this many silent microseconds means that messages were lost, unless ids show otherwise."""
-_CLOCK_SLACK = 60_000_000
+_CLOCK_SLACK, _RESENT_AFTER = 60_000_000, 2_000_000
 _ONE, _SIX, _LOW_BITS = np.uint64(1), np.uint64(6), np.uint64(63)
 
 
@@ -196,7 +196,10 @@ def _is_repeat(state: np.ndarray, message: np.void, rule: int) -> bool:
         loosely = rule != Rule.BYBIT and (snapshot or state[AT_SNAPSHOT] != 0)
         return message["ts"] <= state[LAST_TS] + (_CLOCK_SLACK if loosely else 0)
     if snapshot:
-        return state[AT_SNAPSHOT] != 0 and message["ts"] == state[LAST_TS]
+        # Bybit sends an unchanged best bid and ask again every 3 s, which shows that they still hold.
+        is_touch = rule == Rule.BYBIT and max(message["bids"], message["asks"]) <= 1
+        is_resent = is_touch and message["available_at"] - state[LAST_AT] >= _RESENT_AFTER
+        return state[AT_SNAPSHOT] != 0 and message["ts"] == state[LAST_TS] and not is_resent
     return not (rule == Rule.BINANCE_FUTURES and state[AT_SNAPSHOT] != 0)
 
 

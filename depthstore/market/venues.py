@@ -1,5 +1,6 @@
 """What is known of each venue: the table in `venues.toml`, and over it the `[venues]` of a lake's settings."""
 
+import json
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -88,6 +89,19 @@ def _built_in() -> Mapping[str, Sequence[Entry]]:
         for venue in venues:
             found[venue].append(entry)
     return dict(found)
+
+
+def reference() -> str:
+    """The built-in table, in Markdown."""
+    rows = ["| Venues | For | Facts | Source |", "|---|---|---|---|"]
+    for venues, entry in table():
+        scope = [f"`{each}`" for each in entry.symbols if each != "*"]
+        scope += [
+            f"{name} {getattr(entry, name)}" for name in ("since", "until") if name in entry.model_fields_set
+        ]
+        facts = (f"`{name} = {json.dumps(value)}`".replace(".0`", "`") for name, value in entry.facts.items())
+        rows.append(f"| {' | '.join(map(', '.join, (venues, scope, facts)))} | {entry.source} |")
+    return "".join(f"{row}\n" for row in rows)
 
 
 class Venues:

@@ -31,25 +31,20 @@ from depthstore.times import Month
 MISSING, UNBUILT, STALE, HELD_BACK = "missing", "unbuilt", "stale", "held back"
 ACCEPTED, DAMAGED, NOT_SERVED = "accepted", "damaged", "not served"
 _VIEWS_NAMED = 3
-_COUNTS = (
-    "book_days",
-    "books",
-    "trade_days",
-    "trades",
-    "series_rows",
-    "missing",
-    "unbuilt",
-    "stale",
-    "held_back",
+_ROWS, _TROUBLES = (
+    ("book_days", "books", "trade_days", "trades"),
+    ("missing", "unbuilt", "stale", "held_back"),
 )
+_COUNTS = (*_ROWS, "series_rows", *_TROUBLES)
 _MONTHS = pa.schema(
     [
         *((name, pa.string()) for name in ("venue", "symbol", "month")),
-        *((name, pa.int64()) for name in _COUNTS),
+        *((name, pa.int64()) for name in (*_ROWS, *_TROUBLES)),
         ("studies", pa.string()),
         ("synthetic", pa.bool_()),
         ("why", pa.string()),
         ("verified_by", pa.string()),
+        ("series_rows", pa.int64()),
     ]
 )
 _VIEWS = pa.schema(
@@ -229,7 +224,7 @@ class Status:
 
 
 def folded(months: pa.Table) -> pa.Table:
-    """`Status.months` with each run of an instrument's empty months as one row."""
+    """`Status.months` with each run of an instrument's empty months as one row, and the long `why` last."""
     rows: list[dict] = []
     for (_, _, empty), group in groupby(
         months.to_pylist(), lambda row: (row["venue"], row["symbol"], _is_empty(row))
@@ -239,7 +234,8 @@ def folded(months: pa.Table) -> pa.Table:
             span, missing = f"{run[0]['month']} to {run[-1]['month']}", sum(row["missing"] for row in run)
             run = [run[0] | {"month": span, "missing": missing, "why": "no data"}]
         rows += run
-    return pa.Table.from_pylist(rows, _MONTHS)
+    names = ("venue", "symbol", "month", *_COUNTS, "verified_by", "studies", "synthetic", "why")
+    return pa.Table.from_pylist(rows, _MONTHS).select(names)
 
 
 def _is_empty(row: dict) -> bool:

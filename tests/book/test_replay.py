@@ -186,3 +186,11 @@ def test_vendor_snapshots_are_given_to_their_full_depth(lake, real):
         tuple(last[f"{side}[{k}].{what}"] for side in ("bids", "asks") for what in ("price", "amount"))
         for k in range(25)
     ]
+
+
+def test_bybits_repeats_of_an_unchanged_touch_keep_the_book_fresh(lake, replayed):
+    quotes = [
+        bybit("snapshot", 6, NOON + ms, [(99, 1)], [(101, 1)], NOON - 2, 1) for ms in (0, 0, 3000, 6000, 9000)
+    ]
+    assert replayed(*quotes).height == 4
+    assert read_book(lake.latest(), "bybit-linear", "ABCUSDT", at(NOON + 11_000))["bid_price"].item() == 99

@@ -33,12 +33,17 @@ REPLAY_TABLES = (
     schemas.GAPS,
 )
 COMPANION_TABLES = (*REPLAY_TABLES, schemas.DEEP_LEVELS)
-_PARTLY_PROVEN, _SPOT_DEPTH, _SERIES = (
-    "updates with partial snapshots",
-    "Binance spot's partial depth",
-    "series",
-)
-VERSIONS = {UPDATES: 1, _PARTLY_PROVEN: 2, SNAPSHOTS: 1, _SPOT_DEPTH: 2, TRADES: 1, _SERIES: 1}
+_PARTLY_PROVEN, _BYBIT_TOUCH = "updates with partial snapshots", "Bybit's level 1"
+_SPOT_DEPTH, _SERIES = "Binance spot's partial depth", "series"
+VERSIONS = {
+    UPDATES: 1,
+    _PARTLY_PROVEN: 2,
+    _BYBIT_TOUCH: 2,
+    SNAPSHOTS: 1,
+    _SPOT_DEPTH: 2,
+    TRADES: 1,
+    _SERIES: 1,
+}
 """Raise one when the rows that it makes of the same sources change."""
 INCOMPLETE = "incomplete"
 """The input that names the sources of which the lake had only some rows, and no file."""
@@ -200,6 +205,8 @@ def definition(part: Part) -> str:
     rules = _SERIES if is_series(piece.kind) else piece.kind
     if part.treatment.snapshot_reach:
         rules = _PARTLY_PROVEN
+    elif (piece.feed.name, piece.feed.depth) == ("bybit-orderbook", 1):
+        rules = _BYBIT_TOUCH
     elif (piece.day.venue, piece.feed.name) == ("binance-spot", "binance-partial-depth"):
         rules = _SPOT_DEPTH
     return f"{piece.kind}@{VERSIONS[rules]}"

@@ -69,7 +69,7 @@ def _parsed(rows: MappedRows, table: SourceTable) -> Iterator[_Run]:
     rows.roles["is_snapshot"] = "is_snapshot"
     types = {"is_snapshot": pl.String, "side": pl.String, "price": pl.Float64, "size": pl.Float64}
     for venue, symbol, frame in rows.pieces(types, table):
-        table.refuse(frame, frame["price"].fill_null(0) <= 0, "price", "a number above zero")
+        table.refuse(frame, frame["price"].is_null(), "price", "a number")
         table.refuse(frame, frame["amount"].fill_null(-1) < 0, "amount", "a number, zero or more")
         is_snapshot = rows.choose(frame, "is_snapshot", {"true": 1, "false": 0, "1": 1, "0": 0}, pl.Int64)
         is_ask = rows.choose(frame, "side", {"bid": False, "ask": True}, pl.Boolean)

@@ -91,7 +91,7 @@ def test_instruments_of_one_file_are_kept_apart(tmp_path):
 @pytest.mark.parametrize(
     "row",
     [
-        "true,bid,0,1",
+        "true,bid,,1",
         "true,bid,1,-1",
         "true,mid,1,1",
         "maybe,bid,1,1",
@@ -131,3 +131,14 @@ def test_a_thin_snapshot_keeps_its_row(tmp_path):
     ((key, (book,)),) = rows(written(tmp_path, text)).items()
     assert (*key[:2], key[2].depth) == ("binance-spot", "ABCUSDT", 2)
     assert list(book.values()) == [T, T + 9, None, 9, 2, 11, 1, 8, 3, None, None]
+
+
+def test_a_spread_has_prices_of_zero_and_below(lake, tmp_path):
+    changes = [
+        (1, 1, "true,bid,-12.5,1"),
+        (1, 1, "true,ask,3,1"),
+        (2, 2, "false,ask,0,1"),
+        (3, 3, "false,ask,-1,1"),
+    ]
+    assert not ingest(lake, [updates(tmp_path, *changes)]).failed
+    assert tops(lake) == [(-12.5, 3, 1, 1), (-12.5, 0, 1, 2), (-12.5, -1, 1, 3)]
