@@ -10,6 +10,8 @@ from depthstore.simulate.minute_files import (
     write_minute_tardis,
 )
 from depthstore.simulate.minutes import MinuteMarket
+from depthstore.simulate.okx import write_okx, write_okx_trades
+from depthstore.simulate.recordings import write_recording
 from depthstore.simulate.releases import true_releases, write_calendar
 from depthstore.simulate.series import (
     write_binance_book_ticker,
@@ -40,7 +42,10 @@ __all__ = [
     "write_demo",
     "write_minute_agg_trades",
     "write_minute_tardis",
+    "write_okx",
     "write_okx_funding",
+    "write_okx_trades",
+    "write_recording",
     "write_tardis_liquidations",
     "write_tardis_quotes",
     "write_tardis_snapshots",

@@ -1,4 +1,4 @@
-"""Every test talks to a server on loopback, with all three base addresses set to it."""
+"""Every test talks to a server on loopback, with all base addresses set to it."""
 
 import gzip
 import hashlib
@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from depthstore import simulate
 from depthstore.cli import make_app
 from depthstore.lake import Lake
 from tests.quality.days import bybit_file
@@ -86,7 +87,7 @@ def fetch(host, lake, monkeypatch):
     base = f"http://127.0.0.1:{host.server_port}"
     Path(lake.address, "depthstore.toml").write_text(
         f'[fetch]\nbybit_books_url = "{base}/books"\nbybit_trades_url = "{base}/trades/"\n'
-        f'binance_url = "{base}/binance"\nretries = 2\nretry_seconds = 0\n'
+        f'binance_url = "{base}/binance"\nokx_url = "{base}/okx"\nretries = 2\nretry_seconds = 0\n'
     )
 
     def run(venue, *more, symbol="abcusdt", first="2025-01-30", last="2025-01-30"):
@@ -98,6 +99,19 @@ def fetch(host, lake, monkeypatch):
 
 def rows(lake, table="trades"):
     return sum(stored.rows for stored in Lake(lake.address).files(table).values())
+
+
+@pytest.mark.parametrize("tier", ["", "pro/"])
+def test_okx_needs_two_files_of_trades_for_a_utc_day(host, fetch, lake, tmp_path, tier):
+    market = simulate.TickMarket(start="2025-01-30T15:59:50Z", length="20s", depth=30)
+    (books,) = simulate.write_okx(market, tmp_path)
+    name = "SYNTHETICBTC-USDT-SWAP-L2orderbook-400lv-2025-01-30.tar.gz"
+    host.files[f"/okx/cdn/okx/match/orderbook/{tier}L2/400lv/daily/20250130/{name}"] = books.read_bytes()
+    for day, path in zip((30, 31), simulate.write_okx_trades(market, tmp_path), strict=True):
+        host.files[f"/okx/cdn/okex/traderecords/trades/daily/202501{day}/{path.name}"] = path.read_bytes()
+    assert "3 files downloaded" in fetch("okx-swap", symbol="SYNTHETICBTC-USDT-SWAP").stdout
+    assert (rows(lake, "books"), rows(lake)) == (200, market.true_trades().height)
+    assert "reads as one of okx-spot" in str(fetch("okx-swap", symbol="ABC-USDT").exception)
 
 
 def test_bybit_books_and_trades_are_ingested_and_a_missing_day_is_reported(host, fetch, lake, tmp_path):

@@ -17,7 +17,7 @@ class FileKind(StrEnum):
 
 def fetch(
     venue: Annotated[
-        str, typer.Argument(help="Such as bybit-linear, bybit-spot, binance-usdm or binance-spot.")
+        str, typer.Argument(help="Such as bybit-linear, bybit-spot, binance-usdm, binance-spot or okx-swap.")
     ],
     symbol: Annotated[str, typer.Argument(help="The exchange's own, such as BTCUSDT.")],
     first: Annotated[str, typer.Option("--from", metavar="DATE", help="The first UTC day, or month.")],

@@ -24,6 +24,8 @@ class VendorFormat(StrEnum):
     BINANCE_FUNDING = "binance-funding"
     BINANCE_METRICS = "binance-metrics"
     BINANCE_BOOK_TICKER = "binance-book-ticker"
+    OKX = "okx"
+    OKX_TRADES = "okx-trades"
     OKX_FUNDING = "okx-funding"
     MINUTE_BOOKS = "minute-books"
     MINUTE_TRADES = "minute-trades"
@@ -83,6 +85,8 @@ def simulate(
         VendorFormat.BINANCE_FUNDING: sim.write_binance_funding,
         VendorFormat.BINANCE_METRICS: sim.write_binance_metrics,
         VendorFormat.BINANCE_BOOK_TICKER: sim.write_binance_book_ticker,
+        VendorFormat.OKX: sim.write_okx,
+        VendorFormat.OKX_TRADES: sim.write_okx_trades,
         VendorFormat.OKX_FUNDING: sim.write_okx_funding,
     }
     minute_writers = {

@@ -1,9 +1,10 @@
-"""Downloading the free public archives of Bybit and Binance."""
+"""Downloading the free public archives of Bybit, Binance and OKX."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from urllib.parse import unquote
 
 import requests
 from filelock import FileLock
@@ -52,12 +53,10 @@ def download_archives(
     base = lake.storage.workspace if lake.storage.remote else Path(lake.address)
     folder = base / (settings.folder or Path("downloads")).expanduser() / market.venue / market.symbol
     folder.mkdir(parents=True, exist_ok=True)
-    archives = [
-        market.archive(kind, day, settings, raw)
-        for day in days
-        for kind in market.kinds
-        if only in (None, kind)
-    ]
+    wanted = sorted(
+        (day, kind) for kind in market.kinds if only in (None, kind) for day in market.days_of(kind, days)
+    )
+    archives = [market.archive(kind, day, settings, raw) for day, kind in wanted]
     fetched = Fetched()
     with FileLock(folder / ".lock"), requests.Session() as session:
         downloader = Downloader(session, settings, progress)
@@ -85,9 +84,8 @@ class _Host:
 
     def fetch(self, archive: Archive) -> None:
         try:
-            path, is_new = _get(self._downloader, archive, self._folder)
+            self._known_url, path, is_new = _get(self._downloader, archive, self._folder)
             (self._fetched.downloaded if is_new else self._fetched.present).append(path)
-            self._known_url = archive.url(path.name)
         except Forbidden:
             self._forbidden.append(archive)
             if self._known_url is not None:
@@ -114,24 +112,23 @@ class _Host:
             return
         first, self.failures_in_a_row = archives[0], self.failures_in_a_row + 1
         self._fetched.failed.append(
-            f"{first.url(first.names[0])}: HTTP 403 for {len(archives)} days of {first.kind} from {first.day}, and "
+            f"{first.urls[0]}: HTTP 403 for {len(archives)} days of {first.kind} from {first.day}, and "
             "the host serves no other file of them, so it may be refusing this machine. Check the symbol, the "
             "dates and your access, and run the command again."
         )
 
 
-def _get(downloader: Downloader, archive: Archive, folder: Path) -> tuple[Path, bool]:
-    """The file, and whether it had to be downloaded."""
-    names = sorted(archive.names, key=lambda name: not (folder / name).exists())
-    for name in names:
-        url, path = archive.url(name), folder / name
+def _get(downloader: Downloader, archive: Archive, folder: Path) -> tuple[str, Path, bool]:
+    """The file's address and path, and whether it had to be downloaded."""
+    paths = {url: folder / unquote(url.rpartition("/")[2]) for url in archive.urls}
+    for url, path in sorted(paths.items(), key=lambda each: not each[1].exists()):
         sha256 = downloader.checksum(url) if archive.has_checksum else None
         # Binance sometimes replaces a published file, and its checksum then differs.
         if path.exists() and (sha256 is None or sha256 == sha256_of(path)):
-            return path, False
+            return url, path, False
         try:
             downloader.download(url, path, sha256)
-            return path, True
+            return url, path, True
         except Absent as error:
             absent = error
     raise absent

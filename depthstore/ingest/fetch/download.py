@@ -13,7 +13,7 @@ import urllib3
 
 from depthstore.errors import DepthstoreError, InputError
 from depthstore.ingest.fetch.archives import FetchSettings
-from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.ingest.parsing.source_file import SeveralFiles, SourceFile
 
 _ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
 _BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
@@ -172,6 +172,8 @@ def _fault(path: Path, suffix: str) -> str | None:
     try:
         for _ in SourceFile(path).whole_lines():
             pass
+    except SeveralFiles:
+        pass  # They are checked when they are unpacked.
     except InputError as error:
         return error.problem.partition(". ")[0]
     return None

@@ -40,7 +40,9 @@ def instrument(
     if not (venue or given or symbol or options.symbol):
         raise file.error("the file does not say its venue or symbol. Pass --venue and --symbol.")
     ticker = settle(file, "symbol", None, symbol or options.symbol)
-    if venue in _MARKETS and derivative is not None:
+    if venue == "okx" and derivative and okx_market(ticker) == "okx-options":
+        venue = "okx-options"
+    elif venue in _MARKETS and derivative is not None:
         venue = _MARKETS[venue][1 + _is_third_market(venue, ticker) if derivative else 0]
     elif venue == "binance-usdm" and _is_third_market("binance", ticker):
         venue = "binance-coinm"
@@ -69,6 +71,14 @@ def settle(file: SourceFile, what: str, stated: str | None, given: str | None, r
             "not NULL or ending in punctuation. Correct the file."
         )
     return name
+
+
+def okx_market(symbol: str) -> str:
+    """OKX's symbols show it: `BTC-USDT`, `BTC-USDT-SWAP`, `BTC-USD-250328` and `BTC-USD-250328-90000-C`."""
+    parts = symbol.upper().split("-")
+    if len(parts) <= 2:
+        return "okx-spot"
+    return {"SWAP": "okx-swap", "C": "okx-options", "P": "okx-options"}.get(parts[-1], "okx-futures")
 
 
 def _spelling(what: str, name: str | None) -> str | None:

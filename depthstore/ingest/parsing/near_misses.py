@@ -23,7 +23,6 @@ _BY_BYTES = {
     rb'orderBookL2_25\.|orderBook_200\.|"timestamp_e6"|stream\.bybit\.com/realtime': (
         "Bybit's retired v2 protocol. Ingest a v5 archive (`*_ob200.data.zip`), or Tardis for older days."
     ),
-    rb'"instId"\s*:': f"an OKX order-book archive or recording, which is not supported. {_CONVERT}",
 }
 _BY_COLUMNS = {
     "percentage depth notional": (
@@ -43,6 +42,8 @@ _BY_COLUMNS = {
     ),
     "is_snapshot price": _UPDATES,
     "is_snapshot bids": _UPDATES,
+    "delta side price": _UPDATES,
+    "delta bids": _UPDATES,
     "update_type price": _UPDATES,
     "action price": _UPDATES,
     "first_update_id bids": _UPDATES,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from depthstore.ingest.batches import Batch
+from depthstore.ingest.parsing.instruments import okx_market
 from depthstore.ingest.parsing.mapped import Mapping, Vendor, read_table, users_mapping
 from depthstore.ingest.parsing.mapped.columns import fitting, is_header, resolve
 from depthstore.ingest.parsing.mapped.mapping import user_mappings
@@ -10,6 +11,10 @@ from depthstore.ingest.parsing.near_misses import refuse_near_miss
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.parsing.tabular import SourceTable, find_table
 from depthstore.ingest.sources.options import Options
+
+_OKX_TRADES = {"instrument_name", "trade_id", "side", "price", "size", "created_time"}
+"""Its daily archives have the usual names, and differ from any other table only in that the venue is known."""
+_OKX = Vendor("table", "okx", is_derivative=lambda venue, symbol: okx_market(symbol) != "okx-spot")
 
 
 def recognises(file: SourceFile, options: Options) -> bool:
@@ -19,7 +24,9 @@ def recognises(file: SourceFile, options: Options) -> bool:
 def read(file: SourceFile, options: Options) -> Iterator[Batch]:
     table = _table(file, options)
     assert table is not None
-    return read_table(table, options, users_mapping(table, options, Mapping()), Vendor("table"))
+    mapping = users_mapping(table, options, Mapping())
+    is_okx = set(table.names) >= _OKX_TRADES and not (options.venue or mapping.venue)
+    return read_table(table, options, mapping, _OKX if is_okx else Vendor("table"))
 
 
 def _table(file: SourceFile, options: Options) -> SourceTable | None:

@@ -24,7 +24,10 @@ UPDATES, SNAPSHOTS, TRADES = "updates", "snapshots", "trades"
 FOLDER, FORGOTTEN, EMPTY, CALENDAR = "folder", "forgotten", "empty", "calendars"
 IGNORED = "ignored"
 """Forgotten, and passed over in the folders around it until it is ingested by name."""
-RECORDINGS = ("bybit_stream", "binance_stream")
+RECORDINGS = (
+    *("bybit_stream", "binance_stream", "okx_stream", "hyperliquid_stream"),
+    *("kraken_v1_stream", "kraken_v2_stream", "coinbase_stream"),
+)
 """The formats that a recorder writes a line at a time, so that any number of whole lines is a sound file."""
 _MOST_FILES = 16
 _SPARES = "sources/_spares"

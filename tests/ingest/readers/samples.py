@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import tarfile
 import zipfile
 from datetime import date
+from functools import partial
 
 import polars as pl
 
@@ -14,6 +16,7 @@ from depthstore.ingest.batches import Releases, Updates
 from depthstore.ingest.parsing.source_file import BLOCK_BYTES, SourceFile
 from depthstore.ingest.sources.options import Options
 from depthstore.simulate.databento import write_databento
+from depthstore.simulate.recordings import VENUES
 
 T = 1_738_238_400_000_000
 """2025-01-30 12:00:00 UTC, in microseconds."""
@@ -78,6 +81,9 @@ def _messages(batch):
 
 
 def _inflated(path):
+    if path.name.endswith(".tar.gz"):
+        with tarfile.open(path) as tar:
+            return tar.extractfile(tar.next()).read()
     if path.suffix == ".zip":
         with zipfile.ZipFile(path) as archive:
             return archive.read(archive.namelist()[0])
@@ -90,6 +96,11 @@ def make_recordings(folder):
     for name, reader, write, options in [
         ("bybit books", "bybit_stream", simulate.write_bybit, {"venue": "bybit-linear"}),
         ("binance recording", "binance_stream", simulate.write_binance, {}),
+        ("okx archive", "okx_stream", simulate.write_okx, {}),
+        *(
+            (name, f"{name.replace('-', '_')}_stream", partial(simulate.write_recording, venue=name), {})
+            for name in VENUES
+        ),
     ]:
         path = write(MARKET, folder / name)[0]
         samples[name] = reader, path.stem, _inflated(path), options
@@ -106,6 +117,7 @@ def make_samples(folder):
         ("tardis quotes", "series", simulate.write_tardis_quotes, {}),
         ("binance bookTicker", "series", simulate.write_binance_book_ticker, {}),
         ("databento", "databento", write_databento, {}),
+        ("okx trades", "tables", simulate.write_okx_trades, {}),
         ("bybit trades", "bybit_trades", simulate.write_bybit_trades, {}),
     ]:
         path = write(market, folder / name)[0]

@@ -19,6 +19,7 @@ from depthstore.ingest.sources.options import Options
 from tests.ingest.readers.samples import make_samples, rows, written
 
 SAMPLES = (
+    *("okx archive", "okx trades", "okx", "hyperliquid", "kraken-v1", "kraken-v2", "coinbase"),
     *("bybit books", "binance recording", "tardis updates", "tardis snapshots", "binance aggTrades"),
     *("bybit trades", "crypto lake trades", "long table", "list table", "calendar"),
     *("tardis quotes", "binance bookTicker", "databento"),

@@ -19,7 +19,7 @@ QUOTES = f"{TARDIS},ask_amount,ask_price,bid_price,bid_amount"
         ('{"topic":"orderBookL2_25.ABCUSD","type":"delta","data":{},"timestamp_e6":1}', "v2 protocol"),
         (f"{TARDIS},type,strike_price,bid_price,bid_amount,ask_price,ask_amount", "options_chain"),
         ("origin_time,received_time,sequence_number,side_is_bid,price,size", "book_delta_v2"),
-        ('{"instId":"ABC-USDT","action":"snapshot","ts":"1","bids":[],"asks":[]}', "OKX"),
+        ("timestamp,receipt_timestamp,delta,side,price,size", "changes to a book"),
         ("time_exchange;time_coinapi;update_type;is_buy;entry_px;entry_sx;order_id", "limitbook_full"),
         ("timestamp;type;asks;bids", "Kaiko's tick-level"),
         ("date,type,price,amount", "Kaiko snapshot"),

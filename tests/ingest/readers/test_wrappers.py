@@ -15,7 +15,7 @@ from tests.ingest.readers import wrappers
 from tests.ingest.readers.samples import as_rows, batches, lines, make_recordings, only, rows, written
 from tests.streams import NOON, bybit, diff, gaps, load, query, rest, write
 
-SAMPLES = ("bybit books", "binance recording")
+SAMPLES = ("bybit books", "binance recording", "okx", "hyperliquid", "kraken-v1", "kraken-v2", "coinbase")
 BIDS, ASKS = [(99, 1), (98, 2)], [(101, 3), (102, 4)]
 BYBIT = {"venue": "bybit-spot"}
 UNUSED = (

@@ -8,6 +8,7 @@ class Keys(NamedTuple):
 
     wholes: str = ""
     flags: str = ""
+    """True or false. A side's key that is among them is true where it has levels."""
     times: str = ""
     texts: str = ""
     """`#1` and `#2` are the first two strings of a frame that is a list."""

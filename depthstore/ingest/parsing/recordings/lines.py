@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -153,6 +153,26 @@ class Lines:
             order = _part_sides(messages, _gathered(self._is_ask, stretches))
             price, size = price.at(order), size.at(order)
         return CodedMessages(messages, price, size)
+
+    def rewritten(self, rows: np.ndarray, rewrite: Callable[[Any], Iterable[Any]]) -> Iterator["Lines"]:
+        """The same lines, with the frames that `rewrite` makes in place of each at `rows`. It is slow."""
+        if not len(rows):
+            yield self
+            return
+        chosen, texts, sources = set(rows.tolist()), list[str](), list[int]()
+        for row in range(len(self)):
+            origin = "" if (text := self.text(row, "#origin")) is None else json.dumps(text)
+            try:
+                frames = list(rewrite(self.parsed(row))) if row in chosen else [self.parsed(row)]
+            except (LookupError, TypeError) as error:
+                raise self.error(row, f"the frame lacks a valid field ({error})") from None
+            texts += [f"{json.dumps(frame)}{origin}\n" for frame in frames]
+            sources += [row] * len(frames)
+        for lines in Scanner(self.file, self._keys).scan(memoryview(bytearray("".join(texts).encode()))):
+            own = np.array(sources)[lines._fields[scan.LINE] - 1]
+            for column in (scan.LINE, scan.RECEIVED):
+                lines._fields[column] = self._fields[column, own]
+            yield lines
 
     def require_sound(self, rows: np.ndarray) -> None:
         if len(bad := rows[self._fields[scan.FAULT, rows] != MISSING]):

@@ -147,28 +147,33 @@ def _scalar(data: np.ndarray, i: int, columns: np.ndarray, row: np.ndarray, deci
 
 
 @inlined
-def _side(
-    data: np.ndarray, i: int, side: int, row: np.ndarray, out: Levels, count: int, form: Form
-) -> tuple[int, int]:
-    """Scan a side's list from its `[`. Return its end, or -1, and the count of levels."""
-    _store(row, side, count)
-    end, reached = levels(data, i + 1, out, count, form) if data[i] == OPEN_LIST else (-1, count)
-    row[side + 1] = reached - count
-    return end, reached
-
-
-@inner
 def _sides(
-    data: np.ndarray, i: int, side: int, row: np.ndarray, out: Levels, count: int, form: Form
+    data: np.ndarray, i: int, columns: np.ndarray, row: np.ndarray, out: Levels, first: int, form: Form
 ) -> tuple[int, int]:
-    if side != _BOTH_SIDES:
-        return _side(data, i, side, row, out, count, form)
-    for each, after in ((BIDS, COMMA), (ASKS, CLOSE_LIST)):
-        i, count = _side(data, spaces(data, i + 1), each, row, out, count, form)
-        if i < 0 or data[spaces(data, i)] != after:
-            return -1, count
+    """Scan a side's list, or a list of both, from its `[`. Return its end, or -1, and the count of levels."""
+    both, count = columns[_SIDE] == _BOTH_SIDES, first
+    if columns[_FLAG] != MISSING:
+        row[columns[_FLAG]] = True
+    side = BIDS if both else columns[_SIDE]
+    while True:
+        i = spaces(data, i + 1) if both else i
+        if data[i] != OPEN_LIST:
+            break
+        _store(row, side, count)
+        i, count = levels(data, i + 1, out, count, form)
+        row[side + 1] = count - row[side]
+        if i < 0:
+            break
+        if not both:
+            return i, count
         i = spaces(data, i)
-    return i + 1, count
+        if side == ASKS and data[i] == CLOSE_LIST:
+            return i + 1, count
+        if side == ASKS or data[i] != COMMA:
+            break
+        side = ASKS
+    row[FAULT] = BAD_LEVEL
+    return -1, first
 
 
 @inlined
@@ -185,11 +190,7 @@ def _frame(
     while True:
         start, opened, end = i, False, -1
         if slot != MISSING and data[i] == OPEN_LIST and table.slots[slot, _SIDE] != MISSING:
-            end, reached = _sides(data, i, table.slots[slot, _SIDE], row, out.levels, count, table.form)
-            if end < 0:
-                row[FAULT] = BAD_LEVEL
-            else:
-                count = reached
+            end, count = _sides(data, i, table.slots[slot], row, out.levels, count, table.form)
         if end >= 0:
             i = end
         elif data[uint64(i)] == OPEN_LIST or data[uint64(i)] == OPEN_OBJECT:
@@ -258,7 +259,8 @@ def scan_lines(
     """
     forget(out.levels.price)
     forget(out.levels.size)
-    rows = count = 0
+    # With plain zeros, all that follows would be compiled for those literals too.
+    rows = count = int64(0)
     while i < len(data) and rows < len(out.fields):
         i = spaces(data, i)
         if data[i] != FEED:

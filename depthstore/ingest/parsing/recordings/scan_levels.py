@@ -228,11 +228,7 @@ def levels(data: np.ndarray, i: int, out: Levels, count: int, form: Form) -> tup
         if data[i] != (OPEN_LIST if is_list else OPEN_OBJECT):
             return -1, count
         if is_list and data[i + 1] == QUOTE:
-            # Two calls, so that each is compiled for its own case.
-            if form.extras:
-                end, count = _tight_levels(data, i + 2, out, count, True)
-            else:
-                end, count = _tight_levels(data, i + 2, out, count, False)
+            end, count = _tight_levels(data, i + 2, out, count, form.extras)
         if count == before:
             if is_list:
                 price, size, end = _listed(data, i + 1, out, form.extras)
