@@ -38,7 +38,7 @@ ARCHIVE = "archives"
 """The reader of a zip or tar of several files, each of which has one of the others."""
 USE_MAPPINGS = frozenset({"series", "tardis", "crypto_lake", "tables", ARCHIVE})
 """Readers whose files are read again when `[[ingest.mappings]]` changes. The others use only those of frames."""
-EDITIONS = {"binance_stream": 1}
+EDITIONS = {"binance_stream": 1, "tables": 1}
 """Raise one when a reader begins to give rows for more tables. Its files are then read again, and as their
 fingerprints stay, no day that they had made is rebuilt."""
 

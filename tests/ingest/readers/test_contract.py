@@ -113,7 +113,7 @@ def test_line_ends_change_nothing(sample, save):
 
 def test_a_header_alone_gives_no_rows(sample):
     header = sample.text.splitlines(keepends=True)[0]
-    if b"{" in header:
+    if b"{" in header or b"[[" in header:
         pytest.skip("the format has no header")
     assert sample.read(header) == {}
 
