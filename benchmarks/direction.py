@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import DEPTHSTORE, Cost, Figure, process
+from depthstore.feature_store.read.features import FeatureReader
 from depthstore.lake import Lake
 from depthstore.models.direction.dataset import read_dataset
 from depthstore.models.direction.settings import DirectionSettings
 from depthstore.simulate import TickMarket, write_bybit
 
-# The article's run. A million rows are split 80/20, and the held-out last day adds a fifth more.
+# The article's run: a million rows that are split 80/20, and a last day.
 MILLION = """
 rows_a_month = 1_200_000
 inputs = ["book"]
@@ -33,9 +34,12 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
 
     cost = _build(folder, MILLION)
     lake = Lake(folder)
-    rows = lake.scan("direction_samples").collect()["n"].sum()
+    rows = lake.scan("direction_samples").collect()["n"][:3].sum()
     yield Figure(
-        f"direction: {rows:,} rows, four fits, whole build", cost.seconds, cost.peak_mb, "under 4 GB"
+        f"direction: {rows:,} rows, four arms in each fold, whole build",
+        cost.seconds,
+        cost.peak_mb,
+        "under 4 GB",
     )
     for fit in lake.scan("direction_models").collect().to_dicts():
         yield Figure(
@@ -48,18 +52,18 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
     cost = _build(folder, "rounds = 5" if quick else "")
     yield Figure(f"direction: default grid on {length} of books, whole build", cost.seconds, cost.peak_mb)
 
-    # The rows of a month are capped, so more days add only reading.
+    # The rows of a month are capped, so more days add reading and a fit each week.
     lake = Lake(folder)
     day, stored = max(lake.files("books").items(), key=lambda item: item[1].rows)
     share = DirectionSettings(rows_a_month=DirectionSettings().rows_a_month // 30)
     for _ in range(2):
         started = time.perf_counter()
-        read_dataset(lake, [day], share, [])
+        read_dataset(FeatureReader(lake), [], [day], share, [])
         seconds = time.perf_counter() - started
     yield Figure(
         f"direction: read a thirtieth of a month's rows from {stored.rows:,} books",
         seconds,
-        note=f"so 30 such days come to at most about {cost.seconds + 30 * seconds:.0f} s; target 180 s",
+        note="a month reads its own days and those of the month before",
     )
 
 

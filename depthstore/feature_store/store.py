@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from depthstore.feature_store.read.features import FeatureReader, age_limit
@@ -258,3 +259,10 @@ def _joined(
 ) -> pl.DataFrame:
     columns = reader.resolve(features, requests.columns)
     return requests.hstack(reader.features(requests, columns, age_limit(max_age), with_age))
+
+
+def books_at(reader: FeatureReader, venue: str, symbol: str, times: np.ndarray, depth: int) -> pl.DataFrame:
+    """`FeatureStore.book(wide=True)` on one snapshot of a lake, at times in microseconds."""
+    from depthstore.book import query
+
+    return query.books_at(reader.lake, venue, symbol, times, depth)

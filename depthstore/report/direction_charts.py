@@ -5,6 +5,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from depthstore.features.smoothers import LAG, savgol_weights
+from depthstore.models.direction.tables import WALK_FORWARD
 from depthstore.report.blocks import BLUE, GREEN, GREY, ORANGE, RED, Chart
 
 LEAKS = " (leaks)"
@@ -34,6 +35,21 @@ def smoother_by_model(scores: pl.DataFrame, caption: str) -> Chart:
             axes.set(title=f"{rows['test_set'][0]}: {rows['n'][0]:,} rows", xlim=(-0.5, len(smoothers) - 0.5))
         panels[0].set_ylabel("accuracy")
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=8)
+    return chart
+
+
+def by_day(days: pl.DataFrame, caption: str) -> Chart:
+    chart, models = Chart(caption), _values(days, "model")
+    panels = {"balanced_accuracy": "balanced accuracy", "edge_bps": "edge, bp"}
+    with chart.drawing(3.0) as figure:
+        for axes, (name, title) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+            for (model, test_set), rows in days.partition_by("model", "test_set", as_dict=True).items():
+                style, colour = ".-" if test_set == WALK_FORWARD else ".:", _COLOURS[models.index(model)]
+                axes.plot(rows["day"].dt.day(), rows[name], style, color=colour, label=f"{model}, {test_set}")
+            axes.set(xlabel="day of the month", ylabel=title)
+            axes.locator_params(axis="x", integer=True)
+        axes.axhline(0, color=GREY, linewidth=0.6)
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return chart
 
 

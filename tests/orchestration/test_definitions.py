@@ -22,8 +22,8 @@ GROUPS = {
     "liquidity": "liquidity_counts liquidity_cuts liquidity_fold_scores liquidity_folds liquidity_inputs "
     "liquidity_models liquidity_notes "
     "liquidity_nulls liquidity_predictions liquidity_scores liquidity_shares liquidity_transitions",
-    "direction": "direction_markouts direction_models direction_notes direction_predictions direction_samples "
-    "direction_scores",
+    "direction": "direction_day_scores direction_folds direction_markouts direction_models direction_notes "
+    "direction_predictions direction_samples direction_scores",
 }
 
 

@@ -1,7 +1,6 @@
 """Labels at the times of requests. A label never starts before its features end."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 
 import numpy as np
@@ -62,14 +61,13 @@ def label_columns(
     pieces, parts = list(_pieces(reader, requests)), []
     for view, group in by_view([each for each in labels.values() if isinstance(each, Column)]):
         types = pl.DataFrame(reader.versions.table(view).schema.empty_table()).schema
-        rows = _matched(
-            partial(_of_view, reader, view), {each.name: types[each.name] for each in group}, pieces
-        )
+        stored = (_of_view(reader, view, day, times) for day, _, times in pieces)
+        rows = _matched(stored, {each.name: types[each.name] for each in group}, pieces)
         parts.append(rows.rename({column.name: column.alias for column in group}))
-    for name, label in labels.items():
-        if isinstance(label, Label):
-            rows = _matched(partial(_to_order, reader, label), {label.column: pl.Float64()}, pieces)
-            parts.append(rows.rename({label.column: name}))
+    ordered = {name: label for name, label in labels.items() if isinstance(label, Label)}
+    found = [_to_order(reader, ordered, day, times) for day, _, times in pieces] if ordered else []
+    for name in ordered:
+        parts.append(_matched((each.pop(name) for each in found), {name: pl.Float64()}, pieces))
 
     def stamps(name: str) -> pl.DataFrame:
         return pl.DataFrame({str(number): part[name] for number, part in enumerate(parts)})
@@ -93,15 +91,14 @@ def _pieces(reader: FeatureReader, requests: pl.DataFrame) -> Iterator[tuple[Day
 
 
 def _matched(
-    rows_of: Callable[[Day, np.ndarray], _Rows],
+    of_pieces: Iterable[_Rows],
     types: Mapping[str, pl.DataType],
     pieces: Sequence[tuple[Day, np.ndarray, np.ndarray]],
 ) -> pl.DataFrame:
     """For each request, the first row at or after it."""
     parts = [pl.DataFrame(schema={"available_at": TIME, LABEL_START: TIME, **types})]
     index, found = np.full(sum(len(asked) for _, asked, _ in pieces), -1), 0
-    for day, asked, times in pieces:
-        rows, max_wait = rows_of(day, times)
+    for (_, asked, times), (rows, max_wait) in zip(pieces, of_pieces, strict=True):
         if rows is not None:
             starts = np.append(micros(rows, "ts"), NEVER)
             first = np.searchsorted(starts, times)
@@ -115,15 +112,26 @@ def _matched(
     return pl.concat(parts).select(pl.all().gather(pl.Series(index).replace(-1, None)))
 
 
-def _to_order(reader: FeatureReader, label: Label, day: Day, times: np.ndarray) -> _Rows:
-    view = label.view().definition
-    if view.sub_minute and day in reader.lake.cached(SparseDays, "books", "book_messages"):
-        raise DepthstoreError(
-            f"{label.column} is shorter than the time between the books of {day}, which are a minute or more apart. "
-            "Give it a minute or more, or leave that instrument out with `instruments`."
-        )
-    frames = Inputs(reader.plan).load(view, Span(day.venue, day.symbol, int(times[0]), int(times[-1]) + 1))
-    return label.rows(Touch(**frames), np.unique(times)) if frames["books"].height else None, 0
+def _to_order(
+    reader: FeatureReader, labels: Mapping[str, Label], day: Day, times: np.ndarray
+) -> dict[str, _Rows]:
+    """The books are read once for all the labels."""
+    for label in labels.values():
+        if label.view().definition.sub_minute and day in reader.lake.cached(
+            SparseDays, "books", "book_messages"
+        ):
+            raise DepthstoreError(
+                f"{label.column} is shorter than the time between the books of {day}, which are a minute or more "
+                "apart. Give it a minute or more, or leave that instrument out with `instruments`."
+            )
+    longest = max(labels.values(), key=lambda label: label.reach).view().definition
+    frames = Inputs(reader.plan).load(longest, Span(day.venue, day.symbol, int(times[0]), int(times[-1]) + 1))
+    if not frames["books"].height:
+        return dict.fromkeys(labels, (None, 0))
+    touch, times = Touch(**frames), np.unique(times)
+    return {
+        name: (label.rows(touch, times).rename({label.column: name}), 0) for name, label in labels.items()
+    }
 
 
 def _of_view(reader: FeatureReader, view: Definition, day: Day, times: np.ndarray) -> _Rows:

@@ -14,7 +14,7 @@ _COLUMNS = [
     *levels(3, "bid_price", "ask_price"),
     *levels(20, "bid_size", "ask_size"),
 ]
-_WEIGHTS = {1: 6 / 11, 2: 3 / 11, 3: 2 / 11}
+MID_WEIGHTS = {1: 6 / 11, 2: 3 / 11, 3: 2 / 11}
 
 
 @feature_view(version=1, inputs={"books": _COLUMNS, "book_coverage": None}, lookback="10m", handles_gaps=True)
@@ -38,7 +38,7 @@ def book_state(books: pl.DataFrame, book_coverage: pl.DataFrame) -> pl.DataFrame
     sums = books.with_columns(
         **{f"{side}_{k}": depth(side, k) for side in ("bid", "ask") for k in (1, 5, 20)},
         change=pl.when(follows(10 * MINUTE) & unbroken).then(
-            sum(w * mid(k).diff() for k, w in _WEIGHTS.items())
+            sum(w * mid(k).diff() for k, w in MID_WEIGHTS.items())
         ),
     )
     return sums.select(

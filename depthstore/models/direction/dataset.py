@@ -1,4 +1,4 @@
-"""Reading an instrument-month's rows from the lake."""
+"""Reading a study's rows from the feature store."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,95 +6,107 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from depthstore.book.query import books_at
-from depthstore.lake import Day, Lake
-from depthstore.market.feeds import Feeds
+from depthstore.feature_store.read.features import FeatureReader
+from depthstore.feature_store.store import books_at
+from depthstore.feature_store.training.assemble import training_set
+from depthstore.feature_store.training.labels import AVAILABLE_AT
+from depthstore.features.arrays import micros, rows_at
+from depthstore.lake import Day
+from depthstore.market.soundness import without_unproven
+from depthstore.market.stored_stream import snapshot_reach
 from depthstore.models.direction.inputs import Grid, input_reach
-from depthstore.models.direction.labels import Outcome, Touch
+from depthstore.models.direction.labels import Outcome, outcome_labels
 from depthstore.models.direction.plan import dates
 from depthstore.models.direction.sampling import (
-    PARTS,
     STEP,
-    Books,
     Reach,
     covering_times,
-    ordered_stamps,
-    split_times,
+    sample_days,
     steps_in,
     usable_spans,
 )
 from depthstore.models.direction.settings import FEATURE_DEPTH, DirectionSettings
-from depthstore.times import DAY, MILLISECOND, MINUTE, midnight
+from depthstore.models.direction.tables import STATE
+from depthstore.times import DAY, MILLISECOND, MINUTE, day_of
 
 FEWEST_STEPS = MINUTE // STEP
+SLOWEST_FEED = 250 * MILLISECOND
+_FEATURES = [f"{STATE}:{name}" for name in ("mid", "imbalance_1", "imbalance_5")]
 _LEVELS_A_READ = 2_000_000
 
 
 class Dataset(NamedTuple):
-    """Rows in time order, so the training rows come first."""
+    """The rows that all arms share, in time order."""
 
     grid: Grid
-    steps: np.ndarray
-    """Each row's index in the grid."""
-    parts: np.ndarray
-    """Each row's index in `PARTS`."""
+    times: np.ndarray
+    known_at: np.ndarray
+    """When each row's last label became known, or the last book that a centred smoother reads."""
     outcomes: dict[int, Outcome]
     """By horizon in milliseconds."""
     reach: Reach
 
-    @property
-    def times(self) -> np.ndarray:
-        return np.asarray(self.grid.times[self.steps])
-
-    @property
-    def training_rows(self) -> int:
-        return int(np.count_nonzero(self.parts == 0))
-
 
 def read_dataset(
-    lake: Lake, days: Sequence[Day], settings: DirectionSettings, notes: list[str]
+    reader: FeatureReader,
+    earlier: Sequence[Day],
+    days: Sequence[Day],
+    settings: DirectionSettings,
+    notes: list[str],
 ) -> Dataset | None:
-    """Read the rows that all arms share. Skipped days are explained in `notes`."""
-    latency = round(settings.entry_latency_ms * MILLISECOND)
+    """The rows of a month's `days`, after those of the `earlier` month's. Skipped days are explained in `notes`."""
+    labels = {each: outcome_labels(each, settings.entry_latency_ms) for each in settings.horizons_ms}
+    wanted = [label for each in labels.values() for label in each]
     inputs = input_reach(settings.histories[-1], centred=True)
-    reach = Reach(inputs.back, max(inputs.ahead, settings.horizons_ms[-1] * MILLISECOND + latency))
-    spans = _usable_days(lake, days, reach, notes)
+    reach = Reach(inputs.back, max(inputs.ahead, *(label.reach for label in wanted)))
+    before, spans = _usable_days(reader, earlier, reach, []), _usable_days(reader, days, reach, notes)
     if not spans:
         notes.append("Too little data: no day has a minute of unbroken books from a 100 ms feed.")
         return None
-    split = split_times(list(spans.values()), settings.rows_a_month, reach.embargo)
-    times = np.concatenate([split[part] for part in PARTS])
-    parts = np.repeat(np.arange(len(PARTS)), [len(split[part]) for part in PARTS])
-    depth = max(design.depth for design in settings.cells())
-    grid = read_grid(lake, days[0].venue, days[0].symbol, covering_times(times, inputs), depth)
-    steps = np.searchsorted(grid.times, times)
-    kept = grid.has_books(steps, inputs)
-    times, outcomes = times[kept], []
-    for day in spans:
-        touch, today = Touch(_read_books(lake, day)), times[times // DAY == midnight(day.date) // DAY]
-        outcomes.append([touch.outcome(today, each * MILLISECOND, latency) for each in settings.horizons_ms])
-    joined = (Outcome(*np.concatenate(each, axis=1)) for each in zip(*outcomes, strict=True))
-    return Dataset(
-        grid, steps[kept], parts[kept], dict(zip(settings.horizons_ms, joined, strict=True)), reach
-    )
+    times = np.concatenate([sample_days(each, settings.rows_a_month) for each in (before, spans) if each])
+    instrument, depth = days[0][:2], max(design.depth for design in settings.cells())
+    grid = read_grid(reader, *instrument, covering_times(times, inputs), depth)
+    times = times[grid.has_books(np.searchsorted(grid.times, times), inputs)]
+    # Naming the features has the store check that they may go with a label from the last book.
+    rows = training_set(reader, _FEATURES, wanted, requests=_requests(*instrument, times)).frame
+    outcomes = {
+        horizon: Outcome(*(rows[label.column].to_numpy() for label in each))
+        for horizon, each in labels.items()
+    }
+    times = micros(rows, "ts")
+    return Dataset(grid, times, np.maximum(micros(rows, AVAILABLE_AT), times + reach.ahead), outcomes, reach)
 
 
-def read_grid(lake: Lake, venue: str, symbol: str, times: np.ndarray, depth: int) -> Grid:
-    depth = max(depth, FEATURE_DEPTH)
-    pieces = np.array_split(times, 1 + len(times) * depth // _LEVELS_A_READ)
-    return Grid.join([Grid.of(each, books_at(lake, venue, symbol, each, depth), depth) for each in pieces])
+def read_grid(reader: FeatureReader, venue: str, symbol: str, times: np.ndarray, depth: int) -> Grid:
+    """The levels come from the store's books: a view has only those that `books` holds, and would copy them all."""
+    depth, columns, parts = max(depth, FEATURE_DEPTH), reader.resolve(_FEATURES), []
+    days = (Day(venue, symbol, day_of(each * DAY)) for each in np.unique(times // DAY))
+    is_open_ended = any(snapshot_reach(reader.lake, day) for day in days)
+    for each in np.array_split(times, 1 + len(times) * depth // _LEVELS_A_READ):
+        state = reader.features(_requests(venue, symbol, each), columns)
+        # Taking every book for a replayed one can only withhold more levels.
+        books = books_at(reader, venue, symbol, each, depth).with_columns(replayed=True)
+        books = without_unproven(books, is_open_ended)
+        parts.append(Grid.of(each, books.hstack(state), depth))
+    return Grid.join(parts)
 
 
-def _usable_days(lake: Lake, days: Sequence[Day], reach: Reach, notes: list[str]) -> dict[Day, np.ndarray]:
-    spans, slow, short = {}, [], []
+def _requests(venue: str, symbol: str, times: np.ndarray) -> pl.DataFrame:
+    return rows_at(times, {}, "ts").with_columns(venue=pl.lit(venue), symbol=pl.lit(symbol))
+
+
+def _usable_days(
+    reader: FeatureReader, days: Sequence[Day], reach: Reach, notes: list[str]
+) -> list[np.ndarray]:
+    spans, slow, short = [], [], []
     for day in days:
-        books = _read_books(lake, day)
-        if books.too_slow:
+        found = usable_spans(reader.plan.feeds.timeline("books", [day], ahead=False).spans, reach)
+        if _is_slow(reader, day):
             slow.append(day)
-        elif steps_in(found := usable_spans(books, reach)) < FEWEST_STEPS:
+        elif steps_in(found) < FEWEST_STEPS:
             short.append(day)
         else:
-            spans[day] = found
+            spans.append(found)
     if slow:
         notes.append(f"Left out, as books come too seldom for a 100 ms clock: {dates(slow)}.")
     if short:
@@ -102,11 +114,10 @@ def _usable_days(lake: Lake, days: Sequence[Day], reach: Reach, notes: list[str]
     return spans
 
 
-def _read_books(lake: Lake, day: Day) -> Books:
-    stamps = pl.col("ts", "available_at").cast(pl.Int64)
-    columns = lake.scan("books", [day]).select(stamps, "bid_price_1", "ask_price_1").collect()
-    ts, times, bid, ask = (column.to_numpy() for column in columns)
-    unbroken = (
-        Feeds.of(lake).timeline("books", [day], ahead=False).unbroken(np.append(times[:1], times[:-1]), times)
-    )
-    return Books(ordered_stamps(ts), times, ~unbroken, bid, ask)
+def _is_slow(reader: FeatureReader, day: Day) -> bool:
+    """Goes by the short intervals, so that a quiet market on a fast feed passes."""
+    stored = reader.plan.served(reader.versions.servable(STATE), day)
+    assert stored is not None
+    intervals = np.diff(micros(pl.DataFrame(reader.lake.parquet(stored).read(["available_at"]))))
+    intervals = intervals[intervals > 0]
+    return not len(intervals) or bool(np.quantile(intervals, 0.1) > SLOWEST_FEED)

@@ -8,15 +8,27 @@ import pyarrow as pa
 
 from depthstore.lake import Derivation, Key, Lake, Upstream
 from depthstore.lake.delta_log import TableLog
-from depthstore.lake.derivation import Among, Made, Progress, Wanted
+from depthstore.lake.derivation import ALL_EARLIER, Among, Made, Progress, Wanted
 from depthstore.models.direction.plan import FitPlan
 from depthstore.models.direction.settings import settings_of
-from depthstore.models.direction.tables import FITTED, MODELS, NOTES, SAMPLES, SCORED, SCORES, Study
+from depthstore.models.direction.tables import (
+    FITTED,
+    MODELS,
+    NOTES,
+    SAMPLES,
+    SCORED,
+    SCORES,
+    STATE_TABLE,
+    Study,
+)
 
 
 class Fits(Derivation):
     name, group, tables = MODELS.name, "direction", FITTED
-    upstream = tuple(Upstream(name, days_before=1) for name in ("books", "book_updates", "gaps", "held_back"))
+    upstream = (
+        *(Upstream(name, ALL_EARLIER) for name in ("book_updates", "gaps", STATE_TABLE)),
+        *(Upstream(name, ALL_EARLIER, 1) for name in ("books", "held_back")),
+    )
 
     def wanted(self, lake: Lake, among: Among) -> Wanted:
         return FitPlan.of(lake).fits()
@@ -55,7 +67,7 @@ class Notes(Derivation):
     def make(self, lake: Lake, key: Key) -> Made:
         # With too little data for any study, a query still finds its table.
         for table in (*FITTED, *SCORED):
-            TableLog.ensure(lake.storage, table)
+            TableLog.ensure(lake.storage, table, extend=True)
         fitted = lake.scan(SAMPLES).select(*Study._fields, "notes").collect()
         found = [(Study(*study), note) for *study, notes in fitted.iter_rows() for note in notes]
         statements = sorted([*FitPlan.of(lake).statements(), *found])

@@ -8,15 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from depthstore.features import expressions
+from depthstore.features.library.book_state import MID_WEIGHTS
 from depthstore.features.smoothers import LAG
 from depthstore.market.schemas import level_columns
 from depthstore.models.direction.labels import BASIS_POINTS
 from depthstore.models.direction.sampling import STEP, Reach
-from depthstore.models.direction.settings import FEATURE_DEPTH, Design
+from depthstore.models.direction.settings import Design, DirectionSettings
 from depthstore.models.direction.smoothing import KALMAN_WINDOW, Variances, fit_variances, kernel
 
-LEVEL_WEIGHTS = np.array([6, 3, 2]) / 11
 CLIP = 8.0
 _KALMAN_ROWS = 20_000
 
@@ -32,35 +31,35 @@ class Grid(NamedTuple):
     levels: np.ndarray
     """[step, level, side, (price offset, cube root of size)]"""
     weighted_offset: np.ndarray
-    """The offset of the first three levels' mids, averaged with `LEVEL_WEIGHTS`."""
+    """The offset of the first three levels' mids, averaged with `MID_WEIGHTS`."""
     imbalances: np.ndarray
     """[step, (at the touch, over five levels)]"""
     complete_levels: np.ndarray
 
     @classmethod
     def of(cls, times: np.ndarray, books: pl.DataFrame, depth: int) -> Grid:
-        """A missing level has no size, at the price of the last level that is there."""
+        """From rows with the columns of `books`, and the mid and imbalances of `book_state`.
+
+        A level that is missing, or NaN as not proven, has no size, at the price of the last that is there. An
+        imbalance that would read such a level is zero.
+        """
         values = (
             books.select(level_columns(depth)).to_numpy(order="c", writable=True).reshape(-1, depth, 2, 2)
         )
         prices = values[..., 0]
-        mid = books.select(expressions.mid()).to_series().to_numpy()
+        mid = np.where(np.isnan(prices[:, 0]).any(axis=1), np.nan, books["mid"].to_numpy())
         for level in range(1, depth):
             np.copyto(prices[:, level], prices[:, level - 1], where=np.isnan(prices[:, level]))
         prices -= mid[:, None, None]
         # A cube root compresses the tail of sizes in any unit and, unlike a logarithm, is defined at zero.
         values[..., 1] = np.cbrt(np.nan_to_num(values[..., 1]))
-        # A source of fewer levels counts as a thin book, so that its rows are scored as incomplete.
-        imbalances = books.with_columns(source_depth=FEATURE_DEPTH).select(
-            expressions.imbalance(expressions.depth("bid", k), expressions.depth("ask", k)).alias(str(k))
-            for k in (1, FEATURE_DEPTH)
-        )
+        imbalances = books.select("imbalance_1", "imbalance_5").fill_null(0)
         complete = pl.min_horizontal("bid_levels", "ask_levels", "proven_levels").fill_null(0)
         return cls(
             times,
             mid,
             values.astype(np.float32),
-            (prices[:, :3].mean(axis=2) * LEVEL_WEIGHTS).sum(axis=1),
+            (prices[:, :3].mean(axis=2) * list(MID_WEIGHTS.values())).sum(axis=1),
             imbalances.to_numpy(order="c").astype(np.float32),
             books.select(complete).to_series().to_numpy(),
         )
@@ -68,6 +67,19 @@ class Grid(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence[Grid]) -> Grid:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def around(self, times: np.ndarray, reach: Reach) -> Grid:
+        """The part that rows at these times read."""
+        first, last = np.searchsorted(self.times, [times[0] - reach.back, times[-1] + reach.ahead + 1])
+        return Grid(*(each[first:last] for each in self))
+
+    def is_complete(self, times: np.ndarray, design: Design) -> np.ndarray:
+        """Whether each snapshot of a row has all the design's levels on both sides, proven."""
+        steps, short = (
+            np.searchsorted(self.times, times),
+            np.append(0, np.cumsum(self.complete_levels < design.depth)),
+        )
+        return np.asarray(short[steps + 1] == short[steps + 1 - design.history])
 
     def has_books(self, steps: np.ndarray, reach: Reach) -> np.ndarray:
         """Whether there is a mid at every step within reach of each of `steps`."""
@@ -85,11 +97,18 @@ class Filter(NamedTuple):
     sizes: Variances
 
     @classmethod
-    def fit(cls, grid: Grid, steps: np.ndarray) -> Filter:
+    def fit(cls, grid: Grid, steps: np.ndarray, settings: DirectionSettings) -> Filter:
+        """A pair that is in the settings is taken as it is."""
         windows = steps[:: 1 + len(steps) // _KALMAN_ROWS, None] + np.arange(-KALMAN_WINDOW, 1)
         mids = grid.mid[windows] / grid.mid[windows[:, -1:]] * BASIS_POINTS
         sizes = np.concatenate([grid.levels[windows, 0, side, 1] for side in range(2)])
-        return cls(fit_variances(mids), fit_variances(sizes.astype(float)))
+        pairs = (
+            (settings.kalman_q, settings.kalman_r, mids),
+            (settings.kalman_size_q, settings.kalman_size_r, sizes),
+        )
+        return cls(
+            *(Variances(q, r) if q and r else fit_variances(values.astype(float)) for q, r, values in pairs)
+        )
 
 
 class Scaler(NamedTuple):

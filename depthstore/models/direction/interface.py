@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-Weights = dict[str, np.ndarray]
+from depthstore.models.evaluation.storage import Arrays
+
 Predictor = Callable[[np.ndarray], np.ndarray]
 """From standardised inputs, [row, snapshot, column], to [row, class] probabilities."""
 LEARNING_RATE = 0.1
@@ -16,13 +17,12 @@ _PARALLEL_VALUES = 20_000_000
 
 
 class TrainingData(NamedTuple):
-    """Training rows, and how long to train."""
+    """Training rows, and how long to train. Rows are not weighted, so probabilities are at the real base rates."""
 
     inputs: np.ndarray
     """[row, snapshot, column], standardised."""
     codes: np.ndarray
     """Classes, numbered from zero."""
-    weights: np.ndarray
     rounds: int
     epochs: int
     seed: int
@@ -38,8 +38,8 @@ class TrainingData(NamedTuple):
 
 
 class Learner(NamedTuple):
-    fit: Callable[[TrainingData], Weights]
-    restore: Callable[[Weights], Predictor]
+    fit: Callable[[TrainingData], Arrays]
+    restore: Callable[[Arrays], Predictor]
 
 
 def flat(inputs: np.ndarray) -> np.ndarray:

@@ -1,10 +1,12 @@
-"""Moves of the raw mid, and the classes made from them."""
+"""The labels that the study orders from the store, and the classes made from them."""
 
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from depthstore.models.direction.sampling import Books
+from depthstore.labels import Label, Markout, PassiveFill, PassiveMarkout, Return
 
 BASIS_POINTS = 1e4
 DOWN, FLAT, UP = -1, 0, 1
@@ -13,35 +15,44 @@ NAMES = {DOWN: "down", FLAT: "flat", UP: "up"}
 
 
 class Outcome(NamedTuple):
-    """The price move, markout and spread after each prediction time, over one horizon."""
+    """What followed each prediction time, over one horizon. `outcome_labels` has the label of each field."""
 
     move: np.ndarray
-    """The change of the mid, in price."""
-    markout_bps: np.ndarray
-    """The change of the mid over one horizon from the entry, which is a latency later."""
-    spread_bps: np.ndarray
-    """Half the spread at the entry and half at the exit."""
+    """The change of the mid from the last book that the model saw, in price."""
+    gross: np.ndarray
+    """The change of the mid from the first book that an order could reach, in basis points like all below."""
+    taker: np.ndarray
+    """The same for a buy that crosses the spread both ways."""
+    passive_buy: np.ndarray
+    passive_sell: np.ndarray
+    buy_filled: np.ndarray
+    sell_filled: np.ndarray
+
+    def of_trades(self, rows: np.ndarray, signal: np.ndarray) -> dict[str, pl.Series]:
+        """The columns of `direction_predictions`, for buying where the signal is 1 and selling where it is -1."""
+        own = Outcome(*(each[rows] for each in self))
+        filled = [(signal > 0) & (own.buy_filled > 0), (signal < 0) & (own.sell_filled > 0)]
+        columns = {
+            "markout_bps": signal * own.gross,
+            "spread_bps": own.gross - own.taker,
+            "passive_markout_bps": np.select(filled, [own.passive_buy, own.passive_sell], np.nan),
+        }
+        return {
+            name: pl.Series(values, dtype=pl.Float32, nan_to_null=True) for name, values in columns.items()
+        }
 
 
-class Touch:
-    """The best quotes of consecutive books, looked up by exchange time."""
-
-    def __init__(self, books: Books) -> None:
-        self._ts, self._mid, self._spread = books.ts, (books.bid + books.ask) / 2, books.ask - books.bid
-
-    def outcome(self, times: np.ndarray, horizon: int, latency: int) -> Outcome:
-        start, end, entry, leave = (
-            np.searchsorted(self._ts, times + offset, "right") - 1
-            for offset in (0, horizon, latency, latency + horizon)
-        )
-        scale = BASIS_POINTS / self._mid[entry]
-        spread = (self._spread[entry] + self._spread[leave]) / 2
-        return Outcome(self._change(start, end), self._change(entry, leave) * scale, spread * scale)
-
-    def _change(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-        """The mid's change, rounded to 12 digits of the price: equal mids can differ in their last bit."""
-        scale = 10.0 ** (11 - np.floor(np.log10(self._mid[start])))
-        return np.rint((self._mid[end] - self._mid[start]) * scale) / scale
+def outcome_labels(horizon_ms: int, latency_ms: float) -> list[Label]:
+    horizon, latency = timedelta(milliseconds=horizon_ms), timedelta(milliseconds=latency_ms)
+    return [
+        Return(horizon, start="last_book", unit="price", name=f"move_{horizon_ms}"),
+        Return(horizon, latency=latency, unit="bps"),
+        Markout(horizon, latency=latency, exit="touch"),
+        PassiveMarkout(horizon, latency=latency, side="buy"),
+        PassiveMarkout(horizon, latency=latency, side="sell"),
+        PassiveFill(horizon, latency=latency, side="buy"),
+        PassiveFill(horizon, latency=latency, side="sell"),
+    ]
 
 
 def fit_epsilon(moves: np.ndarray) -> float:
@@ -58,9 +69,3 @@ def fit_epsilon(moves: np.ndarray) -> float:
 
 def classify(moves: np.ndarray, epsilon: float) -> np.ndarray:
     return np.asarray(np.sign(moves) * (np.abs(moves) > epsilon), np.int8)
-
-
-def inverse_frequency(codes: np.ndarray) -> np.ndarray:
-    """Row weights with a mean of one, under which each class weighs the same."""
-    counts = np.bincount(codes)
-    return np.asarray(len(codes) / (len(counts) * counts[codes]), np.float32)

@@ -4,7 +4,6 @@ A predictor is always restored from the stored arrays, so the model that is scor
 """
 
 import importlib
-import io
 import warnings
 
 import numpy as np
@@ -17,25 +16,25 @@ from depthstore.models.direction.interface import (
     Learner,
     Predictor,
     TrainingData,
-    Weights,
     by_class,
     flat,
 )
+from depthstore.models.evaluation.storage import Arrays
 
 
-def _fit_logistic(data: TrainingData) -> Weights:
+def _fit_logistic(data: TrainingData) -> Arrays:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
     with warnings.catch_warnings():
         # Neighbouring levels and snapshots are nearly collinear, and the last iterations change no prediction.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        model = LogisticRegression(max_iter=200).fit(flat(data.inputs), data.codes, data.weights)
+        model = LogisticRegression(max_iter=200).fit(flat(data.inputs), data.codes)
     table = np.column_stack([model.coef_, model.intercept_])
     return {"coefficients": np.vstack([np.zeros_like(table), table]) if len(table) == 1 else table}
 
 
-def _restore_logistic(weights: Weights) -> Predictor:
+def _restore_logistic(weights: Arrays) -> Predictor:
     slopes, intercepts = weights["coefficients"][:, :-1].T.copy(), weights["coefficients"][:, -1]
 
     def predict(inputs: np.ndarray) -> np.ndarray:
@@ -46,7 +45,7 @@ def _restore_logistic(weights: Weights) -> Predictor:
     return predict
 
 
-def _fit_lightgbm(data: TrainingData) -> Weights:
+def _fit_lightgbm(data: TrainingData) -> Arrays:
     import lightgbm
 
     many = {"objective": "multiclass", "num_class": data.classes}
@@ -62,12 +61,12 @@ def _fit_lightgbm(data: TrainingData) -> Weights:
         "seed": data.seed,
         "verbosity": -1,
     }
-    rows = lightgbm.Dataset(flat(data.inputs), data.codes, weight=data.weights)
+    rows = lightgbm.Dataset(flat(data.inputs), data.codes)
     text = lightgbm.train(parameters, rows, data.rounds).model_to_string()
     return {"trees": np.frombuffer(text.encode(), np.uint8)}
 
 
-def _restore_lightgbm(weights: Weights) -> Predictor:
+def _restore_lightgbm(weights: Arrays) -> Predictor:
     import lightgbm
 
     booster = lightgbm.Booster(model_str=weights["trees"].tobytes().decode())
@@ -111,15 +110,3 @@ def learner(name: str) -> Learner:
     from depthstore.models.direction.deep.training import LEARNERS
 
     return LEARNERS[name]
-
-
-def pack(weights: Weights) -> bytes:
-    """An `.npz` file. Trees are in it as the bytes of their library's own format, and nothing is pickled."""
-    file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **weights)
-    return file.getvalue()
-
-
-def unpack(content: bytes) -> Weights:
-    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-        return dict(arrays)

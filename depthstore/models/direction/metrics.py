@@ -1,19 +1,64 @@
-"""Scores of held-out predictions, with intervals that allow for overlapping rows."""
+"""The scores of one model's held-out predictions."""
 
-from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import polars as pl
 
+from depthstore.models.direction import signals
 from depthstore.models.direction.labels import NAMES
-from depthstore.times import SECOND
+from depthstore.models.evaluation.losses import log_loss
 
-DRAWS = 1_000
-LEVEL = 0.95
-FEWEST_BLOCKS, MOST_BLOCKS = 5, 100
-SHORTEST_BLOCK = 3 * SECOND
-HORIZONS_A_BLOCK = 3
-Interval = tuple[float, float] | tuple[None, None]
+DRIFT_ROWS = 200
+
+
+class HeldOut(NamedTuple):
+    """One model's predictions for test rows, in time order."""
+
+    ts: np.ndarray
+    complete: np.ndarray
+    label: np.ndarray
+    """NaN for an unchanged mid in the binary task."""
+    balanced_call: np.ndarray
+    decile: np.ndarray
+    markout_bps: np.ndarray
+    spread_bps: np.ndarray
+    passive_markout_bps: np.ndarray
+    """NaN where the order was not filled."""
+    probabilities: np.ndarray
+    baseline: np.ndarray
+    """The baseline's probabilities for the same rows."""
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, baseline: pl.DataFrame) -> "HeldOut":
+        rows = rows.with_columns(pl.col("ts").cast(pl.Int64), pl.col(pl.Float32).cast(pl.Float64))
+        chances = (
+            each.select("p_down", "p_flat", "p_up").to_numpy().astype(float) for each in (rows, baseline)
+        )
+        return cls._make([*(rows[name].to_numpy() for name in cls._fields[:-2]), *chances])
+
+    def take(self, chosen: np.ndarray) -> "HeldOut":
+        return HeldOut(*(column[chosen] for column in self))
+
+    @property
+    def labelled(self) -> "HeldOut":
+        rows = self.take(~np.isnan(self.label))
+        return rows._replace(label=rows.label.astype(int))
+
+
+class Mean(NamedTuple):
+    """A score that is the mean of a value for each row, and so can have an interval."""
+
+    values: np.ndarray
+    times: np.ndarray
+    strata: np.ndarray | None = None
+    """With these, it is the mean of each stratum's mean."""
+
+    @property
+    def score(self) -> float:
+        if self.strata is None:
+            return float(self.values.mean())
+        return float(np.mean([self.values[self.strata == each].mean() for each in np.unique(self.strata)]))
 
 
 def standard_error(accuracy: float, n: int) -> float:
@@ -21,93 +66,51 @@ def standard_error(accuracy: float, n: int) -> float:
     return float(np.sqrt(accuracy * (1 - accuracy) / n))
 
 
-@lru_cache(maxsize=16)
-def _draws(blocks: int, seed: int) -> np.ndarray:
-    """[draw, block]: how often each block is drawn."""
-    return np.random.default_rng(seed).multinomial(blocks, np.full(blocks, 1 / blocks), DRAWS).astype(float)
-
-
-class BlockBootstrap:
-    """Draws whole blocks of consecutive rows. Every statistic gets the same draws, so differences are paired."""
-
-    def __init__(self, times: np.ndarray, horizon: int, seed: int) -> None:
-        length = max(SHORTEST_BLOCK, HORIZONS_A_BLOCK * horizon)
-        occupied, shortest = np.unique((times - times[0]) // length, return_inverse=True)
-        self.blocks = min(len(occupied), MOST_BLOCKS)
-        self._block = shortest * self.blocks // len(occupied)
-        self._draws = _draws(self.blocks, seed)
-
-    def means(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        """The mean over `rows` in each draw, and NaN in a draw that has none of them."""
-        block, values = (self._block, values) if rows is None else (self._block[rows], values[rows])
-        sums, counts = (self._draws @ np.bincount(block, each, self.blocks) for each in (values, None))
-        return sums / np.where(counts > 0, counts, np.nan)
-
-    def interval(self, draws: np.ndarray, rows: np.ndarray | None = None) -> Interval:
-        """Percentiles, widened as Student's t widens the normal: plain ones are too narrow on few blocks."""
-        draws = draws[~np.isnan(draws)]
-        blocks = self.blocks if rows is None else np.count_nonzero(np.bincount(self._block[rows]))
-        if blocks < FEWEST_BLOCKS:
-            return None, None
-        tail = special.ndtr(np.sqrt(blocks / (blocks - 1)) * special.stdtrit(blocks - 1, (1 - LEVEL) / 2))
-        low, high = np.quantile(draws, [tail, 1 - tail])
-        return float(low), float(high)
-
-
-def row_losses(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Natural-log loss. `probabilities` are [row, (down, flat, up)]."""
-    return -np.log(np.maximum(probabilities[np.arange(len(labels)), labels + 1], 1e-15))
-
-
-def calls(probabilities: np.ndarray) -> np.ndarray:
-    return probabilities.argmax(axis=1) - 1
-
-
-def classification_scores(
-    labels: np.ndarray, probabilities: np.ndarray, bootstrap: BlockBootstrap
-) -> dict[str, float | None]:
-    """F1 is given for, and balanced accuracy taken over, the classes that occur."""
-    called = calls(probabilities)
-    right = called == labels
-    members = {label: rows for label in NAMES if (rows := labels == label).any()}
-    scores: dict[str, float | None] = {
-        "accuracy": right.mean(),
-        "majority_rate": max(rows.mean() for rows in members.values()),
-        "standard_error": standard_error(right.mean(), len(right)),
-        "balanced_accuracy": float(np.mean([right[rows].mean() for rows in members.values()])),
-        "log_loss": row_losses(labels, probabilities).mean(),
+def classification_means(labelled: HeldOut, paired: bool) -> dict[str, Mean]:
+    """If `paired`, also the gains over the baseline. Above zero is better."""
+    labels, times = labelled.label, labelled.ts
+    right, losses = (
+        signals.calls(labelled.probabilities) == labels,
+        log_loss(labelled.probabilities, labels + 1),
+    )
+    means = {
+        "accuracy": Mean(right * 1.0, times),
+        "balanced_accuracy": Mean((labelled.balanced_call == labels) * 1.0, times, labels),
+        "log_loss": Mean(losses, times),
     }
-    for label, rows in members.items():
-        scores[f"f1_{NAMES[label]}"] = 2 * right[rows].sum() / (rows.sum() + (called == label).sum())
-    scores["ci_low"], scores["ci_high"] = bootstrap.interval(bootstrap.means(right))
-    recalls = np.mean([bootstrap.means(right, rows) for rows in members.values()], axis=0)
-    scores["balanced_ci_low"], scores["balanced_ci_high"] = bootstrap.interval(recalls)
-    return scores
+    if paired:
+        means["accuracy_gain"] = Mean(right * 1.0 - (signals.calls(labelled.baseline) == labels), times)
+        means["log_loss_gain"] = Mean(log_loss(labelled.baseline, labels + 1) - losses, times)
+    return means
 
 
-def paired_scores(
-    labels: np.ndarray, probabilities: np.ndarray, baseline: np.ndarray, bootstrap: BlockBootstrap
-) -> dict[str, float | None]:
-    """Gains over the baseline's probabilities for the same rows. Above zero is better."""
-    gains = {
-        "accuracy_gain": (calls(probabilities) == labels).astype(float) - (calls(baseline) == labels),
-        "log_loss_gain": row_losses(labels, baseline) - row_losses(labels, probabilities),
+def class_scores(labelled: HeldOut) -> dict[str, Any]:
+    """The majority's share, and F1 for each class that occurs."""
+    called = labelled.balanced_call
+    members = {label: rows for label in NAMES if (rows := labelled.label == label).any()}
+    return {"majority_rate": max(rows.mean() for rows in members.values())} | {
+        f"f1_{NAMES[label]}": 2 * (called[rows] == label).sum() / (rows.sum() + (called == label).sum())
+        for label, rows in members.items()
     }
-    scores: dict[str, float | None] = {name: gain.mean() for name, gain in gains.items()}
-    for name, gain in gains.items():
-        scores[f"{name}_low"], scores[f"{name}_high"] = bootstrap.interval(bootstrap.means(gain))
-    return scores
 
 
-def lean(probabilities: np.ndarray) -> np.ndarray:
-    """P(up) - P(down). Its sign is the signal and its size the confidence."""
-    return probabilities[:, -1] - probabilities[:, 0]
+def markout_means(held: HeldOut) -> dict[str, Mean]:
+    """Those that have rows."""
+    filled = ~np.isnan(held.passive_markout_bps)
+    means = {
+        "markout_gross_bps": Mean(held.markout_bps, held.ts),
+        "passive_markout_bps": Mean(held.passive_markout_bps[filled], held.ts[filled]),
+    }
+    return {name: mean for name, mean in means.items() if len(mean.values)}
 
 
-def decile_cuts(probabilities: np.ndarray) -> np.ndarray:
-    return np.quantile(np.abs(lean(probabilities)), np.arange(1, 10) / 10)
+def edge(held: HeldOut) -> Mean:
+    """The gross markout, less that of holding the signal's average over the rows before, which earns any drift too.
 
-
-def deciles(probabilities: np.ndarray, cuts: np.ndarray) -> np.ndarray:
-    """From 1, the least confident, to 10."""
-    return np.asarray(np.searchsorted(cuts, np.abs(lean(probabilities)), "left") + 1, np.int8)
+    The average must be of earlier rows alone. A whole day's would know where the price went, and flatter a signal
+    that follows the price level.
+    """
+    signal, rows = np.sign(signals.lean(held.probabilities)).astype(float), np.arange(len(held.ts))
+    sums, first = np.append(0, np.cumsum(signal)), np.maximum(rows - DRIFT_ROWS, 0)
+    average = (sums[rows + 1] - sums[first]) / (rows + 1 - first)
+    return Mean(held.markout_bps * (1 - average * signal), held.ts)

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from depthstore.lake import Day, Lake, Provenance, fingerprint
 from depthstore.market.verdicts import VERDICT_TABLES, Verdicts
 from depthstore.models.direction.settings import settings_of
-from depthstore.models.direction.tables import FEATURE_VERSIONS, FITTED, SAMPLES, Study
+from depthstore.models.direction.tables import FEATURE_VERSIONS, FITTED, SAMPLES, STATE_TABLE, Study
 from depthstore.times import Month
 
-FIT_DEFINITION, SCORE_DEFINITION = "direction_models@1", "direction_scores@1"
+FIT_DEFINITION, SCORE_DEFINITION = "direction_models@2", "direction_scores@2"
 FEWEST_BOOKS = 1_500
 """Two and a half minutes at 100 ms. It rules out a day of minute snapshots without opening it."""
 Wanted = Mapping[Study, Provenance | None]
@@ -25,35 +25,48 @@ class FitPlan:
             kind = self._held_back if self.verdicts.is_held_back(day) else self.days
             kind = self._short if stored.rows < FEWEST_BOOKS else kind
             kind[Study(day.venue, day.symbol, str(Month.of(day.date)))].append(day)
-        self._unchecked = {study for study, days in self.days.items() if self.verdicts.unjudged(days)}
+        self._unchecked = {study for study in self.days if self.verdicts.unjudged(self._days_in_reach(study))}
 
     @classmethod
     def of(cls, lake: Lake) -> "FitPlan":
-        return lake.cached(cls, *VERDICT_TABLES, *(table.name for table in FITTED))
+        return lake.cached(cls, *VERDICT_TABLES, STATE_TABLE, *(table.name for table in FITTED))
+
+    def earlier(self, study: Study) -> list[Day]:
+        """The days of the instrument's latest month before it, on which its first days' models are trained."""
+        before = [each for each in self.days if each[:2] == study[:2] and each.month < study.month]
+        return self.days[max(before)] if before else []
 
     def fits(self) -> Wanted:
         """A study with an unchecked day waits."""
-        books, choices = self.lake.files("books"), fingerprint(self.settings.fitting, FEATURE_VERSIONS)
+        choices = fingerprint(self.settings.fitting, FEATURE_VERSIONS)
         fits = {
             study: Provenance(
                 FIT_DEFINITION,
-                {"settings": choices} | {str(day.date): books[day].fingerprint for day in days},
+                {"settings": choices}
+                | {str(day.date): self._mark(day) for day in [*self.earlier(study), *days]},
             )
             for study, days in self.days.items()
         }
         return fits | dict.fromkeys(self._unchecked)
 
     def scores(self) -> Wanted:
-        """For each study whose fitted tables come from one fit."""
-        choices = fingerprint(self.settings.fee_bps, self.settings.seed)
-        return {
-            Study(*key): Provenance(SCORE_DEFINITION, {"settings": choices, "fit": stored.fingerprint})
-            for key, stored in self.lake.files(SAMPLES.name).items()
-            if all(
-                (other := self.lake.files(table.name).get(key)) and other.fingerprint == stored.fingerprint
-                for table in FITTED
-            )
-        }
+        """A study waits until its fitted tables come from one fit."""
+        choices = fingerprint(self.settings.fee_bps, self.settings.maker_fee_bps)
+        wanted: dict[Study, Provenance | None] = {}
+        for key, stored in self.lake.files(SAMPLES.name).items():
+            others = (self.lake.files(table.name).get(key) for table in FITTED)
+            whole = all(other and other.fingerprint == stored.fingerprint for other in others)
+            inputs = {"settings": choices, "fit": stored.fingerprint}
+            wanted[Study(*key)] = Provenance(SCORE_DEFINITION, inputs) if whole else None
+        return wanted
+
+    def _mark(self, day: Day) -> str:
+        files = (self.lake.files(name).get(day) for name in ("books", STATE_TABLE))
+        return " ".join(stored.fingerprint for stored in files if stored)
+
+    def _days_in_reach(self, study: Study) -> list[Day]:
+        """The store reads a label only once the days on both sides are checked."""
+        return [day.shifted(by) for day in [*self.earlier(study), *self.days[study]] for by in (-1, 0, 1)]
 
     def statements(self) -> list[tuple[Study, str]]:
         """Why days are in no study."""

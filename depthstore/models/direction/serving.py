@@ -10,20 +10,21 @@ import numpy as np
 import polars as pl
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.read.features import FeatureReader
 from depthstore.lake import Day, Lake
 from depthstore.lake.pending import require_built
-from depthstore.market.feeds import Feeds
-from depthstore.market.verdicts import Verdicts
+from depthstore.models.direction import format_1
 from depthstore.models.direction.dataset import read_grid
 from depthstore.models.direction.derivations import Fits
-from depthstore.models.direction.fitting import KALMAN_COLUMNS, three_columns
 from depthstore.models.direction.inputs import Filter, Scaler, input_reach, input_rows
 from depthstore.models.direction.labels import NAMES
-from depthstore.models.direction.learners import learner, unpack
+from depthstore.models.direction.learners import learner
 from depthstore.models.direction.sampling import STEP, covering_times
 from depthstore.models.direction.settings import FEATURE_DEPTH, LEAKY, Design
+from depthstore.models.direction.signals import three_columns
 from depthstore.models.direction.smoothing import Variances
-from depthstore.models.direction.tables import ARM, FEATURE_VERSIONS, MODELS, Study
+from depthstore.models.direction.tables import ARM, FEATURE_VERSIONS, KALMAN_COLUMNS, MODELS, Study
+from depthstore.models.evaluation.storage import unpack
 from depthstore.times import DAY, Month, day_of, from_micros, instant, to_micros
 
 _TIME = pl.Datetime("us", "UTC")
@@ -35,11 +36,12 @@ class DirectionModel:
 
     def __init__(self, lake: Lake, row: dict[str, Any]) -> None:
         versions = json.loads(row["feature_versions"])
-        if versions != FEATURE_VERSIONS:
+        if versions not in (FEATURE_VERSIONS, format_1.FEATURE_VERSIONS):
             raise DepthstoreError(
                 f"The model learnt from the feature versions {versions}, and this depthstore computes "
                 f"{FEATURE_VERSIONS}. Run `depthstore build` to fit it again."
             )
+        self._read_grid = read_grid if versions == FEATURE_VERSIONS else format_1.read_grid
         weights = unpack(row["weights"])
         self.details = {name: value for name, value in row.items() if name != "weights"}
         self.trained_until: datetime = row["trained_until"]
@@ -66,13 +68,14 @@ class DirectionModel:
                 "model, or pass in_sample=True."
             )
         self._lake = self._lake.latest()
+        reader = FeatureReader(self._lake)
         clock, places = np.unique(micros // STEP * STEP, return_inverse=True)
         probabilities = np.full((len(clock), len(NAMES)), np.nan, np.float32)
-        unbroken = np.flatnonzero(self._unbroken(clock))
+        unbroken = np.flatnonzero(self._unbroken(reader, clock))
         for start in range(0, len(unbroken), _TIMES_A_READ):
             rows = unbroken[start : start + _TIMES_A_READ]
             covering = covering_times(clock[rows], self._reach)
-            grid = read_grid(self._lake, *self._instrument, covering, self._design.depth)
+            grid = self._read_grid(reader, *self._instrument, covering, self._design.depth)
             steps = np.searchsorted(grid.times, clock[rows])
             if (found := grid.has_books(steps, self._reach)).any():
                 inputs = input_rows(grid, steps[found], self._design, self._variances)
@@ -81,14 +84,14 @@ class DirectionModel:
         columns = {f"p_{name}": probabilities[places, label + 1] for label, name in NAMES.items()}
         return stamps.hstack(pl.DataFrame(columns, nan_to_null=True))
 
-    def _unbroken(self, clock: np.ndarray) -> np.ndarray:
+    def _unbroken(self, reader: FeatureReader, clock: np.ndarray) -> np.ndarray:
         """Whether each step's history lost no data, even between two steps, and has no held-back day."""
-        lake, starts, verdicts = self._lake, clock - self._reach.back, Verdicts.of(self._lake)
+        starts = clock - self._reach.back
         days = [
             Day(*self._instrument, day_of(each * DAY)) for each in np.union1d(starts // DAY, clock // DAY)
         ]
-        verdicts.require_judged(days)
-        return Feeds.of(lake).timeline("books", days).unbroken(starts, clock + 1)
+        reader.plan.verdicts.require_judged(days)
+        return reader.plan.feeds.timeline("books", days).unbroken(starts, clock + 1)
 
 
 def load_model(
@@ -116,7 +119,7 @@ def load_model(
     for study in reversed(studies):
         if month is None or study.month == str(Month.parse(month)):
             for row in lake.scan(MODELS, [study]).filter(**arm).collect().to_dicts():
-                if lake.as_of is None:
+                if lake.as_of is None and not format_1.is_current(lake, study):
                     require_built(Fits(), lake, {study}.__contains__)
                 return DirectionModel(lake, row)
     asked = ", ".join(f"{name}={value!r}" for name, value in arm.items() if name != "leaky")

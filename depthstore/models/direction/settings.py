@@ -12,6 +12,7 @@ Model = Literal["logistic", "lightgbm", "xgboost", "deeplob", "cnn_lstm", "cnn_x
 Inputs = Literal["features", "book"]
 Smoother = Literal["raw", "kalman", "savgol_lagged", "savgol_edge", "savgol_centered"]
 Task = Literal["binary", "ternary"]
+Variance = Annotated[float, Field(gt=0, allow_inf_nan=False)] | None
 
 BASELINE: Model = "logistic"
 LEAKY: Smoother = "savgol_centered"
@@ -59,6 +60,13 @@ class DirectionSettings(Section):
     epochs: int = Field(10, ge=1, le=1_000)
     entry_latency_ms: float = Field(10, ge=0, le=60_000)
     fee_bps: float = Field(5, ge=-100, le=1_000)
+    maker_fee_bps: float = Field(2, ge=-100, le=1_000)
+    refit_days: int = Field(7, ge=1, le=31)
+    complete_books_only: bool = False
+    kalman_q: Variance = None
+    kalman_r: Variance = None
+    kalman_size_q: Variance = None
+    kalman_size_r: Variance = None
     seed: int = Field(0, ge=0, lt=2**31)
 
     @field_validator("models", "inputs", "smoothers", "tasks", "horizons_ms", "depths", "histories")
@@ -78,13 +86,20 @@ class DirectionSettings(Section):
             )
         return self
 
+    @model_validator(mode="after")
+    def _has_whole_pairs(self) -> Self:
+        for q, r in (("kalman_q", "kalman_r"), ("kalman_size_q", "kalman_size_r")):
+            if (getattr(self, q) is None) != (getattr(self, r) is None):
+                raise ValueError(f"give both {q} and {r}, or neither to have them fitted")
+        return self
+
     @property
     def fitting(self) -> dict[str, Any]:
         """The settings that the fitted models depend on."""
         return self.choices(
             "grid rows_a_month models inputs smoothers tasks horizons_ms depths histories rounds epochs "
             "entry_latency_ms seed",
-            leave_out=["fee_bps"],
+            leave_out=["fee_bps", "maker_fee_bps"],
         )
 
     @property
@@ -96,7 +111,7 @@ class DirectionSettings(Section):
         """Each design with its targets. Every model is fitted on every such pair.
 
         `full` crosses all axes. `compact` starts from the smallest input and varies one thing at a time: the
-        smoother for all targets, and the input's shape for all horizons.
+        smoother for all targets, and the input's shape for all horizons. It also has the article's headline cell.
         """
         shapes = [
             (inputs, depth, history)
@@ -105,13 +120,16 @@ class DirectionSettings(Section):
             for history in self.histories
         ]
         smallest_book = ("book", self.depths[0], self.histories[0])
+        headline = (LEAKY, ("book", self.depths[-1], self.histories[0]))
         middle_horizon = self.horizons_ms[len(self.horizons_ms) // 2]
         cells: dict[Design, list[Target]] = {}
         for smoother, shape, task, horizon in product(self.smoothers, shapes, self.tasks, self.horizons_ms):
             inputs, depth, history = shape
             deep_and_long = inputs == "book" and depth > self.depths[0] and history > self.histories[0]
             varies_shape = smoother == self.smoothers[0] and not deep_and_long
-            smooths_book = shape == smallest_book and horizon == middle_horizon
+            smooths_book = (
+                shape == smallest_book or (smoother, shape) == headline
+            ) and horizon == middle_horizon
             compact = shape == shapes[0] or (task == self.tasks[0] and (varies_shape or smooths_book))
             if compact or self.grid == "full":
                 cells.setdefault(Design(inputs, smoother, depth, history), []).append(Target(task, horizon))

@@ -7,12 +7,15 @@ import pyarrow as pa
 from depthstore.lake import TIME, Table
 from depthstore.models.columns import COUNT, FLAG, NUMBER, TEXT, Columns, schema_of
 
-FEATURE_VERSIONS = {"direction_inputs": 1}
+STATE, STATE_TABLE = "book_state@1", "features.book_state_v1"
+TEST_SETS = TEST, LAST_DAY, WALK_FORWARD, LATER_MONTH = ("test", "last_day", "walk_forward", "later_month")
+KALMAN_COLUMNS = ("kalman_q", "kalman_r", "kalman_size_q", "kalman_size_r")
+FEATURE_VERSIONS = {"direction_inputs": 2, "book_state": 1}
 """Increase when the same books would give different inputs. A model is served only on its training version."""
 
 
 class Study(NamedTuple):
-    """An instrument-month, which is studied on its own days alone."""
+    """An instrument-month, which is scored on its own days."""
 
     venue: str
     symbol: str
@@ -22,8 +25,10 @@ class Study(NamedTuple):
         return " ".join(self)
 
 
-def _by_study(name: str, description: str, columns: Columns) -> Table:
-    return Table(name, description, schema_of(columns), Study._fields)
+def _by_study(name: str, description: str, columns: Columns, added: Columns | None = None) -> Table:
+    later = schema_of(added or {})
+    schema = pa.schema([*schema_of(columns), *later])
+    return Table(name, description, schema, Study._fields, added=tuple(later.names))
 
 
 _ARM = {"model inputs smoother": TEXT, "leaky": FLAG, "task": TEXT, "horizon_ms depth history": pa.int32()}
@@ -33,15 +38,19 @@ _FIT = {
     "train_down train_flat train_up": COUNT,
     "kalman_q kalman_r kalman_size_q kalman_size_r train_seconds forward_latency_us": NUMBER,
 }
-FIT = schema_of(_FIT).names
 _MARKOUTS = {
     "markout_gross_bps markout_gross_bps_low markout_gross_bps_high": NUMBER,
     "markout_net_spread_bps markout_net_bps fee_bps entry_latency_ms": NUMBER,
 }
+_PASSIVE = {
+    "passive_fill_rate passive_markout_bps passive_markout_bps_low passive_markout_bps_high": NUMBER,
+    "passive_net_bps maker_fee_bps": NUMBER,
+}
+_TRAINED_ON = {"complete_books_only": FLAG}
 
 SAMPLES = _by_study(
     "direction_samples",
-    "One part of an instrument-month's rows: train, test or last_day.",
+    "One part of an instrument-month's rows: those that train the kept models, or a test set.",
     {"part": TEXT, "n days": COUNT, "first_at last_at": TIME, "embargo_ms": NUMBER, "notes": pa.list_(TEXT)},
 )
 
@@ -57,6 +66,13 @@ MODELS = _by_study(
         "feature_versions": TEXT,
         "weights": pa.binary(),
     },
+    _TRAINED_ON,
+)
+
+FOLDS = _by_study(
+    "direction_folds",
+    "What one arm of the direction study was fitted on in one fold.",
+    {"fold": TEXT, **_ARM, **_FIT, **_TRAINED_ON, "entry_latency_ms": NUMBER, "trained_until": TIME},
 )
 
 PREDICTIONS = _by_study(
@@ -71,6 +87,7 @@ PREDICTIONS = _by_study(
         "label decile": pa.int8(),
         "p_down p_flat p_up markout_bps spread_bps": pa.float32(),
     },
+    {"balanced_call": pa.int8(), "passive_markout_bps": pa.float32()},
 )
 
 SCORES = _by_study(
@@ -91,12 +108,36 @@ SCORES = _by_study(
         **_FIT,
         "note": TEXT,
     },
+    {
+        "robust beats_logistic": FLAG,
+        "edge_bps edge_bps_low edge_bps_high": NUMBER,
+        "days": COUNT,
+        "interval_basis": TEXT,
+        **_PASSIVE,
+        **_TRAINED_ON,
+    },
+)
+
+DAY_SCORES = _by_study(
+    "direction_day_scores",
+    "An arm of the direction study on one day, as predicted by a model that was trained before it.",
+    {
+        **_ARM,
+        "test_set": TEXT,
+        "day": pa.date32(),
+        "hours n markout_n": COUNT,
+        "accuracy majority_rate balanced_accuracy log_loss accuracy_gain log_loss_gain": NUMBER,
+        "edge_bps markout_gross_bps markout_net_spread_bps markout_net_bps": NUMBER,
+        "passive_fill_rate passive_markout_bps passive_net_bps": NUMBER,
+        "note": TEXT,
+    },
 )
 
 MARKOUTS = _by_study(
     "direction_markouts",
     "The mean markout of an arm's signal in one confidence decile of one test set.",
     {**_ARM, "test_set": TEXT, "decile": pa.int32(), "n": COUNT, **_MARKOUTS},
+    {"interval_basis": TEXT, **_PASSIVE},
 )
 
 NOTES = Table(
@@ -106,5 +147,5 @@ NOTES = Table(
     partition_by=(),
 )
 
-FITTED = (PREDICTIONS, MODELS, SAMPLES)
-SCORED = (MARKOUTS, SCORES)
+FITTED = (PREDICTIONS, MODELS, FOLDS, SAMPLES)
+SCORED = (MARKOUTS, DAY_SCORES, SCORES)

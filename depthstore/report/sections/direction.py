@@ -7,9 +7,20 @@ import polars as pl
 from depthstore.lake import Lake
 from depthstore.lake.pending import pending
 from depthstore.models.direction.derivations import derivations
-from depthstore.models.direction.sampling import LAST_DAY, TEST
 from depthstore.models.direction.settings import BASELINE
-from depthstore.models.direction.tables import ARM, MARKOUTS, NOTES, SAMPLES, SCORES, Study
+from depthstore.models.direction.tables import (
+    ARM,
+    DAY_SCORES,
+    LAST_DAY,
+    LATER_MONTH,
+    MARKOUTS,
+    NOTES,
+    SAMPLES,
+    SCORES,
+    TEST,
+    WALK_FORWARD,
+    Study,
+)
 from depthstore.report import direction_charts as charts
 from depthstore.report.blocks import Block, Heading, Notice, Rows, Text
 
@@ -21,6 +32,12 @@ _ARTICLE = pl.DataFrame(
         "deeplob": [0.6333, 0.4825, 0.7189],
     }
 )
+_TEST_SETS = {
+    WALK_FORWARD: "the walk forward",
+    LATER_MONTH: "the month after training",
+    LAST_DAY: "the held-out last day",
+    TEST: "the test after training",
+}
 
 
 def blocks(lake: Lake) -> Iterator[Block]:
@@ -29,7 +46,7 @@ def blocks(lake: Lake) -> Iterator[Block]:
     latest = {study[:2]: study for study in scored}
     yield Text(
         "Does the book tell which way the mid will move within a second? Labels come from the raw mid, splits "
-        "are in time order, and bars are 95% block-bootstrap intervals. The centred smoother reads one second "
+        "are in time order, and bars are 95% intervals. The centred smoother reads one second "
         "of the future. It is here only to measure that leak, and is marked wherever it appears."
     )
     if any(pending(each, lake).keys for each in derivations(lake)):
@@ -55,23 +72,26 @@ def blocks(lake: Lake) -> Iterator[Block]:
 
 def _study(lake: Lake, study: Study) -> Iterator[Block]:
     marked = pl.when("leaky").then(pl.col("smoother") + charts.LEAKS).otherwise("smoother").alias("smoother")
-    scores, markouts = (
-        lake.scan(each, [study]).with_columns(marked).collect() for each in (SCORES, MARKOUTS)
+    scores, markouts, days = (
+        lake.scan(each, [study]).with_columns(marked).collect() for each in (SCORES, MARKOUTS, DAY_SCORES)
     )
     samples = lake.scan(SAMPLES, [study]).filter(pl.col("n") > 0).collect()
     stamps = pl.col("first_at", "last_at").dt.strftime("%Y-%m-%d %H:%M:%S")
     yield Heading(str(study))
+    yield from _verdicts(scores)
     yield Rows(
         samples.select("part", "n", "days", stamps, "embargo_ms"), "Rows, in UTC", {"embargo_ms": ",.0f"}
     )
     numbers = scores.filter(pl.col("accuracy").is_not_null())
     if numbers.height:
-        yield from _findings(numbers, scores, markouts)
+        yield from _findings(numbers, scores, markouts, days)
     if missing := scores.height - numbers.height:
         yield Notice(
             f"{missing} of {scores.height} cells have no score, as their test rows are too few or of one class."
         )
-    fits = scores.unique(ARM, keep="first", maintain_order=True)
+    fits = scores.sort(pl.col("test_set") != TEST, maintain_order=True).unique(
+        ARM, keep="first", maintain_order=True
+    )
     bands = fits.select("task", "horizon_ms", "epsilon", "epsilon_bps", pl.col("^train_(down|flat|up)$"))
     yield Rows(
         bands.unique().sort("task", "horizon_ms"), "Flat bands and training classes", {"epsilon": "g"}, True
@@ -86,27 +106,72 @@ def _study(lake: Lake, study: Study) -> Iterator[Block]:
     yield Rows(
         costs, "Median training time and one-row forward latency", {"forward_latency_us": ",.0f"}, True
     )
-    shown = [name for name in ARM if name != "leaky"] + ["test_set", "n", "accuracy", "majority_rate"]
+    shown = [name for name in ARM if name != "leaky"] + [
+        "test_set",
+        "robust",
+        "n",
+        "accuracy",
+        "majority_rate",
+    ]
     shown += ["ci_low", "ci_high", "balanced_accuracy", "log_loss", "accuracy_gain"]
     yield Rows(scores.filter(sample="all").select(shown), "Every cell, on all rows", folded=True)
 
 
-def _findings(numbers: pl.DataFrame, scores: pl.DataFrame, markouts: pl.DataFrame) -> Iterator[Block]:
+def _verdicts(scores: pl.DataFrame) -> Iterator[Block]:
+    judged = scores.filter(pl.col("robust").is_not_null(), sample="all", test_set=WALK_FORWARD)
+    if not judged.height:
+        yield Text(
+            "No verdict: that takes three days which follow a model's training. The intervals below speak for the "
+            "days scored, and leave out how much one day differs from another."
+        )
+        return
+    yield Text(
+        f"{judged['robust'].sum()} of {judged.height} arms are robust over {judged['days'].max()!s} days of walking "
+        "forward: their markout from a book that an order could reach, less the drift, is above zero before costs. "
+        f"{judged['beats_logistic'].sum()} of those also beat logistic regression."
+    )
+    shown = [name for name in ARM if name != "leaky"] + [
+        "robust",
+        "beats_logistic",
+        "^edge_bps.*$",
+        "markout_net_bps",
+    ]
+    yield Rows(judged.sort("edge_bps_low", descending=True).head(10).select(shown), "The ten surest edges")
+
+
+def _findings(
+    numbers: pl.DataFrame, scores: pl.DataFrame, markouts: pl.DataFrame, days: pl.DataFrame
+) -> Iterator[Block]:
     """Chart one reference cell: binary at 500 ms, smallest input, longer test set, or the nearest with a score."""
     distance = (pl.col("horizon_ms") - 500).abs()
     nearest = numbers.sort(
-        "leaky", "task", distance, -pl.col("markout_n"), pl.col("model") != BASELINE, maintain_order=True
+        "leaky",
+        "task",
+        distance,
+        -pl.col("markout_n"),
+        pl.col("test_set") != WALK_FORWARD,
+        pl.col("model") != BASELINE,
+        maintain_order=True,
     ).row(0, named=True)
     cell = {name: nearest[name] for name in ("task", "horizon_ms", "test_set")}
     shape = {name: nearest[name] for name in ("inputs", "depth", "history")}
-    test = {TEST: "the test after training", LAST_DAY: "the held-out last day"}[cell["test_set"]]
+    test = _TEST_SETS[cell["test_set"]]
     where = f"{cell['task'].capitalize()} at {cell['horizon_ms']} ms, on {test}"
     seen = f"{shape['inputs']} of {shape['depth']} levels, history {shape['history']}"
     same = numbers.filter(sample="all", task=cell["task"], **shape)
     yield charts.smoother_by_model(
-        same.filter(horizon_ms=cell["horizon_ms"]),
+        same.filter(pl.col("test_set").is_in([TEST, cell["test_set"]]), horizon_ms=cell["horizon_ms"]),
         f"Smoother by model. {cell['task'].capitalize()} at {cell['horizon_ms']} ms, from {seen}.",
     )
+    daily = days.filter(
+        smoother=nearest["smoother"], task=cell["task"], horizon_ms=cell["horizon_ms"], **shape
+    )
+    if daily["day"].n_unique() > 1:
+        yield charts.by_day(
+            daily,
+            f"Day by day, from {seen}, smoother {nearest['smoother']}. Solid lines are refitted as they walk forward, "
+            "and dotted ones were trained before the month.",
+        )
     by_horizon = same.filter(model=BASELINE, test_set=cell["test_set"])
     if by_horizon["leaky"].any():
         yield charts.leak(
@@ -129,7 +194,15 @@ def _findings(numbers: pl.DataFrame, scores: pl.DataFrame, markouts: pl.DataFram
     columns = pl.col("markout_gross_bps", "markout_net_spread_bps", "markout_net_bps")
     yield Rows(
         same.filter(**cell).select(
-            "smoother", "model", "n", "accuracy", "majority_rate", columns.name.replace("^markout_", "")
+            "smoother",
+            "model",
+            "n",
+            "accuracy",
+            "majority_rate",
+            columns.name.replace("^markout_", ""),
+            "passive_fill_rate",
+            "passive_markout_bps",
         ),
-        f"{where}. Markouts are gross, net of the spread, and net of a fee of {nearest['fee_bps']:g} bp each way too",
+        f"{where}. Markouts are gross, net of the spread, and net of a fee of {nearest['fee_bps']:g} bp each way too. "
+        "The passive one is of the orders that were filled",
     )

@@ -35,7 +35,7 @@ def load(folder, market, **settings):
 
 
 def study(lake, held_back=()):
-    derive(give_verdicts(lake, hold=held_back), "direction")
+    derive(give_verdicts(lake, hold=held_back), "book_state", "direction")
     return lake.latest()
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from depthstore.models.direction import load_model
 from depthstore.models.direction.interface import TrainingData
-from depthstore.models.direction.labels import inverse_frequency
-from depthstore.models.direction.learners import learner, pack, unpack
+from depthstore.models.direction.learners import learner
+from depthstore.models.evaluation.storage import pack, unpack
 from tests.models.direction.markets import ONE_CELL, PLANTED, SYMBOL, VENUE, load, study, table
 
 for package in ("torch", "xgboost", "catboost"):
@@ -40,7 +40,7 @@ def test_three_classes_from_one_snapshot_of_four_features_and_the_same_fit_twice
     inputs = np.random.default_rng(0).normal(size=(1500, 1, 4)).astype(np.float32)
     codes = np.digitize(inputs[:, 0, 1], [-0.4, 0.4])
     fit, restore = learner(model)
-    data = TrainingData(inputs[:1200], codes[:1200], inverse_frequency(codes[:1200]), 20, 6, 0)
+    data = TrainingData(inputs[:1200], codes[:1200], 20, 6, 0)
     first, second = (restore(unpack(pack(fit(data))))(inputs[1200:]) for _ in range(2))
     assert np.array_equal(first, second)
     assert first.sum(axis=1) == pytest.approx(1, abs=1e-5)

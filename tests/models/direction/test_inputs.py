@@ -18,7 +18,13 @@ VARIANCES = Filter(Variances(0.25, 1), Variances(2, 1))
 
 def grid(books, depth=5):
     counts = dict.fromkeys(["bid_levels", "ask_levels", "proven_levels"], depth)
-    return Grid.of(np.arange(books.height) * STEP, books.with_columns(**counts), depth)
+    sums = {
+        k: [pl.sum_horizontal(f"{side}_size_{n + 1}" for n in range(k)) for side in ("bid", "ask")]
+        for k in (1, 5)
+    }
+    state = {f"imbalance_{k}": (bid - ask) / (bid + ask) for k, (bid, ask) in sums.items()}
+    books = books.with_columns(**counts, **state, mid=(pl.col("bid_price_1") + pl.col("ask_price_1")) / 2)
+    return Grid.of(np.arange(books.height) * STEP, books, depth)
 
 
 def plain_smooth(series, step, smoother, variances):

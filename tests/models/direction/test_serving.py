@@ -10,8 +10,8 @@ import pytest
 
 from depthstore.errors import DepthstoreError
 from depthstore.models.direction import DirectionModel, load_model
-from depthstore.models.direction.learners import unpack
-from tests.deriving import give_verdicts
+from depthstore.models.evaluation.storage import unpack
+from tests.deriving import derive, give_verdicts
 from tests.models.direction.markets import ONE_CELL, PLANTED, SYMBOL, VENUE, load, study, table
 
 PROBABILITIES = ["p_down", "p_flat", "p_up"]
@@ -49,10 +49,19 @@ def test_a_prediction_is_that_of_the_last_step_and_null_without_books(planted):
 
 def test_serving_reads_nothing_after_the_time_asked_for(planted, tmp_path):
     cut = load(tmp_path, replace(PLANTED, length="12m"))
-    give_verdicts(cut)
+    derive(give_verdicts(cut), "book_state")
     row = table(planted, "models").filter(smoother="savgol_edge").row(0, named=True)
     whole, past = (DirectionModel(lake, row).predict(LATER) for lake in (planted, cut))
     assert whole["p_up"][0] is not None and whole.equals(past)
+
+
+def test_a_model_of_the_first_release_is_served_from_the_books_alone(planted, tmp_path):
+    bare = give_verdicts(load(tmp_path, replace(PLANTED, length="13m")))
+    row = table(planted, "models").filter(smoother="kalman").row(0, named=True)
+    released = DirectionModel(bare, row | {"feature_versions": json.dumps({"direction_inputs": 1})}).predict(
+        LATER
+    )
+    assert released["p_up"][0] is not None and released.equals(DirectionModel(planted, row).predict(LATER))
 
 
 def test_no_prediction_just_after_a_gap_or_on_a_held_back_day(tmp_path):
@@ -60,7 +69,7 @@ def test_no_prediction_just_after_a_gap_or_on_a_held_back_day(tmp_path):
     model, start = load_model(lake, VENUE, SYMBOL), datetime(2025, 1, 30, 23, 50, tzinfo=UTC)
     early = model.predict([start + timedelta(seconds=each) for each in (5, 5.1)], in_sample=True)
     assert early["p_up"].is_null().to_list() == [True, False]
-    give_verdicts(lake, hold=list(lake.files("books"))[1:])
+    derive(give_verdicts(lake, hold=list(lake.files("books"))[1:]), "book_state")
     assert model.predict([LATER - timedelta(seconds=121), LATER])["p_up"].is_null().to_list() == [False, True]
 
 

@@ -23,7 +23,8 @@ def test_the_compact_grid_varies_depth_and_horizon_separately():
         "savgol_centered",
     }
     assert Design("book", "raw", 5, 10) in cells
-    assert sum(map(len, cells.values())) == 49
+    assert sum(map(len, cells.values())) == 50
+    assert cells[Design("book", "savgol_centered", 40, 1)] == [Target("binary", 500)]
 
 
 def test_the_order_of_a_list_does_not_matter_and_the_baseline_is_always_fitted():
@@ -36,6 +37,8 @@ def test_the_order_of_a_list_does_not_matter_and_the_baseline_is_always_fitted()
     [
         ({"horizons_ms": [250]}, "horizons_ms.*multiple of 100"),
         ({"models": ["lstm"]}, "direction.models.*'logistic'"),
+        ({"kalman_q": 0.25}, "both kalman_q and kalman_r"),
+        ({"kalman_q": 0, "kalman_r": 1}, "kalman_q.*greater than 0"),
         ({"depths": []}, "at least one"),
         ({"grid": "full", "rows_a_month": 1_000_000}, "at most 312,500"),
     ],

@@ -12,13 +12,13 @@ from depthstore.models.direction.interface import (
     Learner,
     Predictor,
     TrainingData,
-    Weights,
     by_class,
     flat,
 )
+from depthstore.models.evaluation.storage import Arrays
 
 
-def _fit_xgboost(data: TrainingData) -> Weights:
+def _fit_xgboost(data: TrainingData) -> Arrays:
     import xgboost
 
     many = {"objective": "multi:softprob", "num_class": data.classes}
@@ -29,24 +29,18 @@ def _fit_xgboost(data: TrainingData) -> Weights:
         "nthread": data.threads,
         "seed": data.seed,
     }
-    rows = xgboost.QuantileDMatrix(
-        flat(data.inputs),
-        data.codes,
-        weight=data.weights,
-        max_bin=BINS,
-        nthread=data.threads,
-    )
+    rows = xgboost.QuantileDMatrix(flat(data.inputs), data.codes, max_bin=BINS, nthread=data.threads)
     return {"trees": np.frombuffer(xgboost.train(parameters, rows, data.rounds).save_raw("ubj"), np.uint8)}
 
 
-def _restore_xgboost(weights: Weights) -> Predictor:
+def _restore_xgboost(weights: Arrays) -> Predictor:
     import xgboost
 
     booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(weights["trees"].tobytes()))
     return lambda inputs: by_class(booster.inplace_predict(flat(inputs)))
 
 
-def _fit_catboost(data: TrainingData) -> Weights:
+def _fit_catboost(data: TrainingData) -> Arrays:
     import catboost
 
     model = catboost.CatBoostClassifier(
@@ -59,14 +53,14 @@ def _fit_catboost(data: TrainingData) -> Weights:
         allow_writing_files=False,
         verbose=False,
     )
-    model.fit(flat(data.inputs), data.codes, sample_weight=data.weights)
+    model.fit(flat(data.inputs), data.codes)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "trees.cbm"
         model.save_model(str(path))
         return {"trees": np.fromfile(path, np.uint8)}
 
 
-def _restore_catboost(weights: Weights) -> Predictor:
+def _restore_catboost(weights: Arrays) -> Predictor:
     import catboost
 
     model = catboost.CatBoostClassifier().load_model(blob=weights["trees"].tobytes())

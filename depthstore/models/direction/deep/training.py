@@ -10,7 +10,8 @@ from torch.optim.swa_utils import update_bn
 
 from depthstore.models.direction.deep.boosters import CATBOOST, XGBOOST
 from depthstore.models.direction.deep.networks import Cnn, CnnLstm, DeepLob, Network
-from depthstore.models.direction.interface import Learner, Predictor, TrainingData, Weights
+from depthstore.models.direction.interface import Learner, Predictor, TrainingData
+from depthstore.models.evaluation.storage import Arrays
 
 Architecture = Callable[[int, int, int], Network]
 BATCH = 128
@@ -35,15 +36,13 @@ def _forward(layer: Callable[[Tensor], Tensor], inputs: np.ndarray) -> Tensor:
         return torch.cat([layer(batch) for batch in torch.from_numpy(inputs).split(_FORWARD_BATCH)])
 
 
-def _train(architecture: Architecture, data: TrainingData) -> Weights:
-    """Adam on weighted cross-entropy. The latest tenth of the training rows chooses the epoch to keep."""
-    inputs, codes, weights = (torch.from_numpy(each) for each in data[:3])
+def _train(architecture: Architecture, data: TrainingData) -> Arrays:
+    """Adam on cross-entropy. The latest tenth of the training rows chooses the epoch to keep."""
+    inputs, codes = torch.from_numpy(data.inputs), torch.from_numpy(data.codes)
     shape, cut = (*data.inputs.shape[1:], data.classes), len(inputs) * 9 // 10
 
     def loss(scores: Tensor, rows: Tensor | slice) -> Tensor:
-        return (
-            torch.nn.functional.cross_entropy(scores, codes[rows], reduction="none") * weights[rows]
-        ).mean()
+        return torch.nn.functional.cross_entropy(scores, codes[rows])
 
     with torch.random.fork_rng(devices=[]), _one_thread():
         torch.manual_seed(data.seed)
@@ -69,7 +68,7 @@ def _train(architecture: Architecture, data: TrainingData) -> Weights:
     return best | {"shape": np.array(shape)}
 
 
-def _load(architecture: Architecture, weights: Weights) -> Network:
+def _load(architecture: Architecture, weights: Arrays) -> Network:
     with torch.random.fork_rng(devices=[]):
         network = architecture(*weights["shape"].tolist())
     network.load_state_dict({name: torch.tensor(weights[_PREFIX + name]) for name in network.state_dict()})
@@ -77,7 +76,7 @@ def _load(architecture: Architecture, weights: Weights) -> Network:
 
 
 def _alone(architecture: Architecture) -> Learner:
-    def restore(weights: Weights) -> Predictor:
+    def restore(weights: Arrays) -> Predictor:
         network = _load(architecture, weights)
         return lambda inputs: _forward(network, inputs).softmax(dim=1).numpy()
 
@@ -85,12 +84,12 @@ def _alone(architecture: Architecture) -> Learner:
 
 
 def _feeding(booster: Learner) -> Learner:
-    def fit(data: TrainingData) -> Weights:
+    def fit(data: TrainingData) -> Arrays:
         weights = _train(Cnn, data)
         embedded = _forward(_load(Cnn, weights).embed, data.inputs).numpy()
         return weights | booster.fit(data._replace(inputs=embedded))
 
-    def restore(weights: Weights) -> Predictor:
+    def restore(weights: Arrays) -> Predictor:
         network, trees = _load(Cnn, weights), booster.restore(weights)
         return lambda inputs: trees(_forward(network.embed, inputs).numpy())
 
