@@ -10,6 +10,13 @@ _SAMPLE = """
 select venue, symbol, count(*) as books, count(distinct date) as days, round(avg(rel_spread) * 1e4, 3) as spread_bps
 from features.book_state group by all order by all
 """
+_LIQUIDITY = """
+select model, baseline, symbol, robust, admitted, round(joint_gain, 3) as joint_gain
+from liquidity_scores
+where horizon = '5m' and panel = 'all' and regime = 'all' and symbol != 'all'
+    and (model, baseline) in (('state', 'marginal'), ('tree', 'state'), ('tree_flow', 'tree'))
+order by model, symbol
+"""
 
 
 def _quietly(line: str) -> None:
@@ -39,8 +46,9 @@ def demo(
             f"{opened.address} holds real data, and the demo is synthetic. Pass another --lake."
         )
     if opened.storage.get(FILE_NAME) == INITIAL_TEXT.encode():
+        # A verdict needs 19 shuffles.
         # 40 is about the fewest with which half of the flow cells can pass Benjamini-Hochberg.
-        settings = f"{INITIAL_TEXT}\n[liquidity]\nshuffles = {10 if small else 40}\n"
+        settings = f"{INITIAL_TEXT}\n[liquidity]\nshuffles = {19 if small else 40}\n"
         settings += '\n[calendar]\nscheduled = ["Synthetic *"]\n'
         opened.storage.put(FILE_NAME, settings.encode())
     folder = (opened.storage.workspace if opened.storage.remote else Path(opened.address)) / "synthetic-files"
@@ -51,5 +59,6 @@ def demo(
         paths = [path for path, options in files if options.venue == venue]
         fail_for(pipeline.ingest(opened, paths, _quietly, workers(opened), venue=venue).failed)
     build(lake=lake)
+    sql(_LIQUIDITY, lake=lake)
     sql(_SAMPLE, lake=lake)
     print(f"Report on synthetic data: {write_report(Lake(lake))}")
