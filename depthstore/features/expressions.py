@@ -21,7 +21,7 @@ def mid(level: int = 1) -> pl.Expr:
 
 @cache
 def rel_spread() -> pl.Expr:
-    return (pl.col("ask_price_1") - pl.col("bid_price_1")) / mid()
+    return (pl.col("ask_price_1") - pl.col("bid_price_1")) / pl.when(mid() > 0).then(mid())
 
 
 @cache

@@ -37,14 +37,19 @@ class Holding(NamedTuple):
 
 
 class Touch:
-    """Prices are NaN where a book is crossed or its best levels are not proven. It needs at least one book."""
+    """Prices are NaN where a book is crossed or its best levels are not proven. It needs at least one book.
+
+    So they are where the bid is not above zero, as a spread's may not be, since labels are relative to the price.
+    """
 
     def __init__(self, books: pl.DataFrame, book_coverage: pl.DataFrame) -> None:
         self.timeline, self.available_at = timeline_of(book_coverage), micros(books)
         # Exchange time can step back. Lowering the stamps before it can only start a label later.
         self.ts = np.minimum.accumulate(micros(books, "ts")[::-1])[::-1].copy()
         self._is_stream = books["replayed"].to_numpy()
-        quotes = books.select(pl.when(uncrossed()).then(pl.col(TOUCH)))
+        quotes = books.select(
+            pl.when(uncrossed() & (pl.col("bid_price_1") > 0).fill_null(True)).then(pl.col(TOUCH))
+        )
         self.bid, self.ask = (each.to_numpy() for each in quotes)
         self.mid = (self.bid + self.ask) / 2
 

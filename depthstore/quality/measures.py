@@ -66,7 +66,8 @@ def _book_flags(books: pl.LazyFrame, depth: int) -> pl.LazyFrame:
         bid=pl.col("bid_price_1"),
         ask=pl.col("ask_price_1"),
         disordered=disordered(depth),
-        malformed=malformed(depth),
+        # A replayed book is malformed only by a price of zero or less, which a spread can have.
+        malformed=malformed(depth) & ~pl.col("replayed"),
         **moved,
     )
 

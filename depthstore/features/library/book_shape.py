@@ -48,6 +48,8 @@ def _shape(books: pl.DataFrame, in_coins: bool) -> dict[str, np.ndarray]:
         for field in ("bid_price", "ask_price", "bid_size", "ask_size")
     )
     mid, carried = (bid[0] + ask[0]) / 2, books["source_depth"].fill_null(_DEPTH).to_numpy()
+    # A spread's mid can be zero or less, and nothing is relative to that.
+    mid[mid <= 0] = np.nan
     # Unproven levels are NaN, which the arithmetic below takes as absent.
     partly = books[f"bid_price_{_DEPTH}"].is_nan().fill_null(False).to_numpy()
     carried = np.where(partly, np.minimum(carried, books["proven_levels"].to_numpy()), carried)
