@@ -80,7 +80,7 @@ def test_the_join_goes_by_age_and_held_back_days(pair):
 def test_the_join_and_a_read_stop_at_a_gap_in_the_other_stream(lake, tmp_path):
     def stream(symbol, step, lost=()):
         kinds = {
-            i: "snapshot" if i in (0, 12, 32) else "delta" for i in range(60_000 // step) if i not in lost
+            i: "snapshot" if i in (0, 12, 32) else "delta" for i in range(60_000 // step + 1) if i not in lost
         }
         messages = [
             bybit(kind, 9 + i, MIDNIGHT - 30_000 + i * step, [(99, i + 1)], [(101, 1)])

@@ -60,6 +60,11 @@ def books(table):
     return rows
 
 
+@pytest.fixture(scope="module")
+def last_line_at(table, books):
+    return max(rows[-1]["available_at"] for rows in (books, table("trades"), table("series.quotes")))
+
+
 def agree(rows, expected):
     assert len(rows) == len(expected) > 0
     for name in expected[0]:
@@ -136,10 +141,11 @@ def test_book_flow(table, books):
     steps = windows(
         [{"available_at": new["available_at"], "pair": (old, new)} for old, new in pairwise(books)], SECOND
     )
-    # The first second is partial, and the last outlasts the last book's 5 s.
-    first, *rows, last = table("features.book_flow")
-    assert last["ts"] == (books[-1]["available_at"] // SECOND + 6) * SECOND
-    assert first["ofi_1"] is None and last["ofi_1"] is None and len(rows) >= len(steps) - 1
+    # The first second is partial. The last six follow the recording's last line, and hold the last book's 5 s.
+    first, *rows = table("features.book_flow")
+    rows, unfinished = rows[:-6], rows[-6:]
+    assert unfinished[-1]["ts"] == (books[-1]["available_at"] // SECOND + 6) * SECOND
+    assert {row["ofi_1"] for row in (first, *unfinished)} == {None} and len(rows) >= len(steps) - 2
     agree(
         rows,
         [
@@ -165,10 +171,10 @@ def test_bars(table, books, cadence):
             {"available_at": end, "book_count": len(mids), "mean_rel_spread": spread} | prices | moves
         )
         close = mids[-1]
-    # The first bar is partial, and so is the last if it outlasts the last book's 5 s.
+    # The first bar is partial, and so is the last.
     for row in expected:
         end = row["available_at"]
-        if end - WIDTHS[cadence] < books[0]["available_at"] or end > books[-1]["available_at"] + 5 * SECOND:
+        if end - WIDTHS[cadence] < books[0]["available_at"] or end > books[-1]["available_at"]:
             row |= dict.fromkeys(row) | {"available_at": end}
     expected[1]["log_return"] = None
     agree(table(f"features.bars_{cadence}"), expected)
@@ -187,7 +193,7 @@ def test_volatility(table):
 
 
 @pytest.mark.parametrize(("view", "cadence"), [("trade_flow", "1m"), ("trade_flow_1s", "1s")])
-def test_trade_flow(table, view, cadence):
+def test_trade_flow(table, last_line_at, view, cadence):
     def plain(trades):
         signs = [1 if each["side"] == "buy" else -1 for each in trades]
         volume, turnover = (
@@ -208,9 +214,13 @@ def test_trade_flow(table, view, cadence):
             "trade_return": math.log(trades[-1]["price"] / trades[0]["price"]) if trades else None,
         }
 
-    groups, (first, *rows, last) = windows(table("trades"), WIDTHS[cadence]), table(f"features.{view}")
-    assert all(row[name] is None and row["covered"] < 1 for row in (first, last) for name in plain([]))
-    partial = len(groups[first["available_at"]] + groups[last["available_at"]])
+    groups, (first, *rows) = windows(table("trades"), WIDTHS[cadence]), table(f"features.{view}")
+    unfinished = [row for row in rows if row["ts"] > last_line_at]
+    rows = rows[: -len(unfinished)]
+    assert first["covered"] < 1 and all(
+        row[name] is None for row in (first, *unfinished) for name in plain([])
+    )
+    partial = sum(len(groups[row["available_at"]]) for row in (first, *unfinished))
     assert sum(row["trade_count"] for row in rows) + partial == 19_904
     agree(rows, [plain(groups[row["available_at"]]) for row in rows])
 
@@ -260,9 +270,9 @@ def test_vpin(table):
     agree(rows, [plain(row["available_at"]) for row in rows])
 
 
-def test_smoothed_mid(table, books):
+def test_smoothed_mid(table, books, last_line_at):
     rows, available, expected, mids = (
-        table("features.smoothed_mid"),
+        [row for row in table("features.smoothed_mid") if row["ts"] <= last_line_at],
         [book["available_at"] for book in books],
         [],
         [],

@@ -95,7 +95,7 @@ def test_flow_and_labels_never_cross_a_gap(lake, tmp_path):
 
 def test_smoothers_restart_after_a_gap_and_at_midnight(lake, tmp_path):
     rows = rows_of(lake, tmp_path, "smoothed_mid", broken_stream(MIDNIGHT - 8_000))
-    assert set(rows["mid_kalman"]) == {100, 200}
+    assert set(rows["mid_kalman"].drop_nulls()) == {100, 200}
     warm = pl.col("mid_savgol_edge").is_not_null()
     starts = rows.filter(warm & ~warm.shift())["ts"].to_list()
     assert starts == [at("01-31T23:59:54.1"), at("01-31T23:59:59.1"), at("02-01T00:00:02")]

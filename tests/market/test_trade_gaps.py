@@ -55,7 +55,7 @@ def volumes(lake, venue, minutes, origin=NOON):
     [(SPOT, 0, False), (SPOT, 1, True), (FUTURES, 3, False), (FUTURES, 10, False), (FUTURES, 11, True)],
 )
 def test_skipped_ids_are_a_gap_by_the_venues_rule(lake, tmp_path, venue, skipped, lost):
-    seconds = np.arange(300)
+    seconds = np.arange(301)
     take_trades(lake, tmp_path, venue, seconds, seconds + skipped * (seconds > 150))
     assert gaps(lake) == [(150, 151, "skipped_ids", skipped)] * lost
     assert volumes(lake, venue, range(1, 6)) == [None, 60, None if lost else 60, 60, 60]
@@ -64,8 +64,8 @@ def test_skipped_ids_are_a_gap_by_the_venues_rule(lake, tmp_path, venue, skipped
 @pytest.mark.parametrize("origin", [NOON, MIDNIGHT - 300_000])
 @pytest.mark.parametrize("venue", [SPOT, FUTURES])
 def test_a_jump_in_ids_is_null_from_the_last_trade_before_it(lake, tmp_path, venue, origin):
-    seconds = np.r_[0:120, 600:780]
-    take_trades(lake, tmp_path, venue, seconds, np.arange(300) + 4_800 * (seconds >= 600), origin)
+    seconds = np.r_[0:120, 600:781]
+    take_trades(lake, tmp_path, venue, seconds, np.arange(301) + 4_800 * (seconds >= 600), origin)
     spans = [(119, 600)] if origin == NOON else [(119, 300), (300, 600)]
     assert gaps(lake, origin) == [(*each, "skipped_ids", 4_800) for each in spans]
     assert volumes(lake, venue, range(2, 14), origin) == [None] * 10 + [60, 60]
@@ -74,7 +74,7 @@ def test_a_jump_in_ids_is_null_from_the_last_trade_before_it(lake, tmp_path, ven
 @pytest.mark.parametrize("origin", [NOON, MIDNIGHT - 300_000])
 @pytest.mark.parametrize(("venue", "quiet"), [(SPOT, 0), (FUTURES, 0), (NO_IDS, None)])
 def test_a_long_silence_is_zero_only_if_ids_prove_it(lake, tmp_path, venue, quiet, origin):
-    take_trades(lake, tmp_path, venue, np.r_[0:120, 600:780], np.arange(300), origin)
+    take_trades(lake, tmp_path, venue, np.r_[0:120, 600:781], np.arange(301), origin)
     assert {each[2] for each in gaps(lake, origin)} == ({"silence"} if quiet is None else set())
     resumed = None if quiet is None else 60
     assert volumes(lake, venue, range(2, 14), origin) == [60, *[quiet] * 8, resumed, 60, 60]

@@ -13,6 +13,7 @@ from depthstore.feature_store.build import book_updates
 from depthstore.feature_store.build.as_of import served_name, served_spans
 from depthstore.feature_store.build.compute import Frames, compute, numbered
 from depthstore.feature_store.build.plan import Feed, ViewPlan, days_in_reach, instrument_of, looks_ahead
+from depthstore.feature_store.build.unfinished import are_finished
 from depthstore.features.arrays import TIME, micros, null_unless
 from depthstore.features.inputs import Input
 from depthstore.features.view import LABEL_START, STAMPS, Definition, Span, View
@@ -81,7 +82,13 @@ class Inputs:
         if not found:
             return None
         rows = found[0] if len(found) == 1 else pl.concat(found, how="vertical_relaxed")
-        return numbered(self._guarded(definition, day, self._with_sequence(definition, span, rows)))
+        return numbered(self.completed(definition, span, rows))
+
+    def completed(self, view: Definition, span: Span, rows: pl.DataFrame) -> pl.DataFrame:
+        """What a function gave for a span within one day, with the store's nulls and its input's `sequence`."""
+        day = Day(*span.instrument, day_of(span.start))
+        rows = self._guarded(view, day, self._with_sequence(view, span, rows))
+        return null_unless(rows, are_finished(self.plan, view, day, micros(rows)))
 
     def _seams(self, view: Definition, day: Day) -> list[int]:
         """The times at which a large day is split into pieces."""
@@ -153,7 +160,7 @@ class Inputs:
             days = days_in_reach(view, day, read)
             served = [each for each in days if not self.plan.verdicts.is_held_back(each)]
             start, end = view.reach(span.start, span.end, read)
-            frames[name] = self._load(view, name, served, start, end)
+            frames[name] = self.rows_of(view, name, served, start, end)
             if view.joins and read.has_stamps:
                 frames[served_name(name)] = span_frame(
                     self._served(read, day, days, micros(frames[name]), end)
@@ -179,7 +186,8 @@ class Inputs:
                 ages[rows] = np.maximum(ages[rows], self.plan.feeds.max_ages(paced_by, near, times[rows]))
         return served_spans(times, ages, np.concatenate(losses))
 
-    def _load(self, view: Definition, name: str, days: list[Day], start: int, end: int) -> pl.DataFrame:
+    def rows_of(self, view: Definition, name: str, days: list[Day], start: int, end: int) -> pl.DataFrame:
+        """One input's, on these days and in this half-open span."""
         read = view.inputs[name]
         if read.source == "calendar":
             rows = self.plan.releases.rows(start, end)

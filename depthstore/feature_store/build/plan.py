@@ -18,7 +18,7 @@ from depthstore.lake import Day, Lake, Provenance, Stored
 from depthstore.lake.derivation import Among
 from depthstore.market.feeds import Feeds
 from depthstore.market.lookup import Lookup
-from depthstore.market.series import is_series
+from depthstore.market.series import FUNDING, is_series
 from depthstore.market.size_units import size_unit_of_books
 from depthstore.market.timeline import NO_SPANS
 from depthstore.market.verdicts import Verdicts
@@ -126,6 +126,18 @@ class ViewPlan:
         feeds = self.feeds_of(view, instrument_of(day))
         return np.concatenate([NO_SPANS, *(self.feeds.faults(each.table, each.on(day)) for each in feeds)])
 
+    def open_ended(self, view: Definition, day: Day) -> list[Feed]:
+        """The feeds with no rows on the next day, past whose end the view may have rows of this one.
+
+        A settlement of funding is good for hours, so its end says nothing of a recording's.
+        """
+        feeds = self.feeds_of(view, instrument_of(day)) if looks_ahead(view) and not view.is_label else ()
+        return sorted(
+            feed
+            for feed in feeds
+            if feed.table != FUNDING.name and feed.on(day).shifted(1) not in self.lake.files(feed.table)
+        )
+
     def days_to_judge(self, view: Definition, day: Day) -> list[Day]:
         """The instrument-days whose verdicts decide the rows of a view's day."""
         own = instrument_of(day)
@@ -171,6 +183,11 @@ class ViewPlan:
                 inputs |= self._marks(view, day, read)
             if view.revision:
                 inputs["revision"] = f"{view.revision}{' with unproven levels' * view.accepts_unproven}"
+                inputs |= {
+                    f"end of {feed.table} {feed.instrument}": "open"
+                    for feed in self.open_ended(view, day)
+                    if self._served(feed.table, feed.on(day))
+                }
             if any(each.source in CALENDAR_INPUTS for each in view.inputs.values()):
                 start = midnight(day.date)
                 inputs["calendar"] = self.releases.fingerprint(*view.reach(start, start + DAY))
