@@ -24,6 +24,11 @@ def rows_at(times: np.ndarray, columns: Mapping[str, object], stamp: str = "avai
     return pl.DataFrame({stamp: pl.Series(times, dtype=pl.Int64).cast(TIME), **columns})
 
 
+def from_row_before(rows: pl.DataFrame, time: int) -> pl.DataFrame:
+    """Those from a time on, and the one before them. For a view whose long lookback is only to find that one."""
+    return rows.slice(max(int(micros(rows).searchsorted(time)) - 1, 0))
+
+
 def minute_windows(bars: pl.DataFrame, values: np.ndarray, count: int) -> np.ndarray:
     """For each one-minute bar, the values of the `count` minutes up to it, with NaN where there is no bar."""
     if bars.is_empty():

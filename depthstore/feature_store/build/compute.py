@@ -92,7 +92,8 @@ def _in_reach(read: Input, frame: pl.DataFrame, definition: Definition, span: Sp
         return frame
     if read.has_spans:
         begins = micros(frame, "detected_at" if read.source == "gaps" else "start_at")
-        return frame.filter((begins < end) & (micros(frame, "end_at") > start))
+        near = (begins < end) & (micros(frame, "end_at") > start)
+        return frame if near.all() else frame.filter(near)
     return _within(frame, "available_at", start, end)
 
 

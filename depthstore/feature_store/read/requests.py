@@ -71,7 +71,7 @@ def times_of(requests: pl.DataFrame) -> np.ndarray:
     kind = requests.schema["ts"]
     if not isinstance(kind, pl.Datetime):
         return np.empty(0, np.int64)
-    values = requests["ts"].to_physical().to_numpy()
+    values = requests["ts"].to_numpy().view(np.int64)
     return values // 1_000 if kind.time_unit == "ns" else values * 1_000 if kind.time_unit == "ms" else values
 
 

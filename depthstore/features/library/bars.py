@@ -3,9 +3,17 @@
 import numpy as np
 import polars as pl
 
-from depthstore.features.arrays import TIME, micros, minute_windows, null_unless, rows_at, timeline_of
+from depthstore.features.arrays import (
+    TIME,
+    from_row_before,
+    micros,
+    minute_windows,
+    null_unless,
+    rows_at,
+    timeline_of,
+)
 from depthstore.features.expressions import TOUCH, follows, mid, rel_spread
-from depthstore.features.view import View, feature_view
+from depthstore.features.view import Span, View, feature_view
 from depthstore.market.timeline import default_max_age
 from depthstore.times import MINUTE, duration
 
@@ -46,7 +54,8 @@ def _bars(cadence: str, window: str, limit: str) -> View:
         **{name: pl.col(name).any() for name in ("after_gap", "unproven")},
     }
 
-    def bars(books: pl.DataFrame, book_coverage: pl.DataFrame) -> pl.DataFrame:
+    def bars(books: pl.DataFrame, book_coverage: pl.DataFrame, span: Span) -> pl.DataFrame:
+        books = from_row_before(books, span.start - longest - 2 * width)
         grouped = (
             books.lazy().select("after_gap", **steps).group_by("end", maintain_order=True).agg(**summaries)
         )

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from depthstore.features.arrays import micros, null_unless, rows_at, timeline_of
+from depthstore.features.arrays import from_row_before, micros, null_unless, rows_at, timeline_of
 from depthstore.features.expressions import follows
 from depthstore.features.view import Span, feature_view
 from depthstore.market.schemas import level_columns
@@ -32,6 +32,7 @@ def book_flow(books: pl.DataFrame, book_coverage: pl.DataFrame, span: Span) -> p
       the touch.
     - `messages`: how many books arrived.
     """
+    books = from_row_before(books, span.start - SECOND)
     sound = uncrossed() & pl.col("replayed")
     known = follows(10 * MINUTE) & sound & sound.shift()
     flow = books.select(
