@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from depthstore.sampling import Sampler
 
 if TYPE_CHECKING:
     from depthstore.feature_store.event_study.study import EventStudy
+    from depthstore.feature_store.live.session import Live
 
 _STREAM_KEPT_BYTES = 128 << 20
 
@@ -184,6 +186,37 @@ class FeatureStore:
         choice = Choice(events, country, importance, start, end, controls, avoid)
         reader = FeatureReader(self._open(), _STREAM_KEPT_BYTES)
         return event_study(reader, choice, features, window, every, instruments, level, age_limit(max_age))
+
+    def live(
+        self,
+        features: Sequence[str],
+        *,
+        venue: str | None = None,
+        symbol: str | None = None,
+        log: str | os.PathLike[str] | None = None,
+        keep: Duration = "5m",
+        latency: Duration | None = None,
+    ) -> Live:
+        """A session that serves these features from frames as they arrive, with the values that a backfill gives.
+
+        venue, symbol: for frames that do not say.
+        log: a folder in which to keep what is served, for `compare_live`.
+        keep: how far before the last frame a read may go.
+        latency: added to each frame's time; by default that of the settings, as in an ingest.
+        """
+        from depthstore.feature_store.live.session import Live
+
+        return Live(self._open(), features, venue=venue, symbol=symbol, log=log, keep=keep, latency=latency)
+
+    def compare_live(self, log: str | os.PathLike[str]) -> pl.DataFrame:
+        """For each instrument and feature of a live session's log, how its reads compare with the lake's.
+
+        `equal` counts those with one value or two nulls, `withheld` those that are null only in the lake, `unserved`
+        those that were null only live, and `different` the rest.
+        """
+        from depthstore.feature_store.live.log import compare
+
+        return compare(FeatureReader(self._open(), _STREAM_KEPT_BYTES), Path(log))
 
     def reference(self) -> str:
         """What each built view holds, in Markdown."""

@@ -86,18 +86,30 @@ class FeatureReader:
         max_age: int | None = None,
         with_age: bool = False,
     ) -> list[pl.Series]:
-        times, instruments, values = times_of(requests), self.instruments(requests), {}
+        return self.at(times_of(requests), self.instruments(requests), columns, max_age, with_age)
+
+    def at(
+        self,
+        times: np.ndarray,
+        instruments: list[tuple[str, str, np.ndarray]],
+        columns: Sequence[Column],
+        max_age: int | None,
+        with_age: bool,
+    ) -> list[pl.Series]:
+        """`features`, for requests that have been taken apart."""
+        values = {}
         for view, group in by_view(columns):
             rows = self._rows(view, [column.name for column in group], times, instruments, max_age)
-            age = pl.Series(times) - rows["available_at"].to_physical()
+            found = {each.name: each for each in rows.get_columns()}
+            if with_age or view.per_second:
+                age = pl.Series(times) - found["available_at"].to_physical()
             for column in group:
-                rate = view.per_second.get(column.name)
-                value = rows[column.name] + age / SECOND * rate if rate else rows[column.name]
-                values[column.alias] = value
+                value, rate = found[column.name], view.per_second.get(column.name)
+                values[column.alias] = value + age / SECOND * rate if rate else value
                 if with_age:
                     values[f"{column.alias}__age"] = age.cast(pl.Duration("us"))
         names = [column.alias + suffix for suffix in ["", "__age"][: 1 + with_age] for column in columns]
-        return [values[name].alias(name) for name in names]
+        return [values[name] if values[name].name == name else values[name].alias(name) for name in names]
 
     def instruments(self, requests: pl.DataFrame) -> list[tuple[str, str, np.ndarray]]:
         groups = instruments_of(requests)
@@ -121,6 +133,18 @@ class FeatureReader:
         """Those, and the instruments that have only series."""
         with_series = (day[:2] for name in stored_series(self.lake) for day in self.lake.files(name))
         return sorted({*self.known, *with_series})
+
+    def row_source(self, view: Definition, days: Sequence[Day], max_age: int | None) -> RowSource:
+        """The rules by which a view's rows are served."""
+        max_age = view.max_age if max_age is None else max_age
+        return RowSource(
+            days,
+            partial(self.plan.served, view),
+            self.versions.table(view).schema,
+            default_max_age(view.cadence or 0) if max_age is None else max_age,
+            partial(self.source_ages, view) if max_age is None else None,
+            partial(self.gaps, view),
+        )
 
     def source_ages(self, view: Definition, day: Day, times: np.ndarray) -> np.ndarray:
         """How long the pace of its source keeps rows of these times good."""
@@ -172,17 +196,11 @@ class FeatureReader:
         instruments: list[tuple[str, str, np.ndarray]],
         max_age: int | None,
     ) -> pl.DataFrame:
-        schema, max_age = self.versions.table(view).schema, view.max_age if max_age is None else max_age
+        schema = self.versions.table(view).schema
         index, parts, count = np.full(len(times), -1), [], 0
         for venue, symbol, rows in instruments:
-            source = RowSource(
-                [day for day in self.plan.candidates(view) if day.symbol == symbol and day.venue == venue],
-                partial(self.plan.served, view),
-                schema,
-                default_max_age(view.cadence or 0) if max_age is None else max_age,
-                partial(self.source_ages, view) if max_age is None else None,
-                partial(self.gaps, view),
-            )
+            days = [day for day in self.plan.candidates(view) if day.symbol == symbol and day.venue == venue]
+            source = self.row_source(view, days, max_age)
             held_back = [midnight(day.date) // DAY for day in self.held_back if day[:2] == (venue, symbol)]
             rows = rows[~np.isin(times[rows] // DAY, held_back)] if held_back else rows
             found = self.plan.lookup.find(source, times[rows], names)

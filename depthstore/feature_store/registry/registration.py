@@ -57,7 +57,7 @@ def record(lake: Lake, view: View, source_hash: str, output: pl.DataFrame) -> No
         and lake.log(key[0])
     ):
         return
-    TableLog.ensure(lake.storage, _table(view, output), extend=True)
+    TableLog.ensure(lake.storage, table_of(view, output), extend=True)
     packed = io.BytesIO()
     output.write_parquet(packed)
     row = [json.dumps(declared)], [source_hash], [packed.getvalue()]
@@ -127,7 +127,7 @@ def _source_hash(view: View) -> str:
     return fingerprint(*(each.read_bytes() for each in (file, *own)))
 
 
-def _table(view: View, output: pl.DataFrame) -> Table:
+def table_of(view: View, output: pl.DataFrame) -> Table:
     kinds = output.head(0).to_arrow().schema
     fields = [
         (each.name, pa.string() if output.schema[each.name] == pl.String else each.type) for each in kinds

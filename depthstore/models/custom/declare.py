@@ -1,19 +1,25 @@
 """Declaring a model: a function that returns an estimator, and what to fit it on."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.build.folds import Training
+from depthstore.feature_store.build.folds import FoldKey, Training
 from depthstore.features.arrays import micros
-from depthstore.features.view import Duration, View, collect, collecting, feature_view
+from depthstore.features.view import Duration, Span, View, collect, collecting, feature_view
 from depthstore.labels import Label
 from depthstore.times import DAY, MILLISECOND, SECOND, duration, duration_text
+
+if TYPE_CHECKING:
+    from depthstore.feature_store.read.features import FeatureReader
+    from depthstore.lake import Lake
 
 _SHORTEST_STEP = 10 * MILLISECOND
 _MOST_CLASSES = 100
@@ -40,6 +46,19 @@ class Model(View):
         pinned = {key.partition("@")[0]: key for key in self.definition.upstream}
         parts = (each.partition(":") for each in self.training.features)
         return [pinned.get(view, view) + colon + name for view, colon, name in parts]
+
+    def predictor(
+        self, stored: FeatureReader, key: FoldKey
+    ) -> Callable[[FeatureReader, Span], pl.DataFrame | None]:
+        """For live features, which lie in a package below this one. So does `edit_in`."""
+        from depthstore.models.custom.predicting import predictor
+
+        return predictor(stored, self, key)
+
+    def edit_in(self, lake: Lake) -> str | None:
+        from depthstore.models.custom.registration import edit_of
+
+        return edit_of(lake, self)
 
 
 def model(

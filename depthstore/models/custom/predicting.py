@@ -1,27 +1,57 @@
 """A day's predictions: as the rows of the model's view, and beside their labels."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.compute import numbered
-from depthstore.feature_store.build.folds import label_definition
+from depthstore.feature_store.build.folds import FoldKey, label_definition
 from depthstore.feature_store.read.features import FeatureReader
 from depthstore.feature_store.training.labels import AVAILABLE_AT, labels_at
 from depthstore.features.arrays import TIME, micros
+from depthstore.features.view import Span
 from depthstore.lake import Day
 from depthstore.models.custom.declare import Model
 from depthstore.models.custom.estimators import column_names, failure
-from depthstore.models.custom.fitted import FittedModel
-from depthstore.models.custom.rows import feature_batches, label_values, requests_at
+from depthstore.models.custom.fitted import FittedModel, current_fold
+from depthstore.models.custom.recipe import Recipe
+from depthstore.models.custom.rows import feature_batches, features_at, label_values, requests_at
 from depthstore.models.evaluation.losses import brier, squared_error
+from depthstore.times import DAY, day_of
 
 
 def predictions(reader: FeatureReader, model: Model, fitted: FittedModel, day: Day) -> pl.DataFrame | None:
     """They are made from features alone, so whether a row exists says nothing of what came after it."""
+    rows = _predicted(
+        model, fitted, day, feature_batches(reader, model, day, reader.resolve(fitted.features))
+    )
+    return None if rows is None else numbered(rows)
+
+
+def predictor(
+    stored: FeatureReader, model: Model, key: FoldKey
+) -> Callable[[FeatureReader, Span], pl.DataFrame | None]:
+    """A function that gives the fold's predictions for a span, from the features of any reader."""
+    row = current_fold(stored, model.definition, key)
+    if not row["estimator"]:
+        raise DepthstoreError(f"{model} has no predictions for {key}. {row['problem']}")
+    fitted = FittedModel(row, Recipe(model).trusted)
+
+    def predict(reader: FeatureReader, span: Span) -> pl.DataFrame | None:
+        day, grid = Day(*span.instrument, day_of(span.start)), span.grid(model.definition.cadence or DAY)
+        return _predicted(model, fitted, day, features_at(reader, day, grid, reader.resolve(fitted.features)))
+
+    return predict
+
+
+def _predicted(
+    model: Model, fitted: FittedModel, day: Day, batches: Iterable[tuple[pl.DataFrame, np.ndarray]]
+) -> pl.DataFrame | None:
     parts = []
-    for requests, X in feature_batches(reader, model, day, reader.resolve(fitted.features)):
+    for requests, X in batches:
         try:
             values = fitted.predict_array(X)
         except Exception as error:
@@ -30,7 +60,7 @@ def predictions(reader: FeatureReader, model: Model, fitted: FittedModel, day: D
         parts.append(stamps.hstack(pl.DataFrame(values, fitted.columns, orient="row", nan_to_null=True)))
     # The first null of a run is kept, or a read would go on serving the prediction before it.
     known = pl.col("prediction").is_not_null()
-    return numbered(pl.concat(parts).filter(known | known.shift(fill_value=True))) if parts else None
+    return pl.concat(parts).filter(known | known.shift(fill_value=True)) if parts else None
 
 
 def outcomes(

@@ -28,6 +28,12 @@ def feature_batches(
     if any(_is_too_fast(reader, column.view, day) for column in columns):
         return
     grid = np.arange(midnight(day.date), midnight(day.date) + DAY, model.definition.cadence)
+    yield from features_at(reader, day, grid, columns)
+
+
+def features_at(
+    reader: FeatureReader, day: Day, grid: np.ndarray, columns: list[Column]
+) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
     for start in range(0, len(grid), _BATCH_ROWS):
         requests = requests_at(day, grid[start : start + _BATCH_ROWS])
         yield requests, as_array(pl.DataFrame(reader.features(requests, columns)))
