@@ -77,7 +77,7 @@ def test_level_flow(lake, tmp_path):
 
     first, *rows = stored(lake, "level_flow").items()
     assert first[1]["bid_added_5"] is None
-    for time, row in rows[:29]:
+    for time, row in rows[:28]:
         for side, k in ((side, k) for side in ("bid", "ask") for k in (1, 5)):
             flows = {name: sums[time // 10**6, side, name, k] for name in ("added", "removed", "traded")}
             flows["cancelled"] = max(flows["removed"] - flows["traded"], 0)

@@ -94,7 +94,8 @@ def test_flow_and_labels_never_cross_a_gap(lake, tmp_path):
 
 
 def test_smoothers_restart_after_a_gap_and_at_midnight(lake, tmp_path):
-    rows = rows_of(lake, tmp_path, "smoothed_mid", broken_stream(MIDNIGHT - 8_000))
+    messages = [*broken_stream(MIDNIGHT - 8_000), bybit("delta", 47, MIDNIGHT + 3_000)]
+    rows = rows_of(lake, tmp_path, "smoothed_mid", messages)
     assert set(rows["mid_kalman"].drop_nulls()) == {100, 200}
     warm = pl.col("mid_savgol_edge").is_not_null()
     starts = rows.filter(warm & ~warm.shift())["ts"].to_list()

@@ -48,7 +48,7 @@ def book_state(books: pl.DataFrame, book_coverage: pl.DataFrame, span: Span | No
     with np.errstate(invalid="ignore", divide="ignore"):
         values = {
             "mid": mids[0],
-            "rel_spread": (asks[0] - bids[0]) / mids[0],
+            "rel_spread": (asks[0] - bids[0]) / np.where(mids[0] > 0, mids[0], np.nan),
             **{f"imbalance_{k}": (bid[k] - ask[k]) / (bid[k] + ask[k]) for k in _DEPTHS},
             "depth_20": bid[20] + ask[20],
             "weighted_mid_change": np.where(follows, change, np.nan),
