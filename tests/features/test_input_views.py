@@ -82,7 +82,7 @@ def test_level_flow(lake, tmp_path):
             flows = {name: sums[time // 10**6, side, name, k] for name in ("added", "removed", "traded")}
             flows["cancelled"] = max(flows["removed"] - flows["traded"], 0)
             assert {name: row[f"{side}_{name}_{k}"] for name in flows} == flows
-    assert len(rows) >= 29 and all(sum(row[f"ask_{name}_1"] for _, row in rows[:29]) for name in flows)
+    assert len(rows) >= 29 and all(sum(row[f"ask_{name}_1"] for _, row in rows[:28]) for name in flows)
 
 
 def test_ewm_and_zscore(lake, tmp_path):
