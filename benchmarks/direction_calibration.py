@@ -9,7 +9,7 @@ from benchmarks.harness import Figure
 from tests.models.direction.calibration import MARKETS, coverage, studied, verdicts
 
 # Intervals within days claim nothing about other days. So in the case that gets them, the days are alike.
-TWO_DAYS = {"days": 2, "days_before": 0, "variation": 0}
+TWO_DAYS = {"days": 1, "days_before": 1, "variation": 0}
 CASES = [*((market, market, {}) for market in MARKETS), ("planted, two like days", "planted", TWO_DAYS)]
 
 
@@ -26,7 +26,14 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         deciles = coverage(lake.scan("direction_markouts").collect(), market, "decile")
         intervals = [coverage(scores, market), deciles.with_columns(pl.col("score") + " by decile")]
         covered += [each.with_columns(market=pl.lit(name)) for each in intervals]
-    for key in ("score", "test_set", "interval_basis", "market"):
-        for (name,), rows in sorted(pl.concat(covered).partition_by(key, as_dict=True).items()):
-            share = rows["holds"].sum() / rows.height
-            yield Figure(f"95% intervals, {key} {name}", 0, note=f"{share:.1%} of {rows.height:,} cover")
+    everything = pl.concat(covered)
+    for (score,), rows in sorted(everything.partition_by("score", as_dict=True).items()):
+        by_basis = sorted(rows.partition_by("interval_basis", as_dict=True).items())
+        shares = "; ".join(f"{basis} {_share(own)}" for (basis,), own in by_basis)
+        yield Figure(f"95% intervals of {score} that cover", 0, note=f"all {_share(rows)}; {shares}")
+    for (name,), rows in everything.partition_by("market", as_dict=True).items():
+        yield Figure(f"95% intervals that cover: {name}", 0, note=_share(rows))
+
+
+def _share(rows: pl.DataFrame) -> str:
+    return f"{rows['holds'].sum() / rows.height:.1%} of {rows.height:,}"

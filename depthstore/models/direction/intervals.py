@@ -12,7 +12,8 @@ LEVEL = 0.95
 DAYS, BORROWED, WITHIN_DAYS = "days", "walk_forward", "within_days"
 MOST_DAY_BLOCKS = 10
 """So a month's blocks are three days long, as one day tends to be like the next."""
-FEWEST_SHORT_BLOCKS, MOST_SHORT_BLOCKS = 5, 20
+FEWEST_SHORT_BLOCKS, MOST_SHORT_BLOCKS = 5, 6
+"""Few and long, since a model does well or badly for many minutes on end."""
 SHORTEST_BLOCK = 3 * SECOND
 HORIZONS_A_BLOCK = 3
 
@@ -42,6 +43,8 @@ def estimate(mean: Mean, walk_forward: Mean | None, horizon: int) -> Estimate:
 
 
 def _by_days(mean: Mean) -> Estimate | None:
+    if mean.times[-1] // DAY - mean.times[0] // DAY + 1 < FEWEST_BLOCKS:
+        return None
     blocks, count = _joined(mean.times // DAY, MOST_DAY_BLOCKS)
     if count < FEWEST_BLOCKS:
         return None

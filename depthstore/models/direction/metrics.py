@@ -38,7 +38,9 @@ class HeldOut(NamedTuple):
         return cls._make([*(rows[name].to_numpy() for name in cls._fields[:-2]), *chances])
 
     def take(self, chosen: np.ndarray) -> "HeldOut":
-        return HeldOut(*(column[chosen] for column in self))
+        """The rows of a mask."""
+        rows = np.flatnonzero(chosen)
+        return HeldOut(*(column.take(rows, axis=0) for column in self))
 
     @property
     def labelled(self) -> "HeldOut":

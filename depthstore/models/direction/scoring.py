@@ -72,8 +72,9 @@ def decile_markouts(arm: Row, held: HeldOut, walk_forward: HeldOut) -> Iterator[
 
 
 def day_scores(arm: Row, held: HeldOut) -> Iterator[Row]:
-    for rows in np.split(np.arange(len(held.ts)), np.flatnonzero(np.diff(held.ts // DAY)) + 1):
-        day = held.take(rows)
+    days = held.ts // DAY
+    for number in np.unique(days):
+        day = held.take(days == number)
         row = arm | {"day": day_of(day.ts[0]), "hours": len(np.unique(day.ts * 24 // DAY))}
         yield row | _sample_values(arm, day, _means(arm, day))
 
