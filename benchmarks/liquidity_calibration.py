@@ -1,6 +1,7 @@
 """How often the liquidity study's verdicts are right on simulated markets, and how often its intervals cover.
 
-It counts, and times nothing. The context and `surviving_share` were chosen on seeds from 1000, which it does not use.
+It counts, and times nothing. The context, `surviving_share` and the planted sizes were chosen on seeds from 1000 up,
+which it does not use.
 """
 
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.harness import Figure
-from depthstore.models.liquidity.scores import HEADLINE
+from depthstore.models.liquidity.scores import ALL, HEADLINE
 from tests.models.liquidity.trials import CYCLE, DRIFT, ECHO, NOISE, PLANTED, WANDERING, Trial, covered
 
 MARKETS = {
@@ -22,6 +23,7 @@ MARKETS = {
     "Planted effects": PLANTED,
     "Planted effects and wandering depth": PLANTED | WANDERING | {"spread_ticks": NOISE.spread_ticks},
 }
+_WHOLE = pl.col("regime") == ALL
 
 
 def run(work: Path, quick: bool) -> Iterator[Figure]:
@@ -31,19 +33,28 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         trials = [Trial(market, 100 * number + seed) for seed in range(2 if quick else 20)]
         cells = pl.concat(trial.cells for trial in trials)
         for model, baseline in HEADLINE:
-            step = cells.filter(model=model)
-            note = (
-                f"of {len(step)} cells, {step['robust'].sum()} robust and {step['admitted'].sum()} admitted; "
-                f"mean gain {step['joint_gain'].mean():.3f}"
-            )
-            yield Figure(f"{name}: {model} over {baseline}", 0, note=note)
+            yield _verdicts(f"{name}: {model} over {baseline}", cells.filter(model=model))
         # Where a level drifts, other seeds are other markets, and there is no one true gain.
         if not market.price_drift:
             coverages.append(covered(trials))
-            yield _coverage(name, coverages[-1])
-    yield _coverage("All without drift", pl.concat(coverages))
+            yield _coverage(name, coverages[-1].filter(_WHOLE))
+    pooled = pl.concat(coverages)
+    for model, _ in HEADLINE:
+        yield _coverage(f"All without drift, {model}", pooled.filter(_WHOLE, model=model))
+    yield _coverage("All without drift", pooled.filter(_WHOLE))
+    yield _coverage("All without drift, cells of one earlier state", pooled.filter(~_WHOLE))
+
+
+def _verdicts(name: str, cells: pl.DataFrame) -> Figure:
+    whole, parts = cells.filter(_WHOLE), cells.filter(~_WHOLE)
+    note = (
+        f"of {len(whole)} cells, {whole['robust'].sum()} robust and {whole['admitted'].sum()} admitted; "
+        f"mean gain {whole['joint_gain'].mean():.3f}; "
+        f"of {len(parts)} cells of one earlier state, {parts['robust'].sum()} robust"
+    )
+    return Figure(name, 0, note=note)
 
 
 def _coverage(name: str, cells: pl.DataFrame) -> Figure:
-    shares = ", ".join(f"{each.name} {each.mean():.1%}" for each in cells.drop("model"))
+    shares = ", ".join(f"{each.name} {each.mean():.1%}" for each in cells.drop("model", "regime"))
     return Figure(f"{name}: coverage of the 90% intervals", 0, note=f"of {len(cells)} cells, {shares}")

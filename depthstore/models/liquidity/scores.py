@@ -95,7 +95,8 @@ def _cells(
 ) -> Iterator[tuple[dict[str, Any], pl.DataFrame, pl.DataFrame]]:
     for (venue, horizon), part in sorted(rows.partition_by("venue", "horizon", as_dict=True).items()):
         shuffled = nulls.filter(venue=venue, horizon=horizon).sort("fold", "symbol", maintain_order=True)
-        for symbol, panel, regime in product([ALL, *part["symbol"].unique().sort()], PANELS, (ALL, *STATES)):
+        symbols = dict.fromkeys([ALL, *part["symbol"].unique().sort()])
+        for symbol, panel, regime in product(symbols, PANELS, (ALL, *STATES)):
             wanted = {"symbol": symbol, "kind": "event" if panel == "events" else ALL, "regime": regime}
             inside = {name: value for name, value in wanted.items() if value != ALL}
             key = {"venue": venue, "symbol": symbol, "horizon": horizon, "panel": panel, "regime": regime}

@@ -5,7 +5,7 @@ time it has the main steps of the ladder alone, and shuffles a layer only if som
 otherwise it cannot be admitted.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -19,12 +19,13 @@ from depthstore.features.library import windows as views
 from depthstore.features.library.book_state import book_state
 from depthstore.models.evaluation.losses import joint_loss
 from depthstore.models.liquidity.fold import Fold, predict
-from depthstore.models.liquidity.layers import CONTEXT_MODEL, ladder
+from depthstore.models.liquidity.layers import CONTEXT_MODEL, Layer, ladder
 from depthstore.models.liquidity.nulls import Null
 from depthstore.models.liquidity.releases import release_inputs
 from depthstore.models.liquidity.resampling import FEWEST_SHUFFLES
-from depthstore.models.liquidity.scores import HEADLINE, score
+from depthstore.models.liquidity.scores import ALL, HEADLINE, score
 from depthstore.models.liquidity.settings import LiquiditySettings
+from depthstore.models.liquidity.state import state_names
 from depthstore.models.liquidity.tables import NULLS
 from depthstore.simulate import MinuteMarket
 from depthstore.simulate.releases import true_releases
@@ -33,10 +34,6 @@ from depthstore.times import DAY, MILLISECOND, MINUTE, Month, midnight
 
 SYMBOL = "SYNTHETICBTC"
 SETTINGS = LiquiditySettings(shuffles=FEWEST_SHUFFLES)
-_LADDER = ladder(SETTINGS)
-_STEPS = {name: replace(_LADDER[name], baselines=(baseline,), blocks=()) for name, baseline in HEADLINE}
-_UNSCORED = ("marginal", CONTEXT_MODEL, *(each.counterpart for each in _STEPS.values()))
-LAYERS = _STEPS | {name: _LADDER[name] for name in _UNSCORED}
 
 NOISE = MinuteMarket(symbols=(SYMBOL,), months=4, trades_a_minute=2, releases_a_month=250)
 DRIFT = {"price_drift": 0.15, "spread_ticks": 0.1}
@@ -47,77 +44,83 @@ PLANTED = {
     "persistence": 0.95,
     "nonlinear_effect": 0.6,
     "flow_effects": {SYMBOL: 0.8},
-    "release_effect": 0.9,
+    "release_effect": 1.2,
 }
 
 
 class Trial:
-    """One market with one seed. Every seed has the same calendar, so that one's windows can stand in for another's."""
+    """One market with one seed. Every seed has the same calendar, so that one's windows can stand in for another's.
 
-    def __init__(self, market: MinuteMarket, seed: int) -> None:
-        months = sorted(set(map(Month.of, market.dates)))
-        self.windows = _windows(replace(market, month_seeds=dict.fromkeys(map(str, months), seed)))
-        self.folds = {
-            (horizon, month): Fold(self.windows.filter(horizon=horizon), month, SETTINGS)
-            for horizon in HORIZONS
-            for month in months[1:]
-        }
+    Even seeds are scored at five minutes and odd seeds at one, since a seed's two horizons say much the same.
+    """
+
+    def __init__(self, market: MinuteMarket, seed: int, settings: LiquiditySettings = SETTINGS) -> None:
+        first, *later = sorted(set(map(Month.of, market.dates)))
+        self.horizon, self._settings, self._layers = ("5m", "1m")[seed % 2], settings, _main_steps(settings)
+        self.windows = _windows(replace(market, month_seeds={str(month): seed for month in (first, *later)}))
+        self._folds = [Fold(self.windows.filter(horizon=self.horizon), month, settings) for month in later]
         with threadpool_limits(1):
-            self._fitted = {
-                key: {name: fold.fit(layer) for name, layer in LAYERS.items()}
-                for key, fold in self.folds.items()
-            }
+            self._fitted = [
+                {name: fold.fit(each) for name, each in self._layers.items()} for fold in self._folds
+            ]
             self.cells = self._scores()
 
     def true_gains(self, others: Iterable["Trial"]) -> pl.DataFrame:
         """Its cells, with the gains that its fitted models have on the same months of other seeds."""
-        fresh, rows = pl.concat(each.windows for each in others), []
-        for (horizon, month), fold in self.folds.items():
-            later = fresh.filter(horizon=horizon, month=str(month))
-            test = replace(
-                fold, windows=pl.concat([fold.windows.filter(pl.col("month") < str(month)), later])
-            ).test
-            losses = {}
-            for name, fitted in self._fitted[horizon, month].items():
-                probabilities = np.column_stack(list(predict(LAYERS[name], fitted, test).values()))
+        fresh, rows = pl.concat(each.windows for each in others).filter(horizon=self.horizon), []
+        for fold, fitted in zip(self._folds, self._fitted, strict=True):
+            earlier = fold.windows.filter(pl.col("month") < str(fold.month))
+            test = replace(fold, windows=pl.concat([earlier, fresh.filter(month=str(fold.month))])).test
+            losses, regimes = {}, state_names(test["pre_state"].to_numpy())
+            for name, layer in self._layers.items():
+                probabilities = np.column_stack(list(predict(layer, fitted[name], test).values()))
                 losses[name] = joint_loss(probabilities, test["label"].to_numpy())
             for model, baseline in HEADLINE:
-                below, above = (losses[LAYERS[name].counterpart] for name in (baseline, model))
+                below, above = (losses[self._layers[name].counterpart] for name in (baseline, model))
                 gains = {"true_gain": losses[baseline] - losses[model], "true_context_gain": below - above}
-                rows.append(test.select("kind", "horizon", model=pl.lit(model), **gains))
-        both = pl.concat(rows).with_columns(panel=pl.lit("all"))
-        both = pl.concat([both, both.filter(kind="event").with_columns(panel=pl.lit("events"))])
-        means = both.group_by("horizon", "panel", "model").agg(pl.col("^true_.*$").mean())
-        return self.cells.join(means, on=["horizon", "panel", "model"])
+                rows.append(test.select("kind", regime=regimes, model=pl.lit(model), **gains))
+        each = pl.concat(rows).with_columns(panel=pl.lit(ALL))
+        each = pl.concat([each, each.filter(kind="event").with_columns(panel=pl.lit("events"))])
+        each = pl.concat([each, each.with_columns(regime=pl.lit(ALL))])
+        cell = ["panel", "regime", "model"]
+        return self.cells.join(each.group_by(cell).agg(pl.col("^true_.*$").mean()), on=cell)
 
     def _scores(self) -> pl.DataFrame:
-        predictions = self._as_stored(
-            (key, fold.predictions(layer, self._fitted[key][name]))
-            for key, fold in self.folds.items()
-            for name, layer in LAYERS.items()
+        predictions = pl.concat(
+            self._as_stored(fold, fold.predictions(layer, fitted[name]))
+            for fold, fitted in zip(self._folds, self._fitted, strict=True)
+            for name, layer in self._layers.items()
         )
-
-        def cells(nulls: pl.DataFrame, layers: dict) -> pl.DataFrame:
-            return score(predictions, nulls, layers, SETTINGS).cells.filter(symbol=SYMBOL, regime="all")
-
-        found = cells(pl.DataFrame(NULLS.full_schema.empty_table()), LAYERS)
-        hopeful = found.filter(pl.col("ci_low") > 0)["model"].unique()
-        if shuffled := {name: replace(LAYERS[name], blocks=_LADDER[name].blocks[:1]) for name in hopeful}:
-            found = cells(self._as_stored(self._nulls(shuffled.values())), LAYERS | shuffled)
+        unshuffled = {name: replace(layer, blocks=()) for name, layer in self._layers.items()}
+        found = score(
+            predictions, pl.DataFrame(NULLS.full_schema.empty_table()), unshuffled, self._settings
+        ).cells
+        if hopeful := {name: self._layers[name] for name in found.filter(pl.col("ci_low") > 0)["model"]}:
+            nulls = pl.concat(self._null(fold, layer) for layer in hopeful.values() for fold in self._folds)
+            found = score(predictions, nulls, unshuffled | hopeful, self._settings).cells
         return found.with_columns(pl.col("robust", "admitted").fill_null(False))
 
-    def _nulls(self, layers: Iterable) -> Iterator[tuple]:
-        for layer in layers:
-            for key, fold in self.folds.items():
-                null = Null(fold, layer, layer.blocks[0], SYMBOL)
-                yield key, null.rows([null.losses(shuffle) for shuffle in range(SETTINGS.shuffles)])
+    def _null(self, fold: Fold, layer: Layer) -> pl.DataFrame:
+        null = Null(fold, layer, layer.blocks[0], SYMBOL)
+        return self._as_stored(fold, null.rows(list(map(null.losses, range(self._settings.shuffles)))))
 
-    def _as_stored(self, parts: Iterable[tuple]) -> pl.DataFrame:
-        keys = {"venue": pl.lit("simulated"), "symbol": pl.lit(SYMBOL)}
-        return pl.concat(
-            rows.with_columns(**keys, horizon=pl.lit(horizon), fold=pl.lit(str(month)))
-            for (horizon, month), rows in parts
-        )
+    def _as_stored(self, fold: Fold, rows: pl.DataFrame) -> pl.DataFrame:
+        """The one symbol is its own pool, so that its cells are scored once."""
+        keys = {"venue": "simulated", "symbol": ALL, "horizon": self.horizon, "fold": str(fold.month)}
+        return rows.with_columns(**{name: pl.lit(value) for name, value in keys.items()})
+
+
+def _main_steps(settings: LiquiditySettings) -> dict[str, Layer]:
+    """Each with one baseline and one null, and the models that they are compared with."""
+    layers = ladder(settings)
+    steps = {
+        name: replace(layers[name], baselines=(baseline,), blocks=layers[name].blocks[:1])
+        for name, baseline in HEADLINE
+    }
+    return steps | {
+        name: layers[name]
+        for name in ("marginal", CONTEXT_MODEL, *(each.counterpart for each in steps.values()))
+    }
 
 
 def covered(trials: list[Trial]) -> pl.DataFrame:
@@ -126,6 +129,7 @@ def covered(trials: list[Trial]) -> pl.DataFrame:
     truths = {"ci": "true_gain", "month_ci": "true_gain", "context_ci": "true_context_gain"}
     return cells.select(
         "model",
+        "regime",
         **{name: pl.col(truth).is_between(f"{name}_low", f"{name}_high") for name, truth in truths.items()},
     )
 
