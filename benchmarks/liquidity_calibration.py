@@ -34,10 +34,11 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         cells = pl.concat(trial.cells for trial in trials)
         for model, baseline in HEADLINE:
             yield _verdicts(f"{name}: {model} over {baseline}", cells.filter(model=model))
-        # Where a level drifts, other seeds are other markets, and there is no one true gain.
         if not market.price_drift:
             coverages.append(covered(trials))
             yield _coverage(name, coverages[-1].filter(_WHOLE))
+        elif not market.release_effect:
+            yield _coverage(name, covered(trials, drifting=True).filter(_WHOLE))
     pooled = pl.concat(coverages)
     for model, _ in HEADLINE:
         yield _coverage(f"All without drift, {model}", pooled.filter(_WHOLE, model=model))

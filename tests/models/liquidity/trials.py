@@ -5,7 +5,6 @@ time it has the main steps of the ladder alone, and shuffles a layer only if som
 otherwise it cannot be admitted.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -57,7 +56,8 @@ class Trial:
     def __init__(self, market: MinuteMarket, seed: int, settings: LiquiditySettings = SETTINGS) -> None:
         first, *later = sorted(set(map(Month.of, market.dates)))
         self.horizon, self._settings, self._layers = ("5m", "1m")[seed % 2], settings, _main_steps(settings)
-        self.windows = _windows(replace(market, month_seeds={str(month): seed for month in (first, *later)}))
+        self._market = replace(market, month_seeds={str(month): seed for month in (first, *later)})
+        self.windows = _windows(self._market, true_releases(market))
         self._folds = [Fold(self.windows.filter(horizon=self.horizon), month, settings) for month in later]
         with threadpool_limits(1):
             self._fitted = [
@@ -65,9 +65,16 @@ class Trial:
             ]
             self.cells = self._scores()
 
-    def true_gains(self, others: Iterable["Trial"]) -> pl.DataFrame:
-        """Its cells, with the gains that its fitted models have on the same months of other seeds."""
-        fresh, rows = pl.concat(each.windows for each in others).filter(horizon=self.horizon), []
+    def other_events(self) -> pl.DataFrame:
+        """The windows of a much fuller calendar in the same market, each moved a little from the usual slots."""
+        releases = true_releases(replace(self._market, releases_a_month=4_000))
+        moves = pl.Series(np.random.default_rng(0).integers(-15, 15, len(releases)))
+        moved = releases.with_columns(pl.col("time") + pl.duration(minutes=moves)).sort("time")
+        return _windows(self._market, moved).filter(kind="event")
+
+    def true_gains(self, fresh: pl.DataFrame) -> pl.DataFrame:
+        """Its cells, with the gains that its fitted models have on fresh windows of the same months."""
+        fresh, rows = fresh.filter(horizon=self.horizon), []
         for fold, fitted in zip(self._folds, self._fitted, strict=True):
             earlier = fold.windows.filter(pl.col("month") < str(fold.month))
             test = replace(fold, windows=pl.concat([earlier, fresh.filter(month=str(fold.month))])).test
@@ -123,9 +130,18 @@ def _main_steps(settings: LiquiditySettings) -> dict[str, Layer]:
     }
 
 
-def covered(trials: list[Trial]) -> pl.DataFrame:
-    """For each cell of each trial, whether each of its intervals holds the true gain."""
-    cells = pl.concat(one.true_gains(each for each in trials if each is not one) for one in trials)
+def covered(trials: list[Trial], drifting: bool = False) -> pl.DataFrame:
+    """For each cell of each trial, whether each of its intervals holds the true gain.
+
+    That is the gain on the other seeds. Where a level drifts those are other markets, so it is the gain on other
+    events of the same seed.
+    """
+    if drifting:
+        cells = pl.concat(one.true_gains(one.other_events()) for one in trials).filter(panel="events")
+    else:
+        cells = pl.concat(
+            one.true_gains(pl.concat(each.windows for each in trials if each is not one)) for one in trials
+        )
     truths = {"ci": "true_gain", "month_ci": "true_gain", "context_ci": "true_context_gain"}
     return cells.select(
         "model",
@@ -134,7 +150,7 @@ def covered(trials: list[Trial]) -> pl.DataFrame:
     )
 
 
-def _windows(market: MinuteMarket) -> pl.DataFrame:
+def _windows(market: MinuteMarket, releases: pl.DataFrame) -> pl.DataFrame:
     """A row for each window and horizon, as `Fold` takes them."""
     days, start, end = (
         list(market.true_days(SYMBOL)),
@@ -149,7 +165,7 @@ def _windows(market: MinuteMarket) -> pl.DataFrame:
         taker_side(), **stamps, size_unit=pl.lit("base")
     )
     whole = pl.DataFrame({"start_at": [start], "end_at": [end]}).cast(TIME)
-    releases = true_releases(market).rename({"time": "release_at"})
+    releases = releases.rename({"time": "release_at"})
     releases = releases.with_columns(timed=True, known_at=pl.col("release_at") - pl.duration(days=1))
     windows = match(releases, whole.with_columns(high_only=False), EventSettings()).windows
     windows = windows.hstack(
