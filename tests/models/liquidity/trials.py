@@ -36,9 +36,9 @@ SETTINGS = LiquiditySettings(shuffles=FEWEST_SHUFFLES)
 
 NOISE = MinuteMarket(symbols=(SYMBOL,), months=4, trades_a_minute=2, releases_a_month=250)
 DRIFT = {"price_drift": 0.15, "spread_ticks": 0.1}
-CYCLE = {"daily_cycle": 0.7}
+CYCLE = {"daily_cycle": 2.0}
 ECHO = {"persistence": 0.9, "trade_echo": 1.0, "trades_a_minute": 12}
-WANDERING = DRIFT | CYCLE | {"depth_drift": 0.5}
+WANDERING = DRIFT | {"daily_cycle": 0.7, "depth_drift": 0.5}
 PLANTED = {
     "persistence": 0.95,
     "nonlinear_effect": 0.6,
