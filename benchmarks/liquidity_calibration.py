@@ -21,7 +21,6 @@ MARKETS = {
     "Wandering depth": WANDERING,
     "A trade echo": ECHO,
     "Planted effects": PLANTED,
-    "Planted effects and wandering depth": PLANTED | WANDERING | {"spread_ticks": NOISE.spread_ticks},
 }
 _WHOLE = pl.col("regime") == ALL
 
@@ -37,7 +36,7 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         if not market.price_drift:
             coverages.append(covered(trials))
             yield _coverage(name, coverages[-1].filter(_WHOLE))
-        elif not market.release_effect:
+        else:
             yield _coverage(name, covered(trials, drifting=True).filter(_WHOLE))
     pooled = pl.concat(coverages)
     for model, _ in HEADLINE:

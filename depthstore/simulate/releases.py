@@ -28,8 +28,8 @@ Slot = tuple[str, timedelta, str]
 def true_releases(market: MinuteMarket) -> pl.DataFrame:
     """`time, country, name, importance`, with exactly `releases_a_month` rows in each whole month.
 
-    About a quarter recur every week at one local time, and the rest fall on random weekdays. They do not move
-    the market, and a longer market has the same releases in the months that it shares with a shorter one.
+    About a quarter recur every week at one local time, and the rest fall on random weekdays. A longer market has
+    the same releases in the months that it shares with a shorter one.
     """
     weekly = _slots(np.random.default_rng(market.seed), int(market.releases_a_month * WEEKLY_SHARE / 4.35))
     dates = market.dates

@@ -305,6 +305,17 @@ def test_deciding_what_is_stale_imports_nothing_heavy(planted):
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+def test_declaring_the_tables_imports_no_polars():
+    code = """if True:
+        import sys
+        import depthstore.feature_store.events.tables
+        import depthstore.features.events.tables
+        import depthstore.models.liquidity.tables
+        assert not {"polars", "duckdb", "sklearn", "numba", "scipy"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_a_month_with_nothing_to_test_and_a_calendar_that_is_taken_away(tmp_path):
     lake = minute_lake(tmp_path, replace(SHORT, days=8, trades_a_minute=1), "[liquidity]\nshuffles = 1\n")
     day = Day(VENUE, BTC, date(2024, 2, 1))

@@ -12,6 +12,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from depthstore.features.arrays import TIME, micros
+from depthstore.features.events.columns import CONTEXT
 from depthstore.features.events.matching import match
 from depthstore.features.events.settings import HORIZONS, EventSettings
 from depthstore.features.library import windows as views
@@ -174,7 +175,8 @@ def _windows(market: MinuteMarket, releases: pl.DataFrame) -> pl.DataFrame:
 
     times, states = np.unique(micros(windows, "window_at")), book_state.function(books, whole)
     summaries = views.window_summaries.function(states, whole, trades, whole, np.arange(start, end, MINUTE))
-    before = views.window_context.function(summaries, times).join(summaries, on="available_at")
+    levels = summaries.select("available_at", *{summary for summary, _ in CONTEXT.values()})
+    before = views.window_context.function(levels, times).join(summaries, on="available_at")
     after = pl.concat(
         view.function(states, whole, times).select(
             pl.col("^post_.*$"),
