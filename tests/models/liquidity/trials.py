@@ -17,6 +17,7 @@ from depthstore.features.events.matching import match
 from depthstore.features.events.settings import HORIZONS, EventSettings
 from depthstore.features.library import windows as views
 from depthstore.features.library.book_state import book_state
+from depthstore.market.schemas import TRADES
 from depthstore.models.evaluation.losses import joint_loss
 from depthstore.models.liquidity.fold import Fold, predict
 from depthstore.models.liquidity.layers import CONTEXT_MODEL, Layer, ladder
@@ -165,6 +166,8 @@ def _windows(market: MinuteMarket, releases: pl.DataFrame) -> pl.DataFrame:
     trades = pl.concat(day.trades for day in days).with_columns(
         taker_side(), **stamps, size_unit=pl.lit("base")
     )
+    unfilled = pl.DataFrame(TRADES.schema.empty_table()).drop(trades.columns, strict=False)
+    trades = pl.concat([trades, unfilled], how="diagonal")
     whole = pl.DataFrame({"start_at": [start], "end_at": [end]}).cast(TIME)
     releases = releases.rename({"time": "release_at"})
     releases = releases.with_columns(timed=True, known_at=pl.col("release_at") - pl.duration(days=1))
