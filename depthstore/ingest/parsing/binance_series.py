@@ -47,7 +47,7 @@ class RecordedSeries:
         from depthstore.ingest.parsing.mapped.series import without_empty_sides
 
         levels = [lines.decimals(rows, key) for key in "bBaA"]
-        sound = lines.has("u")[rows] & ~np.isnan(sum(levels))
+        sound = (lines.values("u")[rows] >= 0) & ~np.isnan(sum(levels))
         self._leave_out(lines, rows[~sound], 'a bookTicker needs a valid "u", "b", "B", "a" and "A"')
         if (instrument := self._named(lines, rows, stated)) is None:
             return

@@ -36,7 +36,7 @@ def instrument(
 
     `derivative` tells the markets of one exchange apart, where the file names only the exchange.
     """
-    venue, given = _spelling("venue", venue), _spelling("venue", options.venue)
+    venue, given = spelling("venue", venue), spelling("venue", options.venue)
     if not (venue or given or symbol or options.symbol):
         raise file.error("the file does not say its venue or symbol. Pass --venue and --symbol.")
     ticker = settle(file, "symbol", None, symbol or options.symbol)
@@ -57,7 +57,7 @@ def instrument(
 
 def settle(file: SourceFile, what: str, stated: str | None, given: str | None, remedy: str = "") -> str:
     """The `venue` or `symbol`, from what the file states and what the user gave, which must agree."""
-    stated, given = (_spelling(what, name) for name in (stated, given))
+    stated, given = (spelling(what, name) for name in (stated, given))
     if stated and given and stated != given:
         raise file.error(f"the file says that its {what} is {stated!r}, not {given!r}. Leave out --{what}.")
     name = stated or given
@@ -81,7 +81,7 @@ def okx_market(symbol: str) -> str:
     return {"SWAP": "okx-swap", "C": "okx-options", "P": "okx-options"}.get(parts[-1], "okx-futures")
 
 
-def _spelling(what: str, name: str | None) -> str | None:
+def spelling(what: str, name: str | None) -> str | None:
     if name is None:
         return None
     name = unicodedata.normalize("NFKC", name).strip()
@@ -102,7 +102,7 @@ def _is_third_market(exchange: str, symbol: str) -> bool:
 
 def _native(venue: str, symbol: str | None) -> str | None:
     """The exchange's own ticker for a vendor's `BASE-QUOTE` or `BASE-QUOTE-PERP`."""
-    pair = _PAIR.fullmatch(_spelling("symbol", symbol) or "")
+    pair = _PAIR.fullmatch(spelling("symbol", symbol) or "")
     if pair is None:
         return symbol and (symbol.upper().removesuffix("-PERP") if venue == "binance-usdm" else symbol)
     base, quote, _ = pair.groups()

@@ -71,8 +71,13 @@ def _updates(lines: Lines, rows: np.ndarray, venue: str, symbol: str, depth: int
 
 def _trades(frame: Any) -> Iterator[Trade]:
     for each in frame["data"]:
-        yield Trade(
-            "", milliseconds(each["T"]), str(each["i"]), _SIDES[each["S"]], float(each["p"]), float(each["v"])
+        yield (
+            "",
+            milliseconds(each["T"]),
+            str(each["i"]),
+            _SIDES[each["S"]],
+            float(each["p"]),
+            float(each["v"]),
         )
 
 

@@ -61,6 +61,7 @@ class _Coinbase(Frames):
         self._held: dict[str, CodedMessages] = {}
 
     def feed(self, lines: Lines) -> Iterator[Batch]:
+        lines.require_spelling("channel", "l2_data", "market_trades")
         several = np.flatnonzero(lines.says("channel", "l2_data") & lines.repeats_keys())
         for part in lines.rewritten(several, _a_frame_a_product):
             yield from self._batches(part)
@@ -89,7 +90,7 @@ class _Coinbase(Frames):
 
     def _number_runs(self, lines: Lines) -> tuple[np.ndarray, np.ndarray]:
         """Each line's run, and that run's `first_id`."""
-        ids = lines.values("sequence_num")
+        ids = lines.optional_numbers(np.arange(len(lines)), "sequence_num")
         numbers, first_ids = np.full((2, len(lines)), NO_ID)
         for (connection,), rows in lines.groups("#origin"):
             if not len(rows := rows[ids[rows] >= 0]):
@@ -147,8 +148,13 @@ def _trades(frame: Any) -> Iterator[Trade]:
     trades = (each for event in frame["events"] if event["type"] == "update" for each in event["trades"])
     for each in sorted(trades, key=lambda each: int(each["trade_id"])):
         time, side = iso_time(each["time"]), _TAKER_SIDES[each["side"]]
-        yield Trade(
-            each["product_id"], time, str(each["trade_id"]), side, float(each["price"]), float(each["size"])
+        yield (
+            each["product_id"],
+            time,
+            str(each["trade_id"]),
+            side,
+            float(each["price"]),
+            float(each["size"]),
         )
 
 

@@ -38,6 +38,7 @@ class _Hyperliquid(Frames):
         """By coin, the line from which its levels are merged into price bands."""
 
     def feed(self, lines: Lines) -> Iterator[Batch]:
+        lines.require_spelling("channel", "l2Book", "fastBook", "trades")
         for row in np.flatnonzero(lines.says("channel", "subscriptionResponse")).tolist():
             self._note_subscription(lines, row)
         for (channel, coin), rows in lines.groups("channel", "coin"):
@@ -75,7 +76,7 @@ def _trades(frame: Any) -> Iterator[Trade]:
     trades = frame["data"]
     for each in trades if len({each["time"] for each in trades}) == 1 else ():
         time, side = milliseconds(each["time"]), _SIDES[each["side"]]
-        yield Trade(each["coin"], time, str(each["tid"]), side, float(each["px"]), float(each["sz"]))
+        yield (each["coin"], time, str(each["tid"]), side, float(each["px"]), float(each["sz"]))
 
 
 DIALECT = Dialect(_is_frame, _KEYS, _Hyperliquid)

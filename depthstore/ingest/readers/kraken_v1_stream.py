@@ -35,6 +35,7 @@ def _is_frame(value: Any) -> bool:
 
 class _KrakenV1(KrakenFrames):
     def feed(self, lines: Lines) -> Iterator[Batch]:
+        lines.require_spelling("#1", "trade")
         for (channel, pair), rows in lines.groups("#1", "#2"):
             if pair and channel == "trade":
                 for _, frame in trade_frames(lines, rows, _trades):
@@ -52,7 +53,7 @@ class _KrakenV1(KrakenFrames):
 
 def _trades(frame: Any) -> Iterator[Trade]:
     for price, size, time, side, *_ in frame[1]:
-        yield Trade("", int(Decimal(time) * SECOND), None, _SIDES[side], float(price), float(size))
+        yield ("", int(Decimal(time) * SECOND), None, _SIDES[side], float(price), float(size))
 
 
 DIALECT = Dialect(_is_frame, _KEYS, _KrakenV1)

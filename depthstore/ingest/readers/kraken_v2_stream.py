@@ -52,6 +52,8 @@ class _KrakenV2(KrakenFrames):
         self._left_out: set[str] = set()
 
     def feed(self, lines: Lines) -> Iterator[Batch]:
+        lines.require_spelling("channel", "book", "trade")
+        lines.require_spelling("type", "snapshot", "update")
         # A snapshot of trades is history, and may repeat those of the connection before.
         trades = np.flatnonzero(lines.says("channel", "trade") & lines.says("type", "update"))
         for symbol, frame in trade_frames(lines, trades, _trades):
@@ -79,7 +81,7 @@ class _KrakenV2(KrakenFrames):
             self._depths[pair] = next(each for each in likely if each >= max(levels, 1))
         lines.times(rows[~messages["is_snapshot"]], "timestamp", required=True)
         messages["ts"] = lines.times(rows, "timestamp")
-        messages["checksum"] = lines.values("checksum")[rows].clip(NO_ID)
+        messages["checksum"] = lines.optional_numbers(rows, "checksum").clip(NO_ID)
         if known := self._depths.get(pair) or self._subscribed.get(pair) or self._given:
             yield from self.updates(pair, known, new)
         elif len(rows) and pair not in self._left_out:
@@ -94,9 +96,7 @@ class _KrakenV2(KrakenFrames):
 def _trades(frame: Any) -> Iterator[Trade]:
     for each in frame["data"]:
         time, side = iso_time(each["timestamp"]), _SIDES[each["side"]]
-        yield Trade(
-            each["symbol"], time, str(each["trade_id"]), side, float(each["price"]), float(each["qty"])
-        )
+        yield (each["symbol"], time, str(each["trade_id"]), side, float(each["price"]), float(each["qty"]))
 
 
 DIALECT = Dialect(_is_frame, _KEYS, _KrakenV2)

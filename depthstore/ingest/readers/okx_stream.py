@@ -45,15 +45,21 @@ def _is_frame(value: Any) -> bool:
 class _Okx(Frames):
     def __init__(self, file: SourceFile, options: Options, opening: Lines) -> None:
         super().__init__(file, options, opening)
+        self._is_archive = not opening.has("channel").any()
         if named := re.search(r"L2orderbook-([1-9]\d{1,3})lv", file.path.name):
             self._archive_depth = int(named[1])
         else:
-            messages = opening.coded_messages(np.flatnonzero(_is_archived(opening))).messages
-            deepest = np.maximum(messages["bids"], messages["asks"])[:1].max(initial=0)
+            messages = opening.coded_messages(
+                np.flatnonzero(opening.has("#bids") & self._is_archive)[:1]
+            ).messages
+            deepest = np.maximum(messages["bids"], messages["asks"]).max(initial=0)
             self._archive_depth = _ARCHIVE_DEPTHS[int(deepest > _ARCHIVE_DEPTHS[0])]
 
     def feed(self, lines: Lines) -> Iterator[Batch]:
-        archived = _is_archived(lines)
+        lines.require_spelling("channel", *_DEPTHS, "books5", "trades", "trades-all")
+        if self._is_archive and len(bad := np.flatnonzero(~lines.has("instId") | lines.says("instId", ""))):
+            # With no ids, nothing else would show that the line was passed over.
+            raise lines.error(bad[0], 'the message has no "instId"')
         for (channel, symbol, reply, request), rows in lines.groups("channel", "instId", "event", "op"):
             if reply or request or not symbol:
                 continue
@@ -62,7 +68,7 @@ class _Okx(Frames):
             elif channel == "books5":
                 ts = lines.times(rows, "ts", required=True)
                 seen_at = np.maximum(ts, lines.times(rows, None))
-                books = book_frame(lines, rows, ts, seen_at, lines.values("seqId")[rows])
+                books = book_frame(lines, rows, ts, seen_at, lines.optional_numbers(rows, "seqId"))
                 yield Snapshots(*self._instrument(symbol), Feed("okx-books5", 5), books)
             elif channel in ("trades", "trades-all"):
                 # With a count, a row merges the fills of one order at one price.
@@ -72,7 +78,7 @@ class _Okx(Frames):
                         yield Trades(
                             *self._instrument(symbol), Feed("okx-trades", aggregated=aggregated), frame
                         )
-            elif len(rows := rows[archived[rows]]):
+            elif self._is_archive:
                 yield self._updates(
                     lines, rows, symbol, Feed("okx-archive", self._archive_depth, Rule.OKX_ARCHIVE)
                 )
@@ -88,22 +94,18 @@ class _Okx(Frames):
         messages["available_at"] = np.maximum(ts, messages["received_at"])
         messages["is_snapshot"] = lines.says("action", "snapshot")[rows]
         if feed.rule == Rule.OKX:
-            messages["update_id"] = lines.values("seqId")[rows].clip(NO_ID)
-            messages["previous_id"] = lines.values("prevSeqId")[rows].clip(NO_ID)
+            messages["update_id"] = lines.optional_numbers(rows, "seqId").clip(NO_ID)
+            messages["previous_id"] = lines.optional_numbers(rows, "prevSeqId").clip(NO_ID)
             # It is signed, and always 0 since OKX stopped computing it.
-            signed = lines.values("checksum")[rows]
+            signed = lines.optional_numbers(rows, "checksum")
             messages["checksum"] = np.where((signed == 0) | (signed == NO_ID), NO_ID, signed & 0xFFFFFFFF)
         return Updates(*self._instrument(symbol), feed, messages, price, size)
-
-
-def _is_archived(lines: Lines) -> np.ndarray:
-    return lines.has("action") & lines.has("instId") & ~lines.has("channel")
 
 
 def _trades(frame: Any) -> Iterator[Trade]:
     for each in frame["data"]:
         time, side = milliseconds(each["ts"]), _SIDES[each["side"]]
-        yield Trade("", time, str(each["tradeId"]), side, float(each["px"]), float(each["sz"]))
+        yield ("", time, str(each["tradeId"]), side, float(each["px"]), float(each["sz"]))
 
 
 DIALECT = Dialect(_is_frame, _KEYS, _Okx)

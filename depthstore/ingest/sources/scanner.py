@@ -18,6 +18,7 @@ from depthstore.ingest import readers
 from depthstore.ingest.ahead import ahead
 from depthstore.ingest.batches import Releases
 from depthstore.ingest.days.spool import OutOfOrder, Spool
+from depthstore.ingest.parsing.recordings.layout import venues_in
 from depthstore.ingest.parsing.source_file import SeveralFiles, SourceFile
 from depthstore.ingest.sources.discovery import absolute, files_under
 from depthstore.ingest.sources.options import IngestSettings, Options
@@ -129,6 +130,9 @@ class SourceScanner:
             raise
         if name in RECORDINGS and not (spool.pieces or file.unfinished):
             file.warn("it gives no rows. docs/files.md lists the channels that are read.")
+        if name in RECORDINGS and (others := venues_in(file.head[: 1 << 16], readers.venues()) - {name}):
+            venue = min(others).removesuffix("_stream")
+            file.warn(f"its frames of {venue} are left out, as a file is read as one venue's. Split it.")
         is_own = "latency_ms" in self._chosen(path, given)
         timing = Timing(latency, is_own, fingerprint(source_id, name, _used(name, options)))
         source = Source(

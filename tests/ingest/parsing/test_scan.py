@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from depthstore.errors import InputError
+from depthstore.ingest.parsing.recordings import scan
 from depthstore.ingest.parsing.recordings.keys import Keys
 from depthstore.ingest.parsing.recordings.lines import Scanner
 from depthstore.ingest.parsing.source_file import SourceFile
@@ -150,7 +151,7 @@ def test_a_garbled_line_is_refused_or_read_as_json_reads_it():
             assert list(zip(price, size, strict=True)) == [
                 (float(p), float(s)) for p, s in data["b"] + data["a"]
             ]
-            assert found.values("u")[0] in (data.get("u"), -1)
+            assert found.values("u")[0] in (data.get("u"), scan.MISSING, scan.NOT_WHOLE)
             accepted += 1
     assert accepted > 1_000
 

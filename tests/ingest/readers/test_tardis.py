@@ -142,3 +142,9 @@ def test_a_spread_has_prices_of_zero_and_below(lake, tmp_path):
     ]
     assert not ingest(lake, [updates(tmp_path, *changes)]).failed
     assert tops(lake) == [(-12.5, 3, 1, 1), (-12.5, 0, 1, 2), (-12.5, -1, 1, 3)]
+
+
+def test_the_spelling_of_the_exchange_does_not_change_its_market(tmp_path):
+    header = "exchange,symbol,timestamp,local_timestamp,id,side,price,amount"
+    trades = (f"{name},ABCUSDT,{T},{T},1,buy,2,3" for name in ("bybit", "\uff42ybit"))
+    assert [key[0] for key in rows(written(tmp_path, lines(header, *trades)))] == ["bybit-linear"]

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from depthstore import simulate
+from depthstore.errors import InputError
 from depthstore.market.schemas import level_columns
 from depthstore.simulate.recordings import VENUES
 from tests.ingest.readers.samples import MS, T, lines, only, rows, written
@@ -198,3 +199,24 @@ def test_coinbase_counts_each_connection_apart(lake, tmp_path):
     ]
     load(lake, frames(tmp_path, *({"conn": conn, "ts": MS, "data": json.dumps(each)} for conn, each in sent)))
     assert (query(lake, SIZES).rows(), causes(lake)) == ([("A-USD", [1, 2])], [])
+
+
+@pytest.mark.parametrize(("change", "key"), [({"action": None}, "action"), ({"instId": None}, "instId")])
+def test_no_line_of_an_okx_archive_is_passed_over(tmp_path, change, key):
+    book = {"instId": "A-USDT", "action": "update", "ts": MS, "asks": [], "bids": []}
+    with pytest.raises(InputError, match=f'line 2: .*"{key}"'):
+        rows(frames(tmp_path, book, book | change))
+
+
+@pytest.mark.parametrize("number", ["7", 7.0])
+def test_an_id_that_is_no_whole_number_is_not_taken_for_none(tmp_path, number):
+    data = [{"asks": [], "bids": [], "ts": MS, "seqId": number}]
+    with pytest.raises(InputError, match='no valid "seqId"'):
+        rows(
+            frames(tmp_path, {"arg": {"channel": "books", "instId": "A-B"}, "action": "update", "data": data})
+        )
+
+
+def test_a_misspelt_channel_is_not_passed_over(tmp_path):
+    with pytest.raises(InputError, match="line 2: 'Book ' is misspelt"):
+        rows(frames(tmp_path, kraken("snapshot", 1), kraken("update", 2) | {"channel": "Book "}))

@@ -172,3 +172,14 @@ def test_old_cryptofeed_keeps_its_snapshots_in_another_file(lake, tmp_path):
         ("ABCUSDT", 40, 8, 3000),
     ]
     assert {gap[-1] for gap in gaps(lake)} <= {"no_snapshot"}
+
+
+def test_a_first_frame_with_no_receive_time_does_not_hide_the_others(tmp_path):
+    wrapped = ({"at": at, "m": bybit("snapshot", 1, NOON, BIDS, ASKS)} for at in (None, NOON + 5))
+    read = only(written(tmp_path, lines(*map(json.dumps, wrapped))), **BYBIT)
+    assert [each["received_at"] for each in read] == [-1, (NOON + 5) * 1000]
+
+
+def test_frames_of_a_second_venue_are_reported(lake, tmp_path, caplog):
+    load(lake, write(tmp_path / "mixed", [bybit("snapshot", 1, NOON, BIDS, ASKS), diff(1, 1, NOON)]), **BYBIT)
+    assert "its frames of binance are left out" in caplog.text

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
-from depthstore.ingest.parsing.instruments import instrument
+from depthstore.ingest.parsing.instruments import instrument, spelling
 from depthstore.ingest.parsing.mapped.clocks import Clock
 from depthstore.ingest.parsing.mapped.columns import resolve
 from depthstore.ingest.parsing.mapped.mapping import Mapping
@@ -128,7 +128,7 @@ class MappedRows:
         derivative = None
         if self.vendor.is_derivative:
             derivative = self.vendor.is_derivative(
-                (venue or "").lower(), (symbol or self._options.symbol or "").upper()
+                spelling("venue", venue) or "", spelling("symbol", symbol or self._options.symbol) or ""
             )
         elif market and re.match(r"spot|fut|perp|swap|linear|inverse", market.lower()):
             derivative = market.lower() != "spot"

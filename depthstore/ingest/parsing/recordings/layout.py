@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import pydantic
@@ -20,6 +21,7 @@ from depthstore.ingest.parsing.source_file import (
 from depthstore.ingest.sources.options import Options
 from depthstore.lake.settings import FILE_NAME, Section
 
+_SAMPLE = 20
 _ARRAY = re.compile(r"\s*\[(?=\s*[\[{])")
 _DOCUMENT = re.compile(r"[\[{]")
 _TIME = re.compile(r"[1-4]\d{9}(\d{3}){0,3}(\.\d+)?|20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d.*")
@@ -82,16 +84,23 @@ def layout_in(opening: bytes, file: SourceFile, options: Options, venues: Venues
     """The layout that the first frame in these bytes shows. `file` only names them."""
     opening = opening.removeprefix(BOM)
     text = opening.decode("latin-1")
-    for document, start, end in documents(text):
+    found = documents(text)
+    for document, start, end in found:
         for key, value in [(None, document), *_payloads(document).items()]:
             if reader := next((name for name, is_frame in venues.items() if is_frame(value)), None):
                 size = HEAD_BYTES if end < HEAD_BYTES else end + HEAD_BYTES
                 is_document = bool(_ARRAY.match(text)) or "\n" in text[start:end]
-                return Layout(reader, opening[:size], is_document, *_wrapper(file, options, document, key))
+                later = (
+                    each for each, *_ in islice(found, _SAMPLE) if isinstance(each, dict) and key in each
+                )
+                wrapper = _wrapper(file, options, document, later, key)
+                return Layout(reader, opening[:size], is_document, *wrapper)
     return None
 
 
-def _wrapper(file: SourceFile, options: Options, first: Any, payload: str | None) -> tuple[str | None, ...]:
+def _wrapper(
+    file: SourceFile, options: Options, first: Any, later: Iterator[Any], payload: str | None
+) -> tuple[str | None, ...]:
     """The payload's key, the receive time's key and its zone."""
     mapping = mapping_for(file, options)
     for key in filter(None, (mapping.payload, mapping.received_at)):
@@ -99,7 +108,17 @@ def _wrapper(file: SourceFile, options: Options, first: Any, payload: str | None
             raise file.error(f"the mapping names the key {key!r}, which the first frame lacks. Correct it.")
     # Hyperliquid's archive writes UTC with no zone.
     tz = "UTC" if payload == "raw" and "ver_num" in first else mapping.tz or options.tz
-    return mapping.payload or payload, mapping.received_at or (payload and _receive_key(file, first)), tz
+    # The first frames may have come with a null for a time.
+    keys = filter(None, (_receive_key(file, each) for each in chain([first], later) if payload))
+    return mapping.payload or payload, mapping.received_at or next(keys, None), tz
+
+
+def venues_in(opening: bytes, venues: Venues) -> set[str]:
+    values = (
+        each for one, *_ in documents(opening.decode("latin-1")) for each in (one, *_payloads(one).values())
+    )
+    containers = [each for each in values if isinstance(each, dict | list)]
+    return {name for name, is_frame in venues.items() if any(map(is_frame, containers))}
 
 
 def why_no_frames(file: SourceFile) -> InputError | None:

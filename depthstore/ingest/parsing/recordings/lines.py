@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -73,6 +74,15 @@ class Lines:
         """Whether each line has one of these texts, or for None has none."""
         return np.isin(self.values(key), [MISSING if each is None else hash_of(each) for each in texts])
 
+    def require_spelling(self, key: str, *texts: str) -> None:
+        """Refuse a text that is nearly one of these. Its frame would be passed over as one of another channel."""
+        meant = {text.casefold() for text in texts}
+        others = np.flatnonzero(~self.says(key, None, *texts))
+        for row in np.sort(others[np.unique(self.values(key)[others], return_index=True)[1]]):
+            text = self.text(row, key) or ""
+            if unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".") in meant:
+                raise self.error(row, f"{text!r} is misspelt")
+
     def repeats_keys(self) -> np.ndarray:
         return np.asarray(self._fields[scan.FAULT] == scan.REPEATED_KEY)
 
@@ -80,6 +90,12 @@ class Lines:
         values = self.values(key)[rows]
         if len(bad := rows[values < 0]):
             raise self.error(bad[0], f'the message has no valid "{key}"')
+        return values
+
+    def optional_numbers(self, rows: np.ndarray, key: str) -> np.ndarray:
+        """They may be negative, and are MISSING where absent."""
+        values = self.values(key)[rows]
+        self.numbers(rows[values == scan.NOT_WHOLE], key)
         return values
 
     def decimals(self, rows: np.ndarray, key: str) -> np.ndarray:
@@ -119,6 +135,14 @@ class Lines:
     def parsed(self, row: int) -> Any:
         """Parse the whole frame with `json`, for fields that the scanner does not keep."""
         return self._load(row, self._data[self._fields[scan.START, row] : self._fields[scan.END, row]])
+
+    def all_parsed(self, rows: np.ndarray) -> list[Any]:
+        """The same for many, in one call."""
+        spans = zip(*self._fields[scan.START : scan.END + 1].take(rows, axis=1).tolist(), strict=True)
+        try:
+            return list(json.loads(b"[%b]" % b",".join([self._data[start:end] for start, end in spans])))
+        except ValueError:
+            return [self.parsed(row) for row in rows]
 
     def messages(self, rows: np.ndarray) -> Messages:
         messages, price, size = self.coded_messages(rows)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,16 +16,9 @@ if TYPE_CHECKING:
 
     from depthstore.ingest.parsing.recordings.lines import Lines
 
-_TRADE_COLUMNS = {"ts": int, "trade_id": str, "side": str, "price": float, "size": float}
-
-
-class Trade(NamedTuple):
-    symbol: str
-    ts: int
-    trade_id: str | None
-    side: str
-    price: float
-    size: float
+_TRADE_COLUMNS = {"symbol": str, "ts": int, "trade_id": str, "side": str, "price": float, "size": float}
+Trade = tuple[str, int, str | None, str, float, float]
+"""Those columns. The side is the taker's, and the symbol is empty where the caller knows it."""
 
 
 def milliseconds(value: str | int) -> int:
@@ -51,28 +42,27 @@ def trade_frames(
 
     from depthstore.ingest.parsing.recordings.scan_times import EARLIEST, LATEST
 
-    received, found = lines.times(rows, None), defaultdict(list)
-    seen = np.maximum(published, received)
-    for row, seen_at, received_at in zip(rows.tolist(), seen.tolist(), received.tolist(), strict=True):
+    problem, trades, counts = "a trade lacks a valid time, id, side, price or size", list[Trade](), [0]
+    for frame in lines.all_parsed(rows):
         try:
-            for trade in trades_of(lines.parsed(row)):
-                if not (
-                    EARLIEST <= trade.ts < LATEST
-                    and math.isfinite(trade.price)
-                    and 0 <= trade.size < math.inf
-                ):
-                    raise ValueError(trade)
-                found[str(trade.symbol)].append((*trade[1:], max(trade.ts, seen_at), received_at))
-        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise lines.error(row, f"a trade lacks a valid time, id, side, price or size ({error})") from None
-    for symbol, trades in found.items():
-        frame = pl.DataFrame(trades, _TRADE_COLUMNS | {"available_at": int, "received_at": int}, orient="row")
-        yield (
-            symbol,
-            frame.select(
-                "ts", "available_at", *list(_TRADE_COLUMNS)[1:], pl.col("received_at").replace(-1, None)
-            ),
-        )
+            trades += trades_of(frame)
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            raise lines.error(rows[len(counts) - 1], f"{problem} ({error})") from None
+        counts.append(len(trades))
+    if not trades:
+        return
+    owners = np.repeat(np.arange(len(rows)), np.diff(counts))
+    columns = dict(zip(_TRADE_COLUMNS, zip(*trades, strict=True), strict=True))
+    table = pl.DataFrame(columns, _TRADE_COLUMNS, strict=False)
+    sound = pl.col("ts").is_between(EARLIEST, LATEST) & pl.col("symbol").is_not_null() & (pl.col("size") >= 0)
+    sound &= (pl.col("price") + pl.col("size")).is_finite()
+    if len(bad := owners[~table.select(sound.fill_null(False)).to_series().to_numpy()]):
+        raise lines.error(rows[bad[0]], problem)
+    seen_at = np.maximum(published, lines.times(rows, None))[owners]
+    table.insert_column(2, pl.Series("available_at", np.maximum(table["ts"].to_numpy(), seen_at)))
+    table = table.with_columns(received_at=lines.received(rows[owners]))
+    for (symbol,), own in table.partition_by("symbol", as_dict=True, include_key=False).items():
+        yield symbol, own
 
 
 def book_frame(

@@ -38,6 +38,8 @@ LINE, START, END, FAULT, RECEIVED, LEVEL_TIME, ORIGIN, BIDS, ASKS, _OWN = 0, 1, 
 """The columns of every venue. A text has its hash and then its position, and a side its first level and count."""
 BAD_LEVEL, REPEATED_KEY = range(2)
 """Values of FAULT. They matter only in a frame that is used."""
+NOT_WHOLE = -(2**63) + 1
+"""Stands for a text or a fraction where a whole number belongs."""
 _HASH, _WHOLE, _FLAG, _TIME, _TEXT, _DECIMAL, _SIDE, _KINDS = range(8)
 _BOTH_SIDES = -2
 _ROWS = 32_768
@@ -128,18 +130,20 @@ def _scalar(data: np.ndarray, i: int, columns: np.ndarray, row: np.ndarray, deci
     if columns[_DECIMAL] != MISSING:
         decimals[columns[_DECIMAL]] = amount(data, i)[0]
     if data[uint64(i)] == QUOTE:
+        if columns[_WHOLE] != MISSING and columns[_DECIMAL] == MISSING:
+            _store(row, columns[_WHOLE], NOT_WHOLE)
         value, end = string(data, i + 1)
         if columns[_TEXT] != MISSING and row[columns[_TEXT]] != value:
             _store(row, columns[_TEXT], value)
             row[columns[_TEXT] + 1] = i
         return end
     if is_digit(data[uint64(i)]) or data[uint64(i)] == MINUS:
-        value, end = number(data, i)
+        negative = data[uint64(i)] == MINUS
+        if negative and not is_digit(data[i + 1]):
+            return -1
+        value, end = number(data, i + negative)
         if columns[_WHOLE] != MISSING:
-            if data[i] == MINUS and end >= 0:
-                value = -number(data, i + 1)[0]
-                value = value if value < 0 else MISSING
-            _store(row, columns[_WHOLE], value)
+            _store(row, columns[_WHOLE], NOT_WHOLE if value == MISSING else -value if negative else value)
         return end
     if columns[_FLAG] != MISSING and (data[i] == LOWER_T or data[i] == LOWER_F):
         _store(row, columns[_FLAG], data[i] == LOWER_T)

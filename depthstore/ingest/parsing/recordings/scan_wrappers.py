@@ -60,23 +60,19 @@ def _value_end(data: np.ndarray, start: int) -> int:
 @inner
 def _unescape(data: np.ndarray, start: int, out: np.ndarray, first: int) -> tuple[int, int]:
     """Copy the JSON that a string holds, from after its quote. Return the string's end, or -1, and the copy's."""
-    i, at = uint64(start), uint64(first)
+    i, at, escaped = uint64(start), uint64(first), False
     while True:
-        byte = data[i]
-        if byte == QUOTE or byte == FEED:
-            return (int64(i) + 1 if byte == QUOTE else -1), int64(at)
-        # Without a branch, as every few bytes are an escaped quote.
-        escaped = uint64(byte == BACKSLASH)
-        byte = data[i + escaped]
-        i += escaped + uint64(1)
-        if escaped & uint64(byte != QUOTE):
-            if byte == FEED:
-                return -1, int64(at)
+        # One branch, and seldom taken, as every few bytes are an escaped quote.
+        byte = out[at] = data[i]
+        i += uint64(1)
+        if (escaped != (byte == QUOTE)) | (byte == FEED):
+            if byte == FEED or not escaped:
+                return (-1 if byte == FEED else int64(i)), int64(at)
             reached, written = _rare_escape(data, int64(i), out, int64(at))
-            i, at = uint64(reached), uint64(written)
+            i, at, escaped = uint64(reached), uint64(written), False
         else:
-            out[at] = byte
-            at += uint64(1)
+            escaped = byte == BACKSLASH
+            at += uint64(not escaped)
 
 
 @inner
