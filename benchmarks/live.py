@@ -57,11 +57,19 @@ def write(market: TickMarket, folder: Path) -> None:
     write_bybit(market, folder / market.symbol)
     frame = (
         '{{"topic":"publicTrade.SYMBOL","type":"snapshot","ts":{},"data":[{{"T":{},"s":"SYMBOL","S":"{}","v":"{}",'
-        '"p":"{}","i":"trade-{}"}}]}}'
+        '"p":"{}","i":"{}"}}]}}'
     )
     ms, side = pl.col("ts") // 1_000, pl.col("side").str.to_titlecase()
     lines = market.true_trades().select(
-        pl.format(frame.replace("SYMBOL", market.symbol), ms, ms, side, "size", "price", "trade_id")
+        pl.format(
+            frame.replace("SYMBOL", market.symbol),
+            ms,
+            ms,
+            side,
+            "size",
+            "price",
+            pl.col("trade_id").cast(pl.String).str.zfill(36),
+        )
     )
     lines.write_csv(folder / market.symbol / "trades.jsonl", include_header=False, quote_style="never")
 

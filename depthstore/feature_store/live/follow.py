@@ -66,6 +66,7 @@ class Tail:
             self._rest = b""
             self._tally.skip(f"{self._path}: a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB.")
         self.read_at = time.monotonic()
+        self.origin.heard_at = self.read_at - max(time.time() - os.fstat(self.file.fileno()).st_mtime, 0)
         return lines + feed
 
     def _inflated(self) -> bytes:

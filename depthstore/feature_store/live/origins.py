@@ -30,6 +30,7 @@ class Tally:
     lines: int = 0
     garbled: int = 0
     last_error: str | None = None
+    late: int = 0
 
     def skip(self, problem: object, count: int = 1) -> None:
         self.garbled, self.last_error = self.garbled + count, str(problem)
@@ -40,6 +41,8 @@ class Origin:
         self.name, self._latency, self._tally = name, latency, tally
         self.key = f"{name} {next(_numbers)}"
         """It differs between files that have had one name."""
+        self.heard_at = time.monotonic()
+        """When its last line came, by that clock."""
         self._stream = FrameStream(name, options)
         self._reached: dict[object, int] = {}
 

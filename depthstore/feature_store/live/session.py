@@ -8,8 +8,10 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import datetime
-from functools import lru_cache, partial
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,29 +19,21 @@ import numpy as np
 import polars as pl
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.build.plan import Feed
-from depthstore.feature_store.live.books import Books
+from depthstore.feature_store.live.current_book import current_book
 from depthstore.feature_store.live.feeds import LONGEST_WAIT
-from depthstore.feature_store.live.follow import Followed
+from depthstore.feature_store.live.intake import Intake
 from depthstore.feature_store.live.log import ServedLog
-from depthstore.feature_store.live.market import Rows, key_of, times_of
-from depthstore.feature_store.live.origins import Origin, Tally, wall_clock
+from depthstore.feature_store.live.origins import wall_clock
 from depthstore.feature_store.live.reader import LiveReader
 from depthstore.feature_store.live.status import Status, feed_states
 from depthstore.feature_store.read import requests as request_frames
 from depthstore.feature_store.read.features import age_limit
-from depthstore.features.arrays import TIME
 from depthstore.features.inputs import Instrument
 from depthstore.features.view import Duration
-from depthstore.ingest.sources.options import IngestSettings, Options
-from depthstore.ingest.sources.registry import registered
-from depthstore.ingest.sources.scanner import SourceScanner
 from depthstore.lake import Lake
-from depthstore.market.schemas import LEVEL_FIELDS
 from depthstore.market.timeline import NEVER
 from depthstore.times import (
     DAY,
-    MILLISECOND,
     MINUTE,
     SECOND,
     duration,
@@ -49,15 +43,7 @@ from depthstore.times import (
 )
 
 _REFRESH_SECONDS = 10
-_MOST_WAITING_BYTES = 256 << 10
 _CLOCK_SLACK = SECOND
-_BOOK: dict[str, Any] = {
-    "ts": TIME,
-    "available_at": TIME,
-    "sequence": pl.Int64,
-    "update_id": pl.Int64,
-    "proven_levels": pl.Int32,
-}
 
 
 class Live:
@@ -74,28 +60,21 @@ class Live:
         keep: Duration,
         latency: Duration | None,
     ) -> None:
-        self._keep, self._latency = (
-            duration(keep, "keep"),
-            None if latency is None else duration(latency, "latency"),
-        )
+        self._keep, delay = duration(keep, "keep"), None if latency is None else duration(latency, "latency")
         if not MINUTE <= self._keep <= DAY:
             raise DepthstoreError(f"keep must be from 1m to 1d; got {keep!r}.")
-        if self._latency is not None and self._latency <= 0:
+        if delay is not None and delay <= 0:
             raise DepthstoreError(f"latency must be above 0s; got {latency!r}.")
         self._reader = LiveReader(lake, features, self._keep)
-        self._views, self._market = self._reader.views, self._reader.views.market
         self._served = list(dict.fromkeys(str(column.view) for column in self._reader.served))
+        self._intake, self._market = (
+            Intake(self._reader.views, self._served, delay),
+            self._reader.views.market,
+        )
         self._columns = lru_cache(64)(self._reader.asked)
         self._venue, self._symbol = venue, symbol
         self._log = None if log is None else ServedLog(Path(log))
-        self._lock, self._is_closed, self._tally, self._late = threading.RLock(), False, Tally(), 0
-        self._connections: dict[tuple[str | None, str | None, str], tuple[Origin, bytearray]] = {}
-        self._followed: list[Followed] = []
-        self._is_untidy = False
-        self._fed_until: dict[Instrument, int] = {}
-        self._read_until: dict[Instrument, int] = {}
-        self._minutes: dict[object, int] = {}
-        self._clock, self._moved_at, self._refreshed_at = 0, time.monotonic(), time.monotonic()
+        self._lock, self._is_closed, self._refreshed_at = threading.RLock(), False, time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -107,8 +86,7 @@ class Live:
         """Write the rest of the log, and close the files."""
         with self._lock:
             self._is_closed = True
-            for each in self._followed:
-                each.close()
+            self._intake.close()
             if self._log:
                 self._log.write()
 
@@ -129,19 +107,7 @@ class Live:
         """
         text = _as_line(line, received_at)
         with self._in_use():
-            key = venue or self._venue, symbol or self._symbol, connection
-            if key not in self._connections:
-                ingest = self._reader.lake.settings.section("ingest", IngestSettings)
-                latency = self._latency or round(ingest.latency_ms * MILLISECOND)
-                name = " ".join(filter(None, ["feed", *key]))
-                origin = Origin(name, Options(*key[:2], mappings=ingest.mappings), latency, self._tally)
-                self._connections[key] = origin, bytearray()
-            origin, waiting = self._connections[key]
-            waiting += text
-            # Lines are read together when a read needs them. The first are read at once, to report a lacking venue.
-            if len(waiting) > _MOST_WAITING_BYTES or not origin.has_begun:
-                self._take_lines()
-                self._tidy(NEVER)
+            self._intake.feed(text, venue or self._venue, symbol or self._symbol, connection)
 
     def follow(
         self, path: str | os.PathLike[str], *, venue: str | None = None, symbol: str | None = None
@@ -155,16 +121,9 @@ class Live:
             raise DepthstoreError(
                 f"There is no file or folder {place}. To wait for files, give a pattern with *."
             )
-        given = {
-            name: value
-            for name, value in (("venue", venue or self._venue), ("symbol", symbol or self._symbol))
-            if value
-        }
+        given = {"venue": venue or self._venue, "symbol": symbol or self._symbol}
         with self._in_use():
-            ingested = {
-                path for path, source in registered(self._reader.lake).items() if source.is_unchanged()
-            }
-            self._followed.append(Followed(place, partial(self._origin_of, given), self._tally, ingested))
+            self._intake.follow(place, {name: value for name, value in given.items() if value})
 
     def get_features(
         self,
@@ -199,7 +158,8 @@ class Live:
         """The latest `available_at` of all that has been fed or written. A replay reads at this time."""
         with self._in_use():
             self._catch_up()
-            return from_micros(max(self._fed_until.values())) if self._fed_until else None
+            latest = max(self._intake.fed_until.values(), default=None)
+            return None if latest is None else from_micros(latest)
 
     def book(
         self, venue: str | None = None, symbol: str | None = None, *, depth: int | None = None
@@ -208,63 +168,31 @@ class Live:
 
         venue, symbol: needed only as far as several instruments have been fed.
         """
-        if depth is not None and depth < 1:
-            raise DepthstoreError(f"depth must be 1 or more; got {depth}.")
         with self._in_use():
             self._catch_up()
-            known = {
-                key.instrument: feed for key, feed in self._market.arriving.items() if isinstance(feed, Books)
-            }
-            chosen = [
-                feed
-                for key, feed in known.items()
-                if venue in (None, key.venue) and symbol in (None, key.symbol)
-            ]
-            if len(chosen) != 1:
-                raise DepthstoreError(
-                    f"The venue {venue!r} and the symbol {symbol!r} must name one instrument whose books have been "
-                    f"fed: {', '.join(map(str, known)) or 'there is none yet'}."
-                )
-            found = None if chosen[0].is_silent(np.array([now := self._now()]))[0] else chosen[0].book()
-        levels, about = found or (dict.fromkeys(LEVEL_FIELDS, np.empty(0)), dict.fromkeys(_BOOK))
-        count = min(max(map(len, levels.values())), depth or NEVER)
-        return pl.DataFrame({"level": np.arange(count) + 1}).select(
-            pl.lit(now).cast(TIME).alias("requested_at"),
-            "level",
-            *(
-                pl.Series(name, np.append(each, np.full(count, np.nan))[:count], nan_to_null=True)
-                for name, each in levels.items()
-            ),
-            *(pl.lit(about[name], pl.Int64).cast(kind).alias(name) for name, kind in _BOOK.items()),
-        )
+            return current_book(self._market, venue, symbol, depth, self._intake.now())
 
     def status(self, at: datetime | str | None = None) -> Status:
         """Why values are null. `at` is by default the time of the last frame or read, plus the time since."""
         with self._in_use():
-            self._catch_up(NEVER if at is None else to_micros(instant(at, "at")))
-            plan, arriving = self._reader.plan, self._market.arriving
-            instruments = {*self._fed_until, *self._read_until}
-            read = (
-                plan.feeds_of(plan.definition(view), each)
-                for view in self._served
-                for each in instruments
-                if plan.definition(view).is_for(each)
-            )
-            now = self._now() if at is None else to_micros(instant(at, "at"))
-            unused = [
-                f"The {key.table} of {key.instrument} also come as {name}, which is not used."
-                for key, name in self._market.passed_over.items()
-            ]
-            feeds, tally = feed_states(self._market, list(set[Feed](arriving).union(*read)), now), self._tally
-            problems = [*self._reader.problems.values(), *unused]
-            return Status(feeds, tally.lines, tally.garbled, tally.last_error, self._late, problems)
+            until = NEVER if at is None else to_micros(instant(at, "at"))
+            self._catch_up(until, until)
+            plan, intake = self._reader.plan, self._intake
+            keys = {*self._market.arriving}
+            for view, instrument in product(
+                map(plan.definition, self._served), intake.fed_until | intake.read_until
+            ):
+                keys |= plan.feeds_of(view, instrument) if view.is_for(instrument) else set()
+            now = intake.now() if at is None else until
+            problems = [*self._reader.problems.values(), *self._reader.views.problems(now)]
+            return Status(feed_states(self._market, keys, now), problems=problems, **asdict(intake.tally))
 
     def refresh(self) -> None:
         """Look at the lake again now, as a read does every 10 seconds."""
         with self._in_use():
             self._refreshed_at = time.monotonic()
             if (lake := self._reader.lake.served()) is not self._reader.lake:
-                self._reader.use(lake, self._clock)
+                self._reader.use(lake, self._intake.clock)
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
@@ -273,19 +201,12 @@ class Live:
                 raise DepthstoreError("This live session is closed. Open another with store.live(...).")
             yield
 
-    def _origin_of(self, given: Mapping[str, str], path: Path) -> Origin:
-        """A file's venue, symbol and latency are those that an ingest would give it."""
-        known = registered(lake := self._reader.lake)
-        earlier = known[str(path)].given if str(path) in known else {}
-        options, latency = SourceScanner(lake, known).options(path, {**earlier, **given})
-        return Origin(str(path), options, self._latency or latency, self._tally)
-
     def _prepare(
         self, requests: pl.DataFrame, times: np.ndarray, instruments: list[tuple[str, str, np.ndarray]]
     ) -> None:
         first, last = int(times.min()), int(times.max())
         self._catch_up(last, first)
-        if last > max(wall_clock() + _CLOCK_SLACK, self._clock):
+        if last > max(wall_clock() + _CLOCK_SLACK, self._intake.clock):
             raise DepthstoreError(
                 f"{from_micros(last).isoformat()} is in the future, so its frames cannot have been fed."
             )
@@ -293,71 +214,23 @@ class Live:
             raise DepthstoreError(
                 "The requests span more than the live window. Read earlier times from the store."
             )
-        for venue, symbol, rows in instruments:
-            if (key := Instrument(venue, symbol)) not in self._read_until and key not in self._fed_until:
-                try:
-                    self._market.past.reader.instruments(requests[rows])
-                except DepthstoreError as error:
-                    fed = ", ".join(map(str, self._fed_until)) or "none yet"
-                    raise DepthstoreError(f"{error} Frames have come of: {fed}.") from None
-            self._read_until[key] = max(int(times[rows].max()), self._read_until.get(key, 0))
-        self._move_clock(last)
-        self._market.take_settlements(last)
-        self._note_minute(None, last)
-        self._tidy(first)
+        until = {Instrument(venue, symbol): int(times[rows].max()) for venue, symbol, rows in instruments}
+        for instrument, (*_, rows) in zip(until, instruments, strict=True):
+            if instrument not in self._intake.read_until and instrument not in self._intake.fed_until:
+                self._require_known(requests[rows])
+        self._intake.prepare_read(first, until)
+
+    def _require_known(self, requests: pl.DataFrame) -> None:
+        try:
+            self._market.past.reader.instruments(requests)
+        except DepthstoreError as error:
+            fed = ", ".join(map(str, self._intake.fed_until)) or "none yet"
+            raise DepthstoreError(f"{error} Frames have come of: {fed}.") from None
 
     def _catch_up(self, until: int = NEVER, needed_from: int = NEVER) -> None:
-        """Take the waiting lines, and the followed files' up to a time. Files take turns in order of time."""
         if time.monotonic() > self._refreshed_at + _REFRESH_SECONDS:
             self.refresh()
-        self._take_lines()
-        tails = [tail for each in self._followed for tail in each.tails()]
-        while waiting := [(at, i) for i, tail in enumerate(tails) if (at := tail.first_time()) is not None]:
-            at, i = min(waiting)
-            self._tidy(min(at, needed_from))
-            if at > until:
-                break
-            batches, tails[i].batches = tails[i].batches, []
-            self._take(batches, tails[i].origin)
-
-    def _take_lines(self) -> None:
-        for origin, waiting in self._connections.values():
-            if waiting:
-                lines = bytes(waiting)
-                waiting.clear()
-                self._take(origin.read(lines), origin)
-
-    def _take(self, batches: list[Rows], origin: Origin) -> None:
-        for batch in batches:
-            key, times = key_of(batch), times_of(batch)
-            last = int(times.max())
-            self._late += (
-                int(times.min()) <= self._read_until.get(key.instrument, 0) and key in self._market.arriving
-            )
-            self._fed_until[key.instrument] = max(last, self._fed_until.get(key.instrument, 0))
-            self._move_clock(last)
-            self._note_minute(key.instrument, last)
-            self._market.add(batch, origin.key)
-
-    def _move_clock(self, to: int) -> None:
-        if to > self._clock:
-            self._clock, self._moved_at = to, time.monotonic()
-
-    def _now(self) -> int:
-        return self._clock + int((time.monotonic() - self._moved_at) * SECOND)
-
-    def _note_minute(self, key: object, at: int) -> None:
-        if self._minutes.get(key, 0) < at // MINUTE:
-            self._minutes[key], self._is_untidy = at // MINUTE, True
-
-    def _tidy(self, needed_from: int) -> None:
-        """Once a minute of the feeds' time."""
-        if self._is_untidy:
-            self._is_untidy = False
-            now = min(self._clock, needed_from)
-            now = min(now, max(self._fed_until.values())) if self._fed_until else now
-            self._market.take_settlements(now)
-            self._views.trim(self._served, now)
+        self._intake.catch_up(until, needed_from)
 
 
 def _as_line(frame: object, received_at: object) -> bytes:

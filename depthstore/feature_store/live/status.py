@@ -27,7 +27,7 @@ class Status(NamedTuple):
     problems: list[str]
 
 
-def feed_states(market: Market, keys: list[Feed], now: int) -> pl.DataFrame:
+def feed_states(market: Market, keys: set[Feed], now: int) -> pl.DataFrame:
     rows = [
         (*key.instrument, key.table, *(state_of(feed, now) if (feed := market.arriving.get(key)) else _NONE))
         for key in sorted(keys, key=lambda key: (key.instrument, key.table))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
@@ -23,7 +23,7 @@ from depthstore.features.view import Definition, Span, View
 from depthstore.lake import Day
 from depthstore.market.size_units import size_unit_of_books
 from depthstore.market.timeline import NEVER, default_max_age
-from depthstore.times import DAY, MINUTE, SECOND
+from depthstore.times import DAY, MINUTE, SECOND, from_micros
 
 if TYPE_CHECKING:
     from depthstore.feature_store.live.reader import LiveVersions
@@ -127,11 +127,22 @@ class Views:
             feed.trim(own, (min(now, feed.last) if feed.last > 0 else now) - self._keep)
         self.market.forget_starts(self._keep)
 
+    def problems(self, now: int) -> Iterator[str]:
+        for key, name in self.market.passed_over.items():
+            yield f"The {key.table} of {key.instrument} also come as {name}, which is not used."
+        for (view, instrument), window in self._windows.items():
+            if window.lacks_before > now - DAY:
+                yield (
+                    f"{view} of {instrument} lacks rows before {from_micros(window.lacks_before).isoformat()}, as a "
+                    "feed came later than its window stays open. What reaches back there is null."
+                )
+
     def _on_change(self, feed: Feed, since: int, begins: bool) -> None:
         for window in self._readers.get(feed, ()):
-            window.close() if begins and (since < window.settled or window.can_reopen) else window.rewind(
-                since
-            )
+            if begins and (since < window.settled or window.can_reopen):
+                window.close()
+            else:
+                window.rewind(since)
 
 
 class ViewWindow:
@@ -147,7 +158,8 @@ class ViewWindow:
         self.opened_at = self._until = -NEVER
         self.settled = -NEVER
         """Rows before this time are final, and their inputs may be gone."""
-        self._complete_from = -NEVER
+        self.lacks_before = -NEVER
+        """Rows before this time were settled, or their inputs dropped, before a feed had caught up."""
 
     @property
     def can_reopen(self) -> bool:
@@ -155,9 +167,8 @@ class ViewWindow:
 
     @property
     def complete_from(self) -> int:
-        """Rows before this time are lacking, or were computed before their feed had caught up."""
         dropped = self._window.since if self._window and not self.can_reopen else -NEVER
-        return max(self._complete_from, dropped)
+        return max(self.lacks_before, dropped)
 
     @cached_property
     def max_age(self) -> int:
@@ -177,7 +188,7 @@ class ViewWindow:
 
     def rewind(self, time: int) -> None:
         if time < self.settled:
-            time = self._complete_from = self.settled
+            time = self.lacks_before = self.settled
         if self._window and time < self._until:
             self._until = time
             self._window.drop_from(time)
@@ -222,7 +233,7 @@ class ViewWindow:
                         [past.rows(str(view), self.instrument, since - reach, since).tail(1), rows]
                     )
         self.opened_at = self._until = until
-        self._complete_from = -NEVER
+        self.lacks_before = -NEVER
         return Window(rows, since)
 
     def _may_have_rows(self, start: int, end: int) -> bool:
@@ -243,7 +254,7 @@ class ViewWindow:
         for span in day_spans(self.instrument, self._until, end):
             if (first := self._first_computable(span.start)) > span.start:
                 span = span._replace(start=min(first, span.end))
-                self._complete_from = span.start
+                self.lacks_before = span.start
                 window.drop_from(-NEVER)
             rows = self._views.predict(self.view, span) if view.training else self._computed(span)
             if rows is not None and rows.height:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -247,6 +248,27 @@ def test_a_frame_that_comes_after_its_read_is_counted_and_shows_in_the_compariso
     (row,) = FeatureStore(lakes[1].address).compare_live(tmp_path).to_dicts()
     assert (row["feature"], row["equal"], row["different"]) == ("book_state@1:imbalance_5", 1, 1)
     assert row["first_different_at"] == moment(SEAM + 7_000) and row["live"] != row["lake"]
+
+
+def test_a_book_that_was_written_a_minute_ago_is_not_current(live, tmp_path):
+    path = written(tmp_path / "feed.jsonl", between(SEAM, SEAM + 9_000))
+    os.utime(path, (path.stat().st_mtime - 60,) * 2)
+    live.follow(path)
+    assert live.book().is_empty() and live.status().feeds["state"][0] == "silent"
+
+
+@pytest.mark.parametrize(("behind", "is_served"), [(20, True), (70, False)])
+def test_a_view_waits_an_hour_for_a_feed_that_is_behind(lake, behind, is_served):
+    """Past that its rows are lacking, and a view of them is null."""
+    end = START + behind * 60_000
+    lines, reads = recording(BYBIT, START, end, step=4_000), []
+    for order in (None, lambda each: each.received > START + 60_000 and "publicTrade" in each.text):
+        with FeatureStore(lake.address).live(["window_context"], venue=BYBIT, keep="1m") as live:
+            feed(live, sorted(lines, key=order))
+            reads.append(live.get_features(asked(end))["depth_24h"][0])
+            problems = live.status().problems
+    assert reads[0] > 0 and reads[1] == (pytest.approx(reads[0]) if is_served else None)
+    assert bool(problems) != is_served
 
 
 def test_what_cannot_be_served_is_refused(lakes, live, tmp_path):
