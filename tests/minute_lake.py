@@ -17,6 +17,8 @@ from tests.deriving import derive, give_verdicts
 
 VENUE = "binance-usdm"
 WINDOW_VIEWS = ("book_state", *(view.definition.name for view in VIEWS))
+_DEFAULTS = {"after_gap": False}
+"""Ingest never leaves these null."""
 
 
 def minute_lake(folder: Path, market: MinuteMarket, settings: str = "") -> Lake:
@@ -57,7 +59,7 @@ def _staged(lake: Lake, table: Table, day: Day, rows: pl.DataFrame) -> Staged:
     if "available_at" not in rows:
         rows = rows.with_columns(available_at=pl.col("ts") + MILLISECOND)
     provenance = Provenance("simulated", {"rows": fingerprint(rows.hash_rows().to_numpy().tobytes().hex())})
-    absent = [pl.lit(None).alias(name) for name in table.schema.names if name not in rows]
+    absent = [pl.lit(_DEFAULTS.get(name)).alias(name) for name in table.schema.names if name not in rows]
     return lake.stage(
         table, day, provenance, rows.with_columns(pl.col("ts", "available_at").cast(TIME), *absent)
     )
