@@ -103,7 +103,7 @@ def test_files_of_the_release_have_nulls_beside_newer_ones(lake, tmp_path, monke
         )
 
     def as_released(table):
-        schema = pa.schema(each for each in table.schema if each.name != "received_at")
+        schema = pa.schema(each for each in table.schema if each.name not in table.added)
         return replace(table, schema=schema, added=())
 
     def in_catalog():
@@ -130,8 +130,8 @@ def test_files_of_the_release_have_nulls_beside_newer_ones(lake, tmp_path, monke
     assert received(lake, "trades") == (None, 86_400_000_002)
 
 
-def test_it_is_the_last_column_so_that_a_released_table_can_gain_it():
+def test_added_columns_come_last_so_that_a_released_table_can_gain_them():
     tables = [table for table in market_tables(20) if "received_at" in table.schema.names]
-    assert {table.name: table.schema.names[-1:] for table in tables} == {
-        name: ["received_at"] for name in (*STREAM, "trades")
-    }
+    assert {table.name for table in tables} == {*STREAM, "trades"}
+    for table in tables:
+        assert tuple(table.schema.names[table.schema.names.index("received_at") :]) == table.added

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+import pyarrow as pa
+
+from depthstore.errors import DepthstoreError
 from depthstore.ingest.days.plan import BOOKS, DayPlan, offered_plans
 from depthstore.ingest.sources.registry import TRADES
 from depthstore.lake import Lake
@@ -12,7 +15,10 @@ from depthstore.market.venues import Venues
 
 def unknown_facts(lake: Lake) -> list[str]:
     """A sentence for each venue and fact, and for each venue that only the settings name."""
-    plans = offered_plans(lake)
+    try:
+        plans = offered_plans(lake)
+    except (DepthstoreError, OSError, pa.ArrowInvalid):
+        return []  # A damaged registry is for `check` to report.
     first_symbols: dict[tuple[str, ...], str] = {}
     for (table, day), day_plan in plans.items():
         for lack in _lacks(lake, table, day_plan):
