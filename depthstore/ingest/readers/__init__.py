@@ -19,7 +19,7 @@ from depthstore.ingest.parsing.recordings import Dialect
 from depthstore.ingest.parsing.recordings.layout import Venues, find_layout, why_no_frames
 from depthstore.ingest.parsing.source_file import BOM, HEAD_BYTES, SourceFile, excerpt
 from depthstore.ingest.sources.options import Options
-from depthstore.ingest.sources.registry import EMPTY, RECORDINGS
+from depthstore.ingest.sources.registry import EMPTY, RECORDINGS, Source
 
 TABLES = (
     "tardis_updates",
@@ -53,6 +53,13 @@ class Reader(Protocol):
 
 def reader(name: str) -> Reader:
     return cast(Reader, import_module(f"{__name__}.{name}"))
+
+
+def is_outdated(source: Source) -> bool:
+    """Whether today's reader finds more in it. In tables, that is only whose side Coinbase's trades give."""
+    if source.format == "tables" and all(venue != "coinbase" for venue, _ in source.instruments):
+        return False
+    return source.edition < EDITIONS.get(source.format, 0)
 
 
 def venues() -> Venues:

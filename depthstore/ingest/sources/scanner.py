@@ -56,7 +56,7 @@ class SourceScanner:
         old = self.known.get(str(path))
         if old is None or old.given != given or not old.is_unchanged():
             return False
-        if old.edition < readers.EDITIONS.get(old.format, 0):
+        if readers.is_outdated(old):
             return False
         return old.fingerprint == self._fingerprint(old.source_id, old.format, *self.options(path, given))
 
