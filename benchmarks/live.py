@@ -38,12 +38,12 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         "A read of four views after a new message, median", np.median(every), note=f"{len(every):,} reads"
     )
     yield Figure("The same, 99th percentile", np.quantile(every, 0.99))
-    for each in (probes[0], probes[len(probes) // 2], probes[-1]):
+    for each in probes[:: max(len(probes) // 3, 1)][:3] + probes[1:][-1:]:
         yield Figure(
             f"The median {each['hours']:.1f} hours into the day", np.median(each["seconds"]), each["peak_mb"]
         )
     yield Figure("The whole replay, with a read each minute", cost.seconds, cost.peak_mb)
-    seconds = 5 if quick else 30
+    seconds = 3 if quick else 10
     for step, name in ((1_000, "every second"), (100, "every 100 ms")):
         used = twenty_feeds(work / f"twenty-{step}", seconds, step)
         yield Figure(
@@ -97,12 +97,12 @@ def read(live: Live, symbols: list[str], ms: int) -> pl.DataFrame:
 
 
 def replay_day(work: Path) -> list[dict[str, object]]:
-    """A read each minute. Every two hours, from minute 20 on, a read after each of 300 messages is timed."""
+    """A read each minute. Every three hours, from minute 20 on, a read after each of 300 messages is timed."""
     probes, lines = [], lines_of(work / MARKET.symbol)
     with FeatureStore(work / "lake").live(FEATURES, venue=VENUE) as live:
         for minute, (_, own) in enumerate(groupby(lines, lambda each: each[0] // 60_000)):
             seconds = []
-            for ms, line in islice(own, 300 if minute % 120 == 20 else 0):
+            for ms, line in islice(own, 300 if minute % 180 == 20 else 0):
                 started = time.perf_counter()
                 live.feed(line)
                 served = read(live, [MARKET.symbol], ms)

@@ -31,7 +31,7 @@ def edge():
 
 def backfill(lake: Path, recording: Path, lines: list[str]) -> None:
     recording.write_text("".join(lines))
-    for command in (["ingest", recording, "--venue", VENUE], ["build"]):
+    for command in (["ingest", recording, "--venue", VENUE], ["build", "--select", "edge"]):
         subprocess.run(
             [sys.executable, "-m", "depthstore", *command, "--lake", lake],
             check=True,

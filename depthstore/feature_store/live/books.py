@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from depthstore.book import replay
 from depthstore.book.messages import NO_ID, Messages, Rule
@@ -27,7 +28,7 @@ from depthstore.ingest.parsing.late_snapshots import LateSnapshots
 from depthstore.lake import TIME as ARROW_TIME
 from depthstore.lake import Day
 from depthstore.market.feeds import book_spans
-from depthstore.market.schemas import GAPS, LEVEL_FIELDS
+from depthstore.market.schemas import GAPS, LEVEL_FIELDS, level_columns
 from depthstore.market.soundness import PROOF_COLUMNS, uncrossed, without_unproven
 from depthstore.market.stored_stream import StoredStream
 from depthstore.market.timeline import NEVER, NO_SPANS
@@ -126,8 +127,9 @@ class StreamedBooks(Books):
         self._treatment = treatment_of_stream(Venues.of(past.lake), day, first.feed)
         # Ids tell which of the messages of one time the lake has already.
         super().__init__(past, key, first_at + int(has_ids), bool(has_ids))
-        levels = (name.rpartition("_")[2] for name in self.window.columns)
-        self._depth = max((int(each) for each in levels if each.isdigit()), default=0)
+        every = level_columns(past.lake.settings.depth)
+        self._levels = {name: every.index(name) for name in self.window.columns if name in every}
+        self._depth = max(self._levels.values(), default=-1) // len(LEVEL_FIELDS) + 1
         if "book_updates" in past.sources:
             self.rows("book_updates", first_at, self.seam)
         self._origin, self._reached = "", 0
@@ -201,10 +203,20 @@ class StreamedBooks(Books):
         names = (
             self.window.columns if is_proven else list(dict.fromkeys([*self.window.columns, *PROOF_COLUMNS]))
         )
-        table = book_rows(stretch, after_gap, self._treatment.depth).select(names)
-        for name in _TIMES.intersection(names):
-            table = table.set_column(names.index(name), name, table[name].cast(ARROW_TIME))
-        rows = pl.DataFrame(table.to_reader())
+        top, replayed = stretch.replayed.top, stretch.replayed._replace(top=stretch.replayed.top[:0])
+        # Only the levels that are kept are made columns, which is most of the cost of one message.
+        about = book_rows(stretch._replace(replayed=replayed), after_gap, self._treatment.depth)
+        columns = [
+            pa.array(top[self._levels[name]], from_pandas=True)
+            if name in self._levels
+            else about[name].chunk(0)
+            for name in names
+        ]
+        typed = [
+            each.view(ARROW_TIME) if name in _TIMES else each
+            for name, each in zip(names, columns, strict=True)
+        ]
+        rows = pl.DataFrame(pa.Table.from_batches([pa.RecordBatch.from_arrays(typed, names)]).to_reader())
         self.window.append(rows) if is_proven else self._append(rows, bool(self._treatment.snapshot_reach))
 
     def _append_changes(self, stretch: Stretch) -> None:

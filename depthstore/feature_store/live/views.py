@@ -221,7 +221,8 @@ class ViewWindow:
 
     def _open(self, start: int, end: int) -> Window:
         past, view = self._market.past, self.view.definition
-        until = min([end, *(self._market[feed].stored_until(end) for feed in self.feeds)])
+        until = min((self._market[feed].stored_until(end) for feed in self.feeds), default=end)
+        until = min(until, end + LONGEST_WAIT)
         if not past.plan.expects(view, day_at(self.instrument, until)):
             until = until // DAY * DAY
         since, rows = min(start, until), self._views.no_rows(Input(str(view)))

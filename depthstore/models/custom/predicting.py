@@ -8,7 +8,7 @@ import polars as pl
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.compute import numbered
-from depthstore.feature_store.build.folds import FoldKey, label_definition
+from depthstore.feature_store.build.folds import FoldKey, label_definition, training_days
 from depthstore.feature_store.read.features import FeatureReader
 from depthstore.feature_store.training.labels import AVAILABLE_AT, labels_at
 from depthstore.features.arrays import TIME, micros
@@ -35,6 +35,10 @@ def predictor(
     stored: FeatureReader, model: Model, key: FoldKey
 ) -> Callable[[FeatureReader, Span], pl.DataFrame | None]:
     """A function that gives the fold's predictions for a span, from the features of any reader."""
+    if not training_days(stored.plan, model.definition, key):
+        raise DepthstoreError(
+            f"{model} has no fold for {key}, as the lake has no earlier rows to fit one on."
+        )
     row = current_fold(stored, model.definition, key)
     if not row["estimator"]:
         raise DepthstoreError(f"{model} has no predictions for {key}. {row['problem']}")
