@@ -25,16 +25,18 @@ def line(venue, received, frame):
     return Line(received, venue, f"{received * 1_000_000} {json.dumps(frame, separators=(',', ':'))}\n")
 
 
-def recording(venue, start, end, drops=(), restarts=(), quiet=(), step=2_500, seed=0):
+def recording(venue, start, end, drops=(), restarts=(), quiet=(), snapshots=(), step=2_500, seed=0):
     """At each of `drops` one message is lost, and a snapshot comes 20 s later. A restart loses 40 s. Nothing
     happens for 12 s from each of `quiet`. Some lines come twice.
     """
     rng, lines = random.Random(f"{venue} {seed}"), []
     book, bid, number, trade_id, now, snapshot_due = {}, 1_000, 100, 1, start, start
-    drops, restarts, quiet = (sorted(each) for each in (drops, restarts, quiet))
+    drops, restarts, quiet, snapshots = (sorted(each) for each in (drops, restarts, quiet, snapshots))
     deaf_until = 0
     while (now := now + rng.randrange(step // 25, step)) < end:
         now += 12_000 if quiet and now >= quiet[0] and quiet.pop(0) else 0
+        if snapshots and now >= snapshots[0]:
+            snapshot_due = snapshots.pop(0)
         if restarts and now >= restarts[0]:
             deaf_until = snapshot_due = restarts.pop(0) + 40_000
         before, bid = dict(book), min(max(bid + rng.choice([-1, 0, 0, 1]), 995), 1_005)

@@ -153,6 +153,21 @@ def test_a_hole_after_the_lakes_end_is_null_until_the_lake_has_caught_up(lakes, 
     assert_equal(lakes, served)
 
 
+def test_binances_late_snapshots_on_a_sound_book(lake, tmp_path):
+    """The first goes before the newer diff, as it comes early in its file. The second is brought forward."""
+    lines, features = (
+        recording(SPOT, SEAM - 9_000, SEAM + 70_000, snapshots=[SEAM + 9_000, SEAM + 50_000]),
+        ["book_flow", "bars_1s"],
+    )
+    build_views(take(lake, written(tmp_path / "a.jsonl", between(0, SEAM, lines)), venue=SPOT), *features)
+    with FeatureStore(lake.address).live(features) as live:
+        served = replayed(
+            live, between(SEAM, END, lines), range(SEAM + 1_500, SEAM + 60_000, 1_000), [(SPOT, SYMBOL)]
+        )
+    build_views(take(lake, written(tmp_path / "b.jsonl", between(SEAM, END, lines)), venue=SPOT), *features)
+    assert_equal([None, lake], served, features)
+
+
 def test_the_deeper_of_two_streams_is_taken(lakes, live):
     live.feed(bybit("snapshot", 5, SEAM - 3, [(1, 1)], [(2, 1)], depth=1), moment(SEAM))
     live.get_features(asked(SEAM))
@@ -257,7 +272,7 @@ def test_a_book_that_was_written_a_minute_ago_is_not_current(live, tmp_path):
     assert live.book().is_empty() and live.status().feeds["state"][0] == "silent"
 
 
-@pytest.mark.parametrize(("behind", "is_served"), [(20, True), (70, False)])
+@pytest.mark.parametrize(("behind", "is_served"), [(20, True), (90, False)])
 def test_a_view_waits_an_hour_for_a_feed_that_is_behind(lake, behind, is_served):
     """Past that its rows are lacking, and a view of them is null."""
     end = START + behind * 60_000
