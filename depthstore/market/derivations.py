@@ -6,6 +6,7 @@ from depthstore.lake import Day, Derivation, Lake, Upstream
 from depthstore.lake.delta_log import TableLog
 from depthstore.lake.derivation import Among, Made, Wanted
 from depthstore.market import verification
+from depthstore.market.schemas import BOOK_VERIFICATION
 from depthstore.market.trade_gaps import TRADE_GAPS, find_gaps, provenance
 
 
@@ -28,8 +29,8 @@ class TradeGaps(Derivation):
 
 
 class BookVerification(Derivation):
-    name, group = verification.BOOK_VERIFICATION.name, "market"
-    tables, upstream = (verification.BOOK_VERIFICATION,), (Upstream("books"),)
+    name, group = BOOK_VERIFICATION.name, "market"
+    tables, upstream = (BOOK_VERIFICATION,), (Upstream("books"),)
 
     def wanted(self, lake: Lake, among: Among) -> Wanted:
         return {day: verification.provenance(lake, day) for day in lake.files("books") if among(day)}

@@ -138,6 +138,21 @@ SNAPSHOT_CHECKS = Table(
     ),
 )
 
+BOOK_VERIFICATION = Table(
+    "book_verification",
+    "The strongest check that one instrument-day's books passed: checksum, ids, later snapshots or none.",
+    pa.schema(
+        [
+            ("verified_by", pa.string()),
+            ("books", pa.int64()),
+            ("checksums_matched", pa.int64()),
+            ("checksums_failed", pa.int64()),
+            ("snapshots_matched", pa.int64()),
+            ("snapshots_differed", pa.int64()),
+        ]
+    ),
+)
+
 TRADES = Table(
     "trades",
     "One trade. The side is the taker's, and null where the source does not know it.",

@@ -7,17 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
-from depthstore.lake import Day, Lake, Provenance, Table
+from depthstore.lake import Day, Lake, Provenance
 from depthstore.market.companions import companion
+from depthstore.market.schemas import BOOK_VERIFICATION
 
 CHECKSUM, IDS, SNAPSHOTS, NONE = METHODS = ("checksum", "ids", "later snapshots", "none")
 """Strongest first."""
-_COUNTS = ("books", "checksums_matched", "checksums_failed", "snapshots_matched", "snapshots_differed")
-BOOK_VERIFICATION = Table(
-    "book_verification",
-    "The strongest check that one instrument-day's books passed: checksum, ids, later snapshots or none.",
-    pa.schema([("verified_by", pa.string()), *((name, pa.int64()) for name in _COUNTS)]),
-)
 
 
 def provenance(lake: Lake, day: Day) -> Provenance:
@@ -26,7 +21,10 @@ def provenance(lake: Lake, day: Day) -> Provenance:
 
 def find_verification(lake: Lake, day: Day) -> dict[str, Any]:
     books = lake.files("books")[day]
-    row: dict[str, Any] = dict.fromkeys(_COUNTS, 0) | {"verified_by": NONE, "books": books.rows}
+    row: dict[str, Any] = dict.fromkeys(BOOK_VERIFICATION.schema.names, 0) | {
+        "verified_by": NONE,
+        "books": books.rows,
+    }
     if day not in lake.files("book_messages"):
         return row
     differing = _column(lake, "snapshot_checks", day, "differing_levels").to_numpy()

@@ -124,7 +124,7 @@ def test_a_correction_makes_only_what_read_it_stale(lake, tmp_path):
     corrected = random_bybit(9, 5, NOON + DAY)
     write(paths[1], corrected)
     register_changes(lake)
-    assert left_to_do(lake, "market") == {"books": [("bybit-spot", "ABCUSDT", date(2025, 2, 1))]}
+    assert left_to_do(lake, "books", "trades") == {"books": [("bybit-spot", "ABCUSDT", date(2025, 2, 1))]}
     load(lake, paths[1])
     assert query(lake, "from books where date = '2025-02-01'").select(level_columns(20)).rows() == plain_tops(
         corrected, 20
@@ -179,7 +179,7 @@ def test_a_rebuild_keeps_the_rows_of_a_file_that_is_gone(lake, tmp_path, gone):
     load(lake, paths[gone], venue="bybit-spot")
     paths[gone].unlink()
     load(lake, paths[1 - gone], venue="bybit-spot")
-    assert contents(lake) == contents(reference) and not left_to_do(lake, "market")
+    assert contents(lake) == contents(reference) and not left_to_do(lake, "books", "trades")
 
 
 def test_snapshots_and_trades_of_a_file_that_is_gone_are_kept_too(lake, real, tmp_path):
@@ -226,7 +226,7 @@ def test_a_bad_file_stops_no_other_and_changes_nothing(lake, tmp_path):
     for content in (bad.read_bytes(), b""):
         good.write_bytes(content)
         assert len(ingest(lake, [good]).failed) == 1
-        assert contents(lake) == before and not left_to_do(lake, "market")
+        assert contents(lake) == before and not left_to_do(lake, "books", "trades")
 
 
 def test_rows_that_spill_to_disk_are_the_same(lake, tmp_path, monkeypatch):
@@ -298,4 +298,4 @@ def test_several_workers_give_the_tables_of_one(lake, tmp_path, monkeypatch):
     load(reference, *paths[:3])
     outcome = ingest(lake, [tmp_path / "in"], print, workers=2)
     assert (len(outcome.read), [error.path for error in outcome.failed]) == (3, paths[3:])
-    assert contents(lake) == contents(reference) and not left_to_do(lake, "market")
+    assert contents(lake) == contents(reference) and not left_to_do(lake, "books", "trades")

@@ -61,6 +61,7 @@ def test_status_and_the_report_show_it_before_it_is_built(lake, tmp_path):
     ]
     load(lake, *paths, *write_tardis_updates(MARKET, tmp_path))
     expected = {"bybit-linear": "none", "coinbase": "ids", "hyperliquid": "none", "kraken": "checksum"}
+    assert query(lake, "from book_verification").is_empty()
     months = Status(lake.latest()).months().to_pylist()
     assert {row["venue"]: row["verified_by"] for row in months} == expected
     (table,) = (
