@@ -30,6 +30,7 @@ _FAULTS = {
     scan.REPEATED_KEY: "a key appears twice",
 }
 _COLUMNS = {"#bids": BIDS, "#asks": ASKS, "#origin": scan.ORIGIN, "#level_time": scan.LEVEL_TIME}
+_PARSED_AT_ONCE = 32
 _DECIMAL = re.compile(rb"[\d.]+(?:[eE][-+]?\d+)?")
 _STRING = re.compile(rb'"(?:[^"\\]|\\.)*"')
 
@@ -136,13 +137,17 @@ class Lines:
         """Parse the whole frame with `json`, for fields that the scanner does not keep."""
         return self._load(row, self._data[self._fields[scan.START, row] : self._fields[scan.END, row]])
 
-    def all_parsed(self, rows: np.ndarray) -> list[Any]:
-        """The same for many, in one call."""
-        spans = zip(*self._fields[scan.START : scan.END + 1].take(rows, axis=1).tolist(), strict=True)
-        try:
-            return list(json.loads(b"[%b]" % b",".join([self._data[start:end] for start, end in spans])))
-        except ValueError:
-            return [self.parsed(row) for row in rows]
+    def all_parsed(self, rows: np.ndarray) -> Iterator[Any]:
+        """The same for many, a few in each call: more would live long enough to busy the garbage collector."""
+        starts, ends = self._fields[scan.START : scan.END + 1].take(rows, axis=1).tolist()
+        for first in range(0, len(rows), _PARSED_AT_ONCE):
+            some = slice(first, first + _PARSED_AT_ONCE)
+            texts = [self._data[start:end] for start, end in zip(starts[some], ends[some], strict=True)]
+            try:
+                frames = json.loads(b"[%b]" % b",".join(texts))
+            except ValueError:
+                frames = [self.parsed(row) for row in rows[some]]
+            yield from frames
 
     def messages(self, rows: np.ndarray) -> Messages:
         messages, price, size = self.coded_messages(rows)
