@@ -1,6 +1,6 @@
 """Train a model on a synthetic market's January, then score its February as a live feed would bring it.
 
-`python examples/score_live.py` works in a temporary folder, and takes under a minute.
+`python examples/score_live.py` works in a temporary folder, and takes about a minute.
 """
 
 import json
