@@ -226,7 +226,7 @@ class FeatureStore:
         """Run DuckDB SQL. `parameters` fill its `?` or `$name`, and each other keyword is a frame that it can read."""
         import duckdb
 
-        from depthstore.feature_store.read.sql import connect, explained
+        from depthstore.feature_store.read.sql import as_polars, connect, explained
 
         lake = self._reader().lake
         try:
@@ -234,7 +234,7 @@ class FeatureStore:
                 for name, frame in frames.items():
                     connection.register(name, frame)
                 rows = connection.sql(query, params=parameters)
-                return pl.DataFrame() if rows is None else rows.pl()
+                return pl.DataFrame() if rows is None else as_polars(rows)
         except duckdb.Error as error:
             raise explained(error, lake, query) from None
 

@@ -1,6 +1,9 @@
 """A DuckDB session on the lake, with the point-in-time join as the function `feature`."""
 
+from __future__ import annotations
+
 import re
+from typing import TYPE_CHECKING
 import tempfile
 import uuid
 from functools import partial
@@ -13,6 +16,9 @@ from depthstore.feature_store.read.relations import Relations
 from depthstore.feature_store.read.sql_macro import MACRO_TABLES
 from depthstore.lake import Lake, sql
 from depthstore.market.series import is_series
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _INTROSPECTION = re.compile(r"information_schema|duckdb_|sqlite_master|pg_catalog|\bshow\b|\btables\b")
 
@@ -46,6 +52,20 @@ def connect(lake: Lake, query: str) -> duckdb.DuckDBPyConnection:
 
         add_join(connection, lake, query)
     return connection
+
+
+def as_polars(rows: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    """Polars cannot take DuckDB's intervals, so they come as durations."""
+    import polars as pl
+
+    intervals = [place for place, kind in enumerate(rows.types) if str(kind) == "INTERVAL"]
+    if not intervals:
+        return rows.pl()
+    columns = (
+        f"{'epoch_us' * (place in intervals)}(#{place + 1}) as {sql.identifier(name)}"
+        for place, name in enumerate(rows.columns)
+    )
+    return rows.project(", ".join(columns)).pl().with_columns(pl.nth(intervals).cast(pl.Duration("us")))
 
 
 def explained(error: duckdb.Error, lake: Lake, query: str) -> DepthstoreError:

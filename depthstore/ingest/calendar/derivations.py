@@ -63,7 +63,8 @@ class CalendarFiles(Derivation):
                 releases = inputs.of_file(_calendars(lake)[key[0]]).releases
         except InputError:
             # An earlier release took a file that is refused today. Its rows stay, and `problems` names it.
-            if key not in lake.files(self.name):
+            stored = lake.files(self.name).get(key)
+            if stored is None or stored.path in lake.damaged:
                 raise
             yield CALENDAR_SOURCES, lake.scan(CALENDAR_SOURCES, [key]).drop("fingerprint").collect()
         else:
