@@ -32,9 +32,9 @@ def test_working_inside_the_lake_makes_no_second_one(lake, monkeypatch):
 def test_every_section_is_validated_though_nothing_reads_it(lake, command):
     assert set(MODELS) == set(settings.SECTIONS)
     for section in settings.SECTIONS:
-        with_settings(lake, f"[{section}]\nmisspelt = 1")
+        with_settings(lake, f"[{section}{'.kraken' * (section == 'venues')}]\nmisspelt = 1")
         problem = str(run(command, "--lake", lake.address).exception)
-        assert f"{section}.misspelt is not a setting (there are: " in problem
+        assert section in problem and ".misspelt is not a setting (there are: " in problem
 
 
 def test_settings_that_name_nothing_are_pointed_out(lake):

@@ -225,7 +225,9 @@ def test_views_are_chained_and_our_own_sql_has_the_same_macros(built_once, reque
     assert_frame_equal(through_client(built_once, query, requests), expected)
     assert_frame_equal(store.sql(query, requests=requests), expected)
     ages = store.sql("from features.book_state(requests)", requests=requests)["book_state__age"]
-    assert ages.equals(store.get_features(requests, ["book_state:mid"], with_age=True)["mid__age"], check_dtypes=True)
+    assert ages.equals(
+        store.get_features(requests, ["book_state:mid"], with_age=True)["mid__age"], check_dtypes=True
+    )
 
 
 @pytest.mark.parametrize(

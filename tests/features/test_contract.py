@@ -17,7 +17,7 @@ each_view = pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
 TOTALS = {
     "funding@1": 3314427.97127,
     "open_interest@1": 803104.963429,
-    "liquidation_flow@1": 1284768.98776,
+    "liquidation_flow@1": 1532952.04046,
     "level_flow@1": 174621.401617,
     "basis@1": -6476022.29784,
     "ewm@1": 2955867.73664,

@@ -39,7 +39,9 @@ def assert_agreement(daemon):
         assert bool(behind) == bool(row["stale"] or row["unbuilt"] or row["studies"]), (month, behind, row)
     for row in status(daemon, "tables"):
         node = assets[
-            ASSET_OF.get(row["name"], row["name"].partition("@")[0].replace("measures", "outcomes"))
+            ASSET_OF.get(
+                row["name"], row["name"].partition("@")[0].replace("measures", "outcomes").replace(".", "_")
+            )
         ]
         shown = month_states(node)[row["month"]] if row["month"] else node["staleStatus"]
         # Dagster cannot take a materialization back, so a month that was empty and is now unbuilt is Unsynced.
