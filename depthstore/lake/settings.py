@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import pydantic
 
@@ -36,6 +36,8 @@ class Section(pydantic.BaseModel):
     """Base of a settings section: a misspelt key is an error."""
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    entry: ClassVar["type[Section] | None"] = None
+    """For a section whose keys are the user's own, the model of each value."""
 
     def choices(self, original: str, leave_out: Collection[str] = ()) -> dict[str, Any]:
         """The values to fingerprint: those of the `original` settings, and of any other that is not at its default.
@@ -83,7 +85,8 @@ class Settings:
 def _problem(section: str, model: type[Section], error: Any) -> str:
     place = ".".join(map(str, (section, *error["loc"])))
     if error["type"] == "extra_forbidden":
-        known = f" (there are: {', '.join(model.model_fields)})" if len(error["loc"]) == 1 else ""
+        owner = model if len(error["loc"]) == 1 else model.entry
+        known = f" (there are: {', '.join(owner.model_fields)})" if owner else ""
         return f"{place} is not a setting{known}"
     message = "it should be a list, in [brackets]" if error["type"] == "tuple_type" else error["msg"]
     return f"{place}: {message} (got {error['input']!r})"

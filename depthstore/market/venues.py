@@ -73,6 +73,7 @@ class VenueSettings(Section):
     """By venue, one table or a list of them."""
 
     model_config = pydantic.ConfigDict(extra="allow")
+    entry = Entry
     __pydantic_extra__: dict[str, Annotated[tuple[Entry, ...], pydantic.BeforeValidator(_as_list)]]
 
 
