@@ -59,7 +59,8 @@ WORK = {
 def run(work: Path, quick: bool) -> Iterator[Figure]:
     lake, market = Lake.create(work / "lake"), TickMarket(length="1m" if quick else "1d")
     for venue, each in {"bybit-linear": market, "bybit-spot": replace(market, seed=1, changes=3)}.items():
-        files = write_bybit(each, work / venue) + write_bybit_trades(each, work / venue)
+        files = write_bybit(each, work / venue)
+        files += write_bybit_trades(each, work / venue) if venue == "bybit-linear" else []
         assert not ingest(lake.latest(), files, venue=venue).failed
     counts = _add_quotes(lake.latest())
     Path(lake.address, "views.py").write_text(VIEWS)
