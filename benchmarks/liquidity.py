@@ -15,7 +15,7 @@ from depthstore.feature_store.events.tables import SUMMARIES
 from depthstore.lake import Lake
 from depthstore.lake.period import Period, month_of
 from depthstore.models.liquidity.derivations import usable_windows
-from depthstore.models.liquidity.fold import Fold
+from depthstore.models.liquidity.fold import LiquidityFold
 from depthstore.models.liquidity.layers import ladder
 from depthstore.models.liquidity.nulls import Null
 from depthstore.models.liquidity.plan import FoldPlan
@@ -79,7 +79,10 @@ def _against_scikit_learn(lake: Lake, month: Month, shuffles: int) -> Iterator[F
     plan = FoldPlan(lake)
     symbol = plan.folds[-1].symbol
     windows = usable_windows(plan, [key for key in plan.folds if key.symbol == symbol])
-    fold, layer = Fold(windows.filter(horizon="5m"), month, plan.settings), ladder(plan.settings)["tree_flow"]
+    fold, layer = (
+        LiquidityFold(windows.filter(horizon="5m"), month, plan.settings),
+        ladder(plan.settings)["tree_flow"],
+    )
     start = time.perf_counter()
     null = Null(fold, layer, "state", symbol)
     with ThreadPoolExecutor(cpu_count()) as pool:

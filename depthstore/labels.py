@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from depthstore.errors import DepthstoreError
-from depthstore.features.touch import INPUTS, LONGEST_WAIT, Holding, Touch, first_at_least
+from depthstore.features.touch import INPUTS, LONGEST_WAIT, Position, Touch, first_at_least
 from depthstore.features.view import LABEL_START, LONGEST_REACH, STAMPS, Duration, View, label_view
 from depthstore.times import duration, duration_text
 
@@ -98,17 +98,17 @@ class Label(ABC):
         return held.rows(times, self.reach, {self.column: values})
 
     @abstractmethod
-    def values(self, touch: Touch, held: Holding) -> np.ndarray:
+    def values(self, touch: Touch, held: Position) -> np.ndarray:
         """The label of each position, with NaN for null."""
 
     def _shortest_span(self) -> int:
         return self._micros("horizon")
 
-    def _outcome(self, touch: Touch, times: np.ndarray) -> tuple[Holding, np.ndarray]:
+    def _outcome(self, touch: Touch, times: np.ndarray) -> tuple[Position, np.ndarray]:
         held = self._hold(touch, times)
         return held, self.values(touch, held)
 
-    def _hold(self, touch: Touch, times: np.ndarray) -> Holding:
+    def _hold(self, touch: Touch, times: np.ndarray) -> Position:
         if self.start == "last_book":
             return touch.from_last_book(times, self._micros("horizon"))
         return touch.from_next_book(times, self._micros("horizon"), self._micros("latency"))
@@ -148,7 +148,7 @@ class Return(Label):
         super().__post_init__()
         self._choose("unit", "fraction", "bps", "price")
 
-    def values(self, touch: Touch, held: Holding) -> np.ndarray:
+    def values(self, touch: Touch, held: Position) -> np.ndarray:
         mid, later = touch.mid[held.entry], touch.mid[held.exit]
         share = (later / mid - 1 if self.side == "buy" else 1 - later / mid) - self.fee_bps / _BPS
         if self.unit == "price":
@@ -173,7 +173,7 @@ class Markout(Label):
         super().__post_init__()
         self._choose("exit", "mid", "touch")
 
-    def values(self, touch: Touch, held: Holding) -> np.ndarray:
+    def values(self, touch: Touch, held: Position) -> np.ndarray:
         opening, closing = (touch.ask, touch.bid) if self.side == "buy" else (touch.bid, touch.ask)
         marks = touch.mid if self.exit == "mid" else closing
         return self._net_bps(opening[held.entry], marks[held.exit], touch.mid[held.entry])
@@ -199,20 +199,20 @@ class TripleBarrier(Label):
             "fee_bps", inside, "lie between -profit_bps and loss_bps, or it alone reaches a barrier"
         )
 
-    def values(self, touch: Touch, held: Holding) -> np.ndarray:
+    def values(self, touch: Touch, held: Position) -> np.ndarray:
         worth, profit, loss = self._barriers(touch, held)
         closing = worth[held.exit]
         reached = (closing >= profit).astype(float) - (closing <= loss)
         return np.where(np.isnan(closing + profit), np.nan, reached)
 
-    def _outcome(self, touch: Touch, times: np.ndarray) -> tuple[Holding, np.ndarray]:
+    def _outcome(self, touch: Touch, times: np.ndarray) -> tuple[Position, np.ndarray]:
         held = self._hold(touch, times)
         worth, profit, loss = self._barriers(touch, held)
         first = np.minimum(first_at_least(worth, held, profit), first_at_least(-worth, held, -loss))
         held = touch.cut_short(held, times, first)
         return held, self.values(touch, held)
 
-    def _barriers(self, touch: Touch, held: Holding) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _barriers(self, touch: Touch, held: Position) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The mids, negated for a seller, and the two levels of them that close each position."""
         worth, mid = touch.mid if self.side == "buy" else -touch.mid, touch.mid[held.entry]
         profit = worth[held.entry] + mid * ((self.fee_bps + self.profit_bps) / _BPS - _ROUNDING)
@@ -235,11 +235,11 @@ class PassiveFill(Label):
         self._choose("start", "next_book")
         self._require("fee_bps", not self.fee_bps, "be 0, since a fill is not a gain")
 
-    def values(self, touch: Touch, held: Holding) -> np.ndarray:
+    def values(self, touch: Touch, held: Position) -> np.ndarray:
         opposite, own = self._quotes(touch)
         return np.heaviside(opposite[held.exit] - own[held.entry], 1.0)
 
-    def _outcome(self, touch: Touch, times: np.ndarray) -> tuple[Holding, np.ndarray]:
+    def _outcome(self, touch: Touch, times: np.ndarray) -> tuple[Position, np.ndarray]:
         held, (opposite, own) = self._hold(touch, times), self._quotes(touch)
         held = touch.cut_short(held, times, first_at_least(opposite, held, own[held.entry]))
         return held, self.values(touch, held)
@@ -271,14 +271,14 @@ class PassiveMarkout(Label):
     def reach(self) -> int:
         return super().reach + self._micros("patience")
 
-    def values(self, touch: Touch, held: Holding) -> np.ndarray:
+    def values(self, touch: Touch, held: Position) -> np.ndarray:
         prices = touch.bid if self.side == "buy" else touch.ask
         return self._net_bps(prices[held.entry], touch.mid[held.exit], touch.mid[held.entry])
 
     def _shortest_span(self) -> int:
         return min(self._micros("horizon"), self._micros("patience"))
 
-    def _outcome(self, touch: Touch, times: np.ndarray) -> tuple[Holding, np.ndarray]:
+    def _outcome(self, touch: Touch, times: np.ndarray) -> tuple[Position, np.ndarray]:
         order = PassiveFill(self._text("patience"), side=self.side, latency=self.latency)
         resting, filled = order._outcome(touch, times)
         after = touch.from_next_book(touch.ts[resting.exit], self._micros("horizon"))

@@ -18,7 +18,7 @@ LONGEST_WAIT = 15 * MINUTE
 """How much later than planned a label may end, as it waits for publications."""
 
 
-class Holding(NamedTuple):
+class Position(NamedTuple):
     """For each request, a position from one book to another."""
 
     entry: np.ndarray
@@ -53,22 +53,22 @@ class Touch:
         self.bid, self.ask = (each.to_numpy() for each in quotes)
         self.mid = (self.bid + self.ask) / 2
 
-    def from_next_book(self, times: np.ndarray, horizon: int, latency: int = 0) -> Holding:
+    def from_next_book(self, times: np.ndarray, horizon: int, latency: int = 0) -> Position:
         """From the first publication at or after each time plus the latency, to the first a horizon after that."""
         entry, start, began = self._next_publication(times + latency)
         exit, end, ended = self._next_publication(start + horizon)
         shown_at = np.where(self.timeline.unbroken(times, ended), np.maximum(began, ended), NEVER)
-        return Holding(entry, exit, start, np.maximum(self.available_at[exit], end), shown_at)
+        return Position(entry, exit, start, np.maximum(self.available_at[exit], end), shown_at)
 
-    def from_last_book(self, times: np.ndarray, horizon: int) -> Holding:
+    def from_last_book(self, times: np.ndarray, horizon: int) -> Position:
         """From the last book that was available at each time, to the last that was available a horizon later."""
         entry, ends = self.timeline.last_good(self.available_at, times), times + horizon
         exit = np.searchsorted(self.available_at, ends, "right") - 1
         next_book_at = np.append(self.available_at, NEVER)[np.searchsorted(self.available_at, ends)]
         whole = (entry >= 0) & self.timeline.unbroken(times, next_book_at)
-        return Holding(entry, exit, self.ts[entry], ends, np.where(whole, next_book_at, NEVER))
+        return Position(entry, exit, self.ts[entry], ends, np.where(whole, next_book_at, NEVER))
 
-    def cut_short(self, held: Holding, times: np.ndarray, rows: np.ndarray) -> Holding:
+    def cut_short(self, held: Position, times: np.ndarray, rows: np.ndarray) -> Position:
         """The positions, closed at these rows where they come by the exit. Data lost after that does not matter."""
         early, exit = rows <= held.exit, np.minimum(rows, held.exit)
         closed_at = self.available_at[exit]
@@ -84,7 +84,7 @@ class Touch:
         return self.timeline.next_publication(self.ts, self.available_at, self._is_stream, times)
 
 
-def first_at_least(values: np.ndarray, held: Holding, limits: np.ndarray) -> np.ndarray:
+def first_at_least(values: np.ndarray, held: Position, limits: np.ndarray) -> np.ndarray:
     """The first row after each entry whose value reaches its limit or is NaN. If none does, a row after the exit.
 
     It steps over aligned blocks of 1, 2, 4... rows by their maxima, so its time grows as the log of the horizon.

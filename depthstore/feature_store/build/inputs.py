@@ -12,7 +12,13 @@ from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build import book_updates
 from depthstore.feature_store.build.as_of import served_name, served_spans
 from depthstore.feature_store.build.compute import Frames, compute, numbered
-from depthstore.feature_store.build.plan import Feed, ViewPlan, days_in_reach, instrument_of, looks_ahead
+from depthstore.feature_store.build.plan import (
+    InstrumentFeed,
+    ViewPlan,
+    days_in_reach,
+    instrument_of,
+    looks_ahead,
+)
 from depthstore.feature_store.build.unfinished import are_finished
 from depthstore.features.arrays import TIME, micros, null_unless
 from depthstore.features.inputs import Input
@@ -110,7 +116,7 @@ class Inputs:
         return null_unless(rows, whole, keep=(*STAMPS, LABEL_START))
 
     def _is_whole(
-        self, view: Definition, day: Day, read: Input, feed: Feed, rows: pl.DataFrame
+        self, view: Definition, day: Day, read: Input, feed: InstrumentFeed, rows: pl.DataFrame
     ) -> np.ndarray:
         days, times = [feed.on(near) for near in days_in_reach(view, day, read)], micros(rows)
         timeline = self.plan.feeds.timeline(feed.table, days, looks_ahead(view))

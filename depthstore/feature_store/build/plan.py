@@ -31,7 +31,7 @@ _KEPT_BYTES = 128 << 20
 """Room for a month of minute snapshots, which several views read in turn."""
 
 
-class Feed(NamedTuple):
+class InstrumentFeed(NamedTuple):
     """One instrument's books, trades or series."""
 
     table: str
@@ -84,7 +84,7 @@ class ViewPlan:
         self._asked = feature_settings(lake).from_minute_snapshots
         self._provenances: dict[tuple[str, int, Day], Provenance] = {}
         self._market_inputs: dict[tuple[str, Day], str | None] = {}
-        self._feeds: dict[tuple[str, Instrument], frozenset[Feed]] = {}
+        self._feeds: dict[tuple[str, Instrument], frozenset[InstrumentFeed]] = {}
         self._roots: dict[str, frozenset[str]] = {}
         self._candidates: dict[tuple[frozenset[str], bool], list[Day]] = {}
         self._kinds: dict[tuple[str, int], _Kind] = {}
@@ -109,24 +109,24 @@ class ViewPlan:
             )
         return self._roots[view.table_name]
 
-    def feeds_of(self, view: Definition, own: Instrument) -> frozenset[Feed]:
+    def feeds_of(self, view: Definition, own: Instrument) -> frozenset[InstrumentFeed]:
         """The feeds of any instrument that it reads when it is computed for `own`."""
         if (key := (view.table_name, own)) not in self._feeds:
             self._feeds[key] = frozenset().union(*(self.behind(each, own) for each in view.inputs.values()))
         return self._feeds[key]
 
-    def behind(self, read: Input, own: Instrument) -> frozenset[Feed]:
+    def behind(self, read: Input, own: Instrument) -> frozenset[InstrumentFeed]:
         """The feeds that one input comes from."""
         if read.is_view:
             return self.feeds_of(self.definition(read.source), read.instrument(own))
-        return frozenset([Feed(read.feed, read.instrument(own))] if read.feed else [])
+        return frozenset([InstrumentFeed(read.feed, read.instrument(own))] if read.feed else [])
 
     def faults(self, view: Definition, day: Day) -> np.ndarray:
         """The losses on record for that date in any feed that it reads. No row is served across one."""
         feeds = self.feeds_of(view, instrument_of(day))
         return np.concatenate([NO_SPANS, *(self.feeds.faults(each.table, each.on(day)) for each in feeds)])
 
-    def open_ended(self, view: Definition, day: Day) -> list[Feed]:
+    def open_ended(self, view: Definition, day: Day) -> list[InstrumentFeed]:
         """The feeds with no rows on the next day, past whose end the view may have rows of this one.
 
         A settlement of funding is good for hours, so its end says nothing of a recording's.

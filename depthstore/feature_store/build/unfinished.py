@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from depthstore.feature_store.build.plan import Feed, ViewPlan
+from depthstore.feature_store.build.plan import InstrumentFeed, ViewPlan
 from depthstore.features.view import Definition
 from depthstore.ingest.sources.registry import RECORDINGS, registry
 from depthstore.lake import Day, Lake
@@ -18,7 +18,7 @@ def are_finished(plan: ViewPlan, view: Definition, day: Day, times: np.ndarray) 
     return finished
 
 
-def _recorded_until(lake: Lake, feed: Feed, day: Day) -> int | None:
+def _recorded_until(lake: Lake, feed: InstrumentFeed, day: Day) -> int | None:
     """The time of the last line, if the feed's newest source is a recording. A zip cannot grow."""
     files = lake.files(feed.table)
     stored = files.get(feed.on(day)) or files.get(feed.on(day).shifted(-1))

@@ -29,7 +29,7 @@ class Sample(NamedTuple):
         return Sample(_divided(totals, weights), weights)
 
 
-class Estimator:
+class EventMeans:
     """`owners` gives each control's event, as a place in `times`."""
 
     def __init__(

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.event_study.estimates import Estimator
+from depthstore.feature_store.event_study.estimates import EventMeans
 from depthstore.feature_store.event_study.windows import WEEK, Choice, Windows, offsets_of
 from depthstore.feature_store.read.features import Column, FeatureReader, by_view
 from depthstore.feature_store.read.numeric import numeric_columns
@@ -145,7 +145,7 @@ def _estimates(
     instrument: _Instrument, times: np.ndarray, owners: np.ndarray, controls: np.ndarray, level: float
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     offsets, frames, summaries = instrument.offsets, [], []
-    estimator = Estimator(times, owners, controls, offsets, level)
+    estimator = EventMeans(times, owners, controls, offsets, level)
     # A row stamped at the event is not available until after it, so offset zero is still before.
     parts = {
         name: part for name, part in {"before": offsets <= 0, "after": offsets > 0}.items() if part.any()

@@ -14,7 +14,7 @@ from depthstore.book.messages import NO_ID, Messages, Rule
 from depthstore.book.order_book import OrderBook
 from depthstore.book.stretches import CodedMessages, stored_stretch
 from depthstore.feature_store.build.book_updates import StreamFacts, level_changes, stretch_edges
-from depthstore.feature_store.build.plan import Feed
+from depthstore.feature_store.build.plan import InstrumentFeed
 from depthstore.feature_store.live.feeds import ArrivingFeed, Loss
 from depthstore.feature_store.live.past import Past, day_at
 from depthstore.features.arrays import TIME, micros
@@ -42,7 +42,7 @@ _GAP_TIMES = ("start_at", "detected_at", "end_at")
 
 
 class Books(ArrivingFeed):
-    def __init__(self, past: Past, key: Feed, seam: int, has_ids: bool) -> None:
+    def __init__(self, past: Past, key: InstrumentFeed, seam: int, has_ids: bool) -> None:
         super().__init__(past, key, seam)
         self._has_ids = has_ids
         self._faults = NO_SPANS
@@ -79,7 +79,7 @@ class Books(ArrivingFeed):
 class PolledBooks(Books):
     """Each frame is a whole book."""
 
-    def __init__(self, past: Past, key: Feed, first: Snapshots) -> None:
+    def __init__(self, past: Past, key: InstrumentFeed, first: Snapshots) -> None:
         super().__init__(past, key, int(first.frame["available_at"].to_numpy().min()), has_ids=False)
         self._newest = first.frame.clear()
 
@@ -120,7 +120,7 @@ class PolledBooks(Books):
 class StreamedBooks(Books):
     """The replay goes on from the lake's book, so that frames need not begin with a snapshot."""
 
-    def __init__(self, past: Past, key: Feed, first: Updates) -> None:
+    def __init__(self, past: Past, key: InstrumentFeed, first: Updates) -> None:
         opening, self._rule = first.messages[0], first.feed.rule
         has_ids, first_at = opening["update_id"] != NO_ID, int(opening["available_at"])
         day = day_at(key.instrument, first_at)

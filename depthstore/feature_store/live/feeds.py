@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from depthstore.feature_store.build.plan import Feed
+from depthstore.feature_store.build.plan import InstrumentFeed
 from depthstore.feature_store.live.past import Past, day_at
 from depthstore.feature_store.live.window import Window
 from depthstore.lake import Day
@@ -33,7 +33,7 @@ class StoredFeed:
     is_intact = True
     """Whether every row can still be had."""
 
-    def __init__(self, past: Past, key: Feed) -> None:
+    def __init__(self, past: Past, key: InstrumentFeed) -> None:
         self.past, self.key = past, key
         self._windows: dict[str, Window] = {}
         self._read_until: dict[str, int] = {}
@@ -84,7 +84,7 @@ class ArrivingFeed(StoredFeed, ABC):
     pace_steps, pace_tick, pace_days = PACE_STEPS, 1, 1
     """The timeline's rule looks back over so many steps between distinct ticks, and at most so many days."""
 
-    def __init__(self, past: Past, key: Feed, seam: int) -> None:
+    def __init__(self, past: Past, key: InstrumentFeed, seam: int) -> None:
         super().__init__(past, key)
         self.seam, self.spans = seam, NO_SPANS
         self.origins: set[str] = set()

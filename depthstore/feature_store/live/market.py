@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from depthstore.feature_store.build.plan import Feed, instrument_of
+from depthstore.feature_store.build.plan import InstrumentFeed, instrument_of
 from depthstore.feature_store.live.books import Books, PolledBooks, StreamedBooks
 from depthstore.feature_store.live.feeds import ArrivingFeed, StoredFeed
 from depthstore.feature_store.live.past import Past
-from depthstore.feature_store.live.records import Events, Funding, States
+from depthstore.feature_store.live.records import Funding, LiveTrades, States
 from depthstore.features.inputs import Instrument
 from depthstore.ingest.batches import Series, Snapshots, Trades, Updates
 from depthstore.ingest.days.choice import richness
@@ -32,9 +32,9 @@ def times_of(batch: Rows) -> np.ndarray:
     )
 
 
-def key_of(batch: Rows) -> Feed:
+def key_of(batch: Rows) -> InstrumentFeed:
     table = batch.name if isinstance(batch, Series) else "trades" if isinstance(batch, Trades) else "books"
-    return Feed(table, Instrument(batch.venue, batch.symbol))
+    return InstrumentFeed(table, Instrument(batch.venue, batch.symbol))
 
 
 class _Start(NamedTuple):
@@ -47,15 +47,15 @@ class _Start(NamedTuple):
 class Market:
     """`on_change` hears from which time a feed has changed, and whether it has begun again."""
 
-    def __init__(self, past: Past, on_change: Callable[[Feed, int, bool], None]) -> None:
+    def __init__(self, past: Past, on_change: Callable[[InstrumentFeed, int, bool], None]) -> None:
         self.past, self._on_change = past, on_change
-        self.arriving: dict[Feed, ArrivingFeed] = {}
-        self.passed_over: dict[Feed, str] = {}
+        self.arriving: dict[InstrumentFeed, ArrivingFeed] = {}
+        self.passed_over: dict[InstrumentFeed, str] = {}
         """The name of a second stream of the same rows, which is not used."""
-        self._stored: dict[Feed, StoredFeed] = {}
-        self._starts: dict[Feed, _Start] = {}
+        self._stored: dict[InstrumentFeed, StoredFeed] = {}
+        self._starts: dict[InstrumentFeed, _Start] = {}
 
-    def __getitem__(self, key: Feed) -> StoredFeed:
+    def __getitem__(self, key: InstrumentFeed) -> StoredFeed:
         if key not in self.arriving and key not in self._stored:
             self._stored[key] = StoredFeed(self.past, key)
         return self.arriving.get(key) or self._stored[key]
@@ -111,13 +111,17 @@ class Market:
                 self._starts[key].batches.clear()
 
     def timeline(self, table: str, days: Sequence[Day], ahead: bool = True) -> Timeline:
-        return self[Feed(table, instrument_of(days[0]))].timeline(days, ahead) if days else Timeline(NO_SPANS)
+        return (
+            self[InstrumentFeed(table, instrument_of(days[0]))].timeline(days, ahead)
+            if days
+            else Timeline(NO_SPANS)
+        )
 
     def faults(self, table: str, day: Day) -> np.ndarray:
-        return self[Feed(table, instrument_of(day))].faults(day)
+        return self[InstrumentFeed(table, instrument_of(day))].faults(day)
 
     def max_ages(self, table: str, day: Day, times: np.ndarray) -> np.ndarray:
-        return self[Feed(table, instrument_of(day))].max_ages(day, times)
+        return self[InstrumentFeed(table, instrument_of(day))].max_ages(day, times)
 
     def is_held_back(self, day: Day) -> bool:
         """A day that frames have come for is judged only when it is backfilled."""
@@ -131,14 +135,14 @@ class Market:
 
     def gaps(self, instrument: Instrument, stored: pl.DataFrame) -> pl.DataFrame:
         """Rows of `gaps`, given the lake's."""
-        if not isinstance(books := self.arriving.get(Feed("books", instrument)), Books):
+        if not isinstance(books := self.arriving.get(InstrumentFeed("books", instrument)), Books):
             return stored
         own = pl.DataFrame(books.gaps, stored.cast({pl.Datetime: pl.Int64}).schema, orient="row")
         return pl.concat(
             [stored.filter(pl.col("end_at").to_physical() < books.seam), own.cast(stored.schema)]
         )
 
-    def _begin(self, key: Feed, start: _Start) -> None:
+    def _begin(self, key: InstrumentFeed, start: _Start) -> None:
         first = start.batches[0][0]
         feed: ArrivingFeed
         if isinstance(first, Updates):
@@ -146,7 +150,7 @@ class Market:
         elif isinstance(first, Snapshots):
             feed = PolledBooks(self.past, key, first)
         elif isinstance(first, Trades) or key.table in EVENTS:
-            feed = Events(self.past, key, first)
+            feed = LiveTrades(self.past, key, first)
         else:
             feed = (Funding if key.table == FUNDING.name else States)(self.past, key, first)
         self.arriving[key], self._starts[key] = feed, start
@@ -158,10 +162,12 @@ class Market:
     def _add(self, feed: ArrivingFeed, batch: Rows, origin: str) -> None:
         instrument = feed.key.instrument
         self._on_change(feed.key, feed.add(batch, origin), False)
-        if not (isinstance(books := self.arriving.get(Feed("books", instrument)), Books) and books.gaps):
+        if not (
+            isinstance(books := self.arriving.get(InstrumentFeed("books", instrument)), Books) and books.gaps
+        ):
             return
         for table in EVENTS:
-            events = self.arriving.get(Feed(table, instrument))
-            if isinstance(events, Events) and events.origins & books.origins:
+            events = self.arriving.get(InstrumentFeed(table, instrument))
+            if isinstance(events, LiveTrades) and events.origins & books.origins:
                 lost = [gap[:2] for gap in books.gaps if gap[3] in LOST_FRAMES]
                 self._on_change(events.key, events.lose(np.array(lost, np.int64).reshape(-1, 2)), False)

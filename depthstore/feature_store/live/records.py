@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 import polars as pl
 
-from depthstore.feature_store.build.plan import Feed
+from depthstore.feature_store.build.plan import InstrumentFeed
 from depthstore.feature_store.live.feeds import ArrivingFeed, Loss, spliced, within
 from depthstore.feature_store.live.past import Past, day_at
 from depthstore.features.arrays import micros
@@ -29,7 +29,7 @@ _REMEMBERED_IDS = 20_000
 
 
 class Records(ArrivingFeed):
-    def __init__(self, past: Past, key: Feed, first: Trades | Series) -> None:
+    def __init__(self, past: Past, key: InstrumentFeed, first: Trades | Series) -> None:
         self._layout, first_at = (
             layout_of(key.table, first.feed),
             int(first.frame["available_at"].to_numpy().min()),
@@ -97,12 +97,12 @@ class Records(ArrivingFeed):
         return rows[self._layout.id].drop_nulls().to_list() if self._layout.id else []
 
 
-class Events(Records):
+class LiveTrades(Records):
     """Trades or liquidations."""
 
     pace_steps, pace_tick = trade_gaps.PACE_TICKS, trade_gaps.TICK
 
-    def __init__(self, past: Past, key: Feed, first: Trades | Series) -> None:
+    def __init__(self, past: Past, key: InstrumentFeed, first: Trades | Series) -> None:
         super().__init__(past, key, first)
         self._aggregated = first.feed.aggregated
         self._allowed = trade_gaps.skipped_ids_allowed(past.lake, self._day_at(self.seam), key.table)
@@ -158,7 +158,7 @@ class Events(Records):
 class States(Records):
     """A series in which each row takes the place of the last."""
 
-    def __init__(self, past: Past, key: Feed, first: Series) -> None:
+    def __init__(self, past: Past, key: InstrumentFeed, first: Series) -> None:
         self.pace_days = series_ages.days_before(key.table)
         super().__init__(past, key, first)
 
@@ -181,7 +181,7 @@ class States(Records):
 class Funding(States):
     """Frames bring predictions. Settlements go on coming from the lake, unless frames bring those too."""
 
-    def __init__(self, past: Past, key: Feed, first: Series) -> None:
+    def __init__(self, past: Past, key: InstrumentFeed, first: Series) -> None:
         super().__init__(past, key, first)
         self._roles = {first.feed.role}
         self._settled_until, self._looked_until, self._looked_in = self.seam, self.seam, past

@@ -25,7 +25,7 @@ from depthstore.feature_store.live.intake import Intake
 from depthstore.feature_store.live.log import ServedLog
 from depthstore.feature_store.live.origins import wall_clock
 from depthstore.feature_store.live.reader import LiveReader
-from depthstore.feature_store.live.status import Status, feed_states
+from depthstore.feature_store.live.status import LiveStatus, feed_states
 from depthstore.feature_store.read import requests as request_frames
 from depthstore.feature_store.read.features import age_limit
 from depthstore.features.inputs import Instrument
@@ -172,7 +172,7 @@ class Live:
             self._catch_up()
             return current_book(self._market, venue, symbol, depth, self._intake.now())
 
-    def status(self, at: datetime | str | None = None) -> Status:
+    def status(self, at: datetime | str | None = None) -> LiveStatus:
         """Why values are null. `at` is by default the time of the last frame or read, plus the time since."""
         with self._in_use():
             until = NEVER if at is None else to_micros(instant(at, "at"))
@@ -185,7 +185,7 @@ class Live:
                 keys |= plan.feeds_of(view, instrument) if view.is_for(instrument) else set()
             now = intake.now() if at is None else until
             problems = [*self._reader.problems.values(), *self._reader.views.problems(now)]
-            return Status(feed_states(self._market, keys, now), problems=problems, **asdict(intake.tally))
+            return LiveStatus(feed_states(self._market, keys, now), problems=problems, **asdict(intake.tally))
 
     def refresh(self) -> None:
         """Look at the lake again now, as a read does every 10 seconds."""

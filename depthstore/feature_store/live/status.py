@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from depthstore.feature_store.build.plan import Feed
+from depthstore.feature_store.build.plan import InstrumentFeed
 from depthstore.feature_store.live.feeds import ArrivingFeed
 from depthstore.feature_store.live.market import Market
 from depthstore.feature_store.live.past import day_at
@@ -15,7 +15,7 @@ LIVE, GAP, SILENT, NO_FRAMES = "live", "gap", "silent", "no_frames"
 _TEXTS, _TIMES = ("venue", "symbol", "feed", "state", "cause"), ("since", "last_at")
 
 
-class Status(NamedTuple):
+class LiveStatus(NamedTuple):
     feeds: pl.DataFrame
     """A row for each feed that a served view reads: its `state`, `since` when, and the `cause` of its last loss."""
     lines: int
@@ -27,7 +27,7 @@ class Status(NamedTuple):
     problems: list[str]
 
 
-def feed_states(market: Market, keys: set[Feed], now: int) -> pl.DataFrame:
+def feed_states(market: Market, keys: set[InstrumentFeed], now: int) -> pl.DataFrame:
     rows = [
         (*key.instrument, key.table, *(state_of(feed, now) if (feed := market.arriving.get(key)) else _NONE))
         for key in sorted(keys, key=lambda key: (key.instrument, key.table))

@@ -11,7 +11,7 @@ import polars as pl
 
 from depthstore.feature_store.build.compute import compute
 from depthstore.feature_store.build.inputs import Inputs, columns_of
-from depthstore.feature_store.build.plan import Feed, ViewPlan
+from depthstore.feature_store.build.plan import InstrumentFeed, ViewPlan
 from depthstore.feature_store.live.books import PolledBooks
 from depthstore.feature_store.live.feeds import LONGEST_WAIT
 from depthstore.feature_store.live.market import Market
@@ -41,7 +41,7 @@ class LivePlan(ViewPlan):
         self.feeds = self.verdicts = cast(Any, market)
         self._arriving = market.arriving
 
-    def open_ended(self, view: Definition, day: Day) -> list[Feed]:
+    def open_ended(self, view: Definition, day: Day) -> list[InstrumentFeed]:
         """A read says that all frames up to its time have come. The lake's recordings promise no such thing."""
         return [feed for feed in super().open_ended(view, day) if feed not in self._arriving]
 
@@ -81,7 +81,7 @@ class Views:
         )
         self.inputs = LiveInputs(self)
         self._windows: dict[tuple[str, Instrument], ViewWindow] = {}
-        self._readers: dict[Feed, list[ViewWindow]] = {}
+        self._readers: dict[InstrumentFeed, list[ViewWindow]] = {}
 
     def window(self, view: str, instrument: Instrument) -> ViewWindow:
         if (view, instrument) not in self._windows:
@@ -94,7 +94,7 @@ class Views:
 
     def rows(self, read: Input, instrument: Instrument, start: int, end: int) -> pl.DataFrame:
         if read.feed:
-            return self.market[Feed(read.feed, instrument)].rows(read.source, start, end)
+            return self.market[InstrumentFeed(read.feed, instrument)].rows(read.source, start, end)
         return self.window(read.source, instrument).up_to(start, end).between(start, end)
 
     def no_rows(self, read: Input) -> pl.DataFrame:
@@ -137,7 +137,7 @@ class Views:
                     "feed came later than its window stays open. What reaches back there is null."
                 )
 
-    def _on_change(self, feed: Feed, since: int, begins: bool) -> None:
+    def _on_change(self, feed: InstrumentFeed, since: int, begins: bool) -> None:
         for window in self._readers.get(feed, ()):
             if begins and (since < window.settled or window.can_reopen):
                 window.close()
@@ -250,7 +250,9 @@ class ViewWindow:
 
     def _compute(self, window: Window, end: int) -> None:
         view = self.view.definition
-        if view.streams_only and isinstance(self._market[Feed("books", self.instrument)], PolledBooks):
+        if view.streams_only and isinstance(
+            self._market[InstrumentFeed("books", self.instrument)], PolledBooks
+        ):
             return
         for span in day_spans(self.instrument, self._until, end):
             if (first := self._first_computable(span.start)) > span.start:
@@ -268,7 +270,7 @@ class ViewWindow:
         for read in self._reads:
             instrument = read.instrument(self.instrument)
             if read.feed:
-                since = self._market[Feed(read.feed, instrument)].complete_from(read.source)
+                since = self._market[InstrumentFeed(read.feed, instrument)].complete_from(read.source)
             else:
                 upstream = self._views.window(read.source, instrument)
                 since = upstream.complete_from

@@ -26,7 +26,7 @@ from depthstore.sampling import Grid
 from depthstore.times import DAY, MINUTE, day_of, duration_text, from_micros, midnight
 
 
-class Recipe(pydantic.BaseModel):
+class SavedRecipe(pydantic.BaseModel):
     """`files` are those of the lake that reading it opens."""
 
     model_config = pydantic.ConfigDict(defer_build=True)
@@ -41,7 +41,7 @@ class Recipe(pydantic.BaseModel):
     files: list[str]
 
 
-def read_again(lake: Lake, recipe: Recipe, requests: pl.DataFrame | None) -> TrainingSet:
+def read_again(lake: Lake, recipe: SavedRecipe, requests: pl.DataFrame | None) -> TrainingSet:
     reader = _Reader(Lake(lake.address, recipe.as_of))
     grid = recipe.grid or {}
     start, end = (None if grid.get(name) is None else from_micros(grid[name]) for name in ("start", "end"))

@@ -20,7 +20,7 @@ from depthstore.sampling import with_earlier
 _STEPS_A_READ = 100_000
 
 
-class Track(NamedTuple):
+class InstrumentSteps(NamedTuple):
     """One instrument's steps, in time order."""
 
     steps: pl.DataFrame
@@ -136,7 +136,7 @@ def _require_room(rows: int, row_bytes: int) -> None:
 
 
 def read_history(
-    tracks: Sequence[Track],
+    tracks: Sequence[InstrumentSteps],
     history: int,
     no_steps: pl.DataFrame,
     read: Callable[[pl.DataFrame], list[pl.Series]],

@@ -13,7 +13,7 @@ import polars as pl
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.features import FeatureReader
 from depthstore.feature_store.read.requests import KEYS, as_frame, batches_of, instruments_of, times_of
-from depthstore.feature_store.training.history import Track
+from depthstore.feature_store.training.history import InstrumentSteps
 from depthstore.features.arrays import rows_at
 from depthstore.features.view import Duration
 from depthstore.lake import Day
@@ -67,7 +67,7 @@ class Requested:
             days += [day for day in self._reader.held_back if first <= day <= last]
         return days
 
-    def tracks(self, asked: pl.DataFrame, kept: np.ndarray, history: int) -> Iterator[Track]:
+    def tracks(self, asked: pl.DataFrame, kept: np.ndarray, history: int) -> Iterator[InstrumentSteps]:
         """It remembers each instrument's last steps, for the next batch."""
         times, numbers = times_of(asked), np.cumsum(kept) - 1
         for venue, symbol, rows in instruments_of(asked):
@@ -81,7 +81,9 @@ class Requested:
             steps = pl.concat([earlier, asked[rows]])
             self._earlier[venue, symbol] = steps.tail(history - 1)
             if len(own := np.flatnonzero(kept[rows])):
-                yield Track(steps, np.zeros(steps.height, np.bool_), earlier.height + own, numbers[rows[own]])
+                yield InstrumentSteps(
+                    steps, np.zeros(steps.height, np.bool_), earlier.height + own, numbers[rows[own]]
+                )
 
 
 class Sampled:
@@ -134,14 +136,16 @@ class Sampled:
     def held_back(self, asked: pl.DataFrame) -> list[Day]:
         return sorted({*self._days}.intersection(self._reader.held_back))
 
-    def tracks(self, asked: pl.DataFrame, kept: np.ndarray, history: int) -> Iterator[Track]:
+    def tracks(self, asked: pl.DataFrame, kept: np.ndarray, history: int) -> Iterator[InstrumentSteps]:
         asked = asked.filter(kept)
         times = times_of(asked)
         for venue, symbol, rows in instruments_of(asked):
             steps, breaks = self._sampler.leading_to(
                 self._reader.lake, venue, symbol, times[rows], history - 1
             )
-            yield Track(_requests(venue, symbol, steps), breaks, np.searchsorted(steps, times[rows]), rows)
+            yield InstrumentSteps(
+                _requests(venue, symbol, steps), breaks, np.searchsorted(steps, times[rows]), rows
+            )
 
     def _requests(self, days: list[Day]) -> pl.DataFrame:
         lake, sampler, span = self._reader.lake, self._sampler, (self._start, self._end)

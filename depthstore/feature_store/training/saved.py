@@ -50,7 +50,7 @@ def save(lake: Lake, name: str, data: TrainingSet) -> str:
 
 def load(lake: Lake, name: str) -> TrainingSet:
     record = _record(lake, name)
-    if isinstance(record, format_1.Recipe):
+    if isinstance(record, format_1.SavedRecipe):
         requests = None if record.grid else _rows(lake, _path(name, "requests"))
         try:
             return format_1.read_again(lake, record, requests)
@@ -83,7 +83,7 @@ def migrate(lake: Lake) -> list[str]:
     problems = []
     for name in names(lake):
         try:
-            if isinstance(_record(lake, name), format_1.Recipe):
+            if isinstance(_record(lake, name), format_1.SavedRecipe):
                 _write(lake, name, load(lake, name))
         except DepthstoreError as error:
             problems.append(str(error))
@@ -93,7 +93,7 @@ def migrate(lake: Lake) -> list[str]:
 def needed_files(lake: Lake) -> set[str]:
     """The files, relative to the lake, that sets with only a recipe are read from."""
     records = (_record(lake, name) for name in names(lake))
-    return {file for each in records if isinstance(each, format_1.Recipe) for file in each.files}
+    return {file for each in records if isinstance(each, format_1.SavedRecipe) for file in each.files}
 
 
 def _write(lake: Lake, name: str, data: TrainingSet) -> None:
@@ -137,12 +137,12 @@ def _rows(lake: Lake, path: str, checksum: str | None = None) -> pl.DataFrame:
     raise DepthstoreError(f"{lake.storage.uri(path)} is missing or damaged. Restore it from a backup.")
 
 
-def _record(lake: Lake, name: str) -> Record | format_1.Recipe:
+def _record(lake: Lake, name: str) -> Record | format_1.SavedRecipe:
     content = lake.storage.get(_path(name))
     if content is None:
         raise _unknown(lake, name)
     try:
-        return pydantic.TypeAdapter(Record | format_1.Recipe).validate_json(content)
+        return pydantic.TypeAdapter(Record | format_1.SavedRecipe).validate_json(content)
     except pydantic.ValidationError as error:
         raise DepthstoreError(
             f"{lake.storage.uri(_path(name))} is not a manifest: {error.errors()[0]['msg']}. Restore or delete it."

@@ -34,7 +34,7 @@ _CHOICES = [(role, pattern) for role, patterns in _SPELLINGS.items() for pattern
 _ANY = re.compile("|".join(f"(?P<_{number}>{pattern})" for number, (_, pattern) in enumerate(_CHOICES)))
 
 
-class Layout(NamedTuple):
+class CalendarLayout(NamedTuple):
     columns: dict[str, str]
     """The column key for each of `ROLES` that the file has."""
     vendor: str
@@ -56,7 +56,7 @@ class Layout(NamedTuple):
     def says_utc(self, role: str) -> bool:
         return self.columns.get(role, "").endswith(("utc", "gmt"))
 
-    def on_investing_page(self) -> "Layout":
+    def on_investing_page(self) -> "CalendarLayout":
         """The layout, once the cells show it to be of Investing.com. Its scrapes may have any header."""
         return self._replace(vendor=INVESTING_PAGE) if self.vendor in (FOREX_FACTORY, PLAIN) else self
 
@@ -68,7 +68,7 @@ def is_calendar(keys: Sequence[str]) -> bool:
     return bool(roles & {"date", "time", "stamp"}) and len(roles & {"name", "country", "importance"}) >= 2
 
 
-def layout_of(keys: Sequence[str]) -> Layout:
+def layout_of(keys: Sequence[str]) -> CalendarLayout:
     present, columns = set(keys), _columns(keys)
     weekly = {"title", "country", "date", "impact", "forecast", "previous"} <= present
     if {"start", "impact", "currency"} <= present or {"dateutc", "volatility"} <= present:
@@ -85,7 +85,7 @@ def layout_of(keys: Sequence[str]) -> Layout:
         columns.pop("id", None)  # It may be no more than a row number.
     if "time" not in columns and "stamp" in columns:
         columns["time"] = columns.pop("stamp")
-    return Layout(columns, vendor, weekly and "actual" not in present)
+    return CalendarLayout(columns, vendor, weekly and "actual" not in present)
 
 
 def _columns(keys: Sequence[str]) -> dict[str, str]:

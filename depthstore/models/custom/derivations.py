@@ -47,7 +47,7 @@ _KEPT_BYTES = 128 << 20
 def derivations(lake: Lake) -> list[Derivation]:
     views = declared_views(lake)
     own = [kind(model, views) for model in models_among(views) for kind in (Folds, Predictions)]
-    return [*own, Outcomes(views), Scores()] if own else []
+    return [*own, Outcomes(views), ModelScores()] if own else []
 
 
 class _OfModel(Derivation):
@@ -182,7 +182,7 @@ class Outcomes(Derivation):
         yield make
 
 
-class Scores(Derivation):
+class ModelScores(Derivation):
     """Of the predictions that are built."""
 
     name, group, monthly = MODEL_SCORES.name, GROUP, False

@@ -14,7 +14,7 @@ from depthstore.features.arrays import micros, rows_at
 from depthstore.lake import Day
 from depthstore.market.soundness import without_unproven
 from depthstore.market.stored_stream import snapshot_reach
-from depthstore.models.direction.inputs import Grid, input_reach
+from depthstore.models.direction.inputs import BookGrid, input_reach
 from depthstore.models.direction.labels import Outcome, outcome_labels
 from depthstore.models.direction.plan import dates
 from depthstore.models.direction.sampling import (
@@ -38,7 +38,7 @@ _LEVELS_A_READ = 2_000_000
 class Dataset(NamedTuple):
     """The rows that all arms share, in time order."""
 
-    grid: Grid
+    grid: BookGrid
     times: np.ndarray
     known_at: np.ndarray
     """When each row's last label became known, or the last book that a centred smoother reads."""
@@ -77,7 +77,7 @@ def read_dataset(
     return Dataset(grid, times, np.maximum(micros(rows, AVAILABLE_AT), times + reach.ahead), outcomes, reach)
 
 
-def read_grid(reader: FeatureReader, venue: str, symbol: str, times: np.ndarray, depth: int) -> Grid:
+def read_grid(reader: FeatureReader, venue: str, symbol: str, times: np.ndarray, depth: int) -> BookGrid:
     """The levels come from the store's books: a view has only those that `books` holds, and would copy them all."""
     depth, columns, parts = max(depth, FEATURE_DEPTH), reader.resolve(_FEATURES), []
     days = (Day(venue, symbol, day_of(each * DAY)) for each in np.unique(times // DAY))
@@ -87,8 +87,8 @@ def read_grid(reader: FeatureReader, venue: str, symbol: str, times: np.ndarray,
         # Taking every book for a replayed one can only withhold more levels.
         books = books_at(reader, venue, symbol, each, depth).with_columns(replayed=True)
         books = without_unproven(books, is_open_ended)
-        parts.append(Grid.of(each, books.hstack(state), depth))
-    return Grid.join(parts)
+        parts.append(BookGrid.of(each, books.hstack(state), depth))
+    return BookGrid.join(parts)
 
 
 def _requests(venue: str, symbol: str, times: np.ndarray) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from depthstore.feature_store.read.features import FeatureReader
 from depthstore.feature_store.store import books_at
 from depthstore.features import expressions
 from depthstore.lake import Lake
-from depthstore.models.direction.inputs import Grid
+from depthstore.models.direction.inputs import BookGrid
 from depthstore.models.direction.plan import FitPlan
 from depthstore.models.direction.settings import FEATURE_DEPTH
 from depthstore.models.direction.tables import MODELS, Study
@@ -26,11 +26,11 @@ def is_current(lake: Lake, study: Study) -> bool:
     }
 
 
-def read_grid(reader: FeatureReader, venue: str, symbol: str, times: np.ndarray, depth: int) -> Grid:
+def read_grid(reader: FeatureReader, venue: str, symbol: str, times: np.ndarray, depth: int) -> BookGrid:
     depth = max(depth, FEATURE_DEPTH)
     books = books_at(reader, venue, symbol, times, depth).with_columns(source_depth=depth)
     imbalances = {
         f"imbalance_{k}": expressions.imbalance(expressions.depth("bid", k), expressions.depth("ask", k))
         for k in (1, FEATURE_DEPTH)
     }
-    return Grid.of(times, books.with_columns(mid=expressions.mid(), **imbalances), depth)
+    return BookGrid.of(times, books.with_columns(mid=expressions.mid(), **imbalances), depth)

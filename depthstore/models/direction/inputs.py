@@ -20,7 +20,7 @@ CLIP = 8.0
 _KALMAN_ROWS = 20_000
 
 
-class Grid(NamedTuple):
+class BookGrid(NamedTuple):
     """Series at steps of the grid, in time order, with NaN where there is no book.
 
     Prices are kept as offsets from the step's own mid, which single precision holds without loss of a tick.
@@ -37,7 +37,7 @@ class Grid(NamedTuple):
     complete_levels: np.ndarray
 
     @classmethod
-    def of(cls, times: np.ndarray, books: pl.DataFrame, depth: int) -> Grid:
+    def of(cls, times: np.ndarray, books: pl.DataFrame, depth: int) -> BookGrid:
         """From rows with the columns of `books`, and the mid and imbalances of `book_state`.
 
         A level that is missing, or NaN as not proven, has no size, at the price of the last that is there. An
@@ -65,13 +65,13 @@ class Grid(NamedTuple):
         )
 
     @classmethod
-    def join(cls, parts: Sequence[Grid]) -> Grid:
+    def join(cls, parts: Sequence[BookGrid]) -> BookGrid:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def around(self, times: np.ndarray, reach: Reach) -> Grid:
+    def around(self, times: np.ndarray, reach: Reach) -> BookGrid:
         """The part that rows at these times read."""
         first, last = np.searchsorted(self.times, [times[0] - reach.back, times[-1] + reach.ahead + 1])
-        return Grid(*(each[first:last] for each in self))
+        return BookGrid(*(each[first:last] for each in self))
 
     def is_complete(self, times: np.ndarray, design: Design) -> np.ndarray:
         """Whether each snapshot of a row has all the design's levels on both sides, proven."""
@@ -97,7 +97,7 @@ class Filter(NamedTuple):
     sizes: Variances
 
     @classmethod
-    def fit(cls, grid: Grid, steps: np.ndarray, settings: DirectionSettings) -> Filter:
+    def fit(cls, grid: BookGrid, steps: np.ndarray, settings: DirectionSettings) -> Filter:
         """A pair that is in the settings is taken as it is."""
         windows = steps[:: 1 + len(steps) // _KALMAN_ROWS, None] + np.arange(-KALMAN_WINDOW, 1)
         mids = grid.mid[windows] / grid.mid[windows[:, -1:]] * BASIS_POINTS
@@ -136,7 +136,9 @@ def input_reach(history: int, centred: bool) -> Reach:
     return Reach((KALMAN_WINDOW + history - 1) * STEP, LAG * STEP if centred else 0)
 
 
-def input_rows(grid: Grid, steps: np.ndarray, design: Design, variances: Filter | None = None) -> np.ndarray:
+def input_rows(
+    grid: BookGrid, steps: np.ndarray, design: Design, variances: Filter | None = None
+) -> np.ndarray:
     """[row, snapshot, column], with the last snapshot at the row's own step.
 
     `features` are the previous mid, the two imbalances and the weighted mid change. `book` is bid price, bid

@@ -20,7 +20,7 @@ from depthstore.lake.pending import require_built
 from depthstore.models.evaluation.storage import to_rows
 from depthstore.models.liquidity import tables
 from depthstore.models.liquidity.features import read_features, view_tables
-from depthstore.models.liquidity.fold import Fold
+from depthstore.models.liquidity.fold import LiquidityFold
 from depthstore.models.liquidity.layers import ladder
 from depthstore.models.liquidity.notes import notes
 from depthstore.models.liquidity.nulls import shuffled_losses
@@ -61,7 +61,7 @@ class LayerInputs(Derivation):
         yield tables.INPUTS, rows.drop("ts", "book_age").unpivot(index="window_id", variable_name="feature")
 
 
-class Folds(Derivation):
+class LiquidityFolds(Derivation):
     name, group = tables.FOLDS.name, "liquidity"
     tables: Sequence[Table] = tables.FOLD_TABLES
     upstream: Sequence[Upstream] = _MEASURES
@@ -80,7 +80,7 @@ class Folds(Derivation):
         return [_joined(table, parts[table.name]) for table in self.tables]
 
 
-class Nulls(Folds):
+class Nulls(LiquidityFolds):
     name = tables.NULLS.name
     tables, upstream = (tables.NULLS,), (Upstream(tables.FOLDS.name),)
 
@@ -146,7 +146,7 @@ def derivations(lake: Lake) -> list[Derivation]:
         references = LiquiditySettings.of(lake).features
     except DepthstoreError:
         references = []  # The study reports its settings when it is planned, and holds up nothing else.
-    return [LayerInputs(view_tables(lake, references)), Folds(), Nulls(), Scores()]
+    return [LayerInputs(view_tables(lake, references)), LiquidityFolds(), Nulls(), Scores()]
 
 
 def usable_windows(plan: FoldPlan, keys: Sequence[InstrumentMonth]) -> pl.DataFrame:
@@ -173,16 +173,16 @@ def usable_windows(plan: FoldPlan, keys: Sequence[InstrumentMonth]) -> pl.DataFr
     )
 
 
-def _folds(plan: FoldPlan, key: InstrumentMonth) -> Iterator[tuple[str, Fold]]:
+def _folds(plan: FoldPlan, key: InstrumentMonth) -> Iterator[tuple[str, LiquidityFold]]:
     months = plan.months(key)
     for needed in (EVENT_MEASURES, LayerInputs()):
         require_built(needed, plan.lake, set(months).__contains__)
     windows = usable_windows(plan, months)
     for horizon in HORIZONS:
-        yield horizon, Fold(windows.filter(horizon=horizon), Month.parse(key.month), plan.settings)
+        yield horizon, LiquidityFold(windows.filter(horizon=horizon), Month.parse(key.month), plan.settings)
 
 
-def _fold_rows(fold: Fold) -> Iterator[tuple[Table, pl.DataFrame]]:
+def _fold_rows(fold: LiquidityFold) -> Iterator[tuple[Table, pl.DataFrame]]:
     yield tables.FOLDS, fold.summary()
     if fold.shortfall:
         return

@@ -20,7 +20,7 @@ MONTH = pl.col("window_at").dt.truncate("1mo").alias("month")
 
 
 @dataclass(frozen=True)
-class Fold:
+class LiquidityFold:
     """`windows` has a row for each usable window in order of time: its summaries, its outcome, and
     `closed_at`, when that outcome was known."""
 

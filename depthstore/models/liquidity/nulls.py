@@ -10,7 +10,7 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from depthstore.models.evaluation.losses import joint_loss
-from depthstore.models.liquidity.fold import MONTH, Fold
+from depthstore.models.liquidity.fold import MONTH, LiquidityFold
 from depthstore.models.liquidity.layers import Layer
 from depthstore.models.liquidity.state import STATES
 
@@ -52,7 +52,7 @@ class Shuffler:
 class Null:
     """One null of one layer on one fold. The inputs are coded once for all its shuffles."""
 
-    def __init__(self, fold: Fold, layer: Layer, blocks: str, symbol: str) -> None:
+    def __init__(self, fold: LiquidityFold, layer: Layer, blocks: str, symbol: str) -> None:
         train, test = layer.rows(fold.train), layer.rows(fold.test)
         self.layer, self.blocks, self.split = layer, blocks, len(train)
         self.windows = pl.concat([train, test])
@@ -95,7 +95,7 @@ class Null:
         return np.bincount(self._groups, values, len(KINDS) * len(STATES))
 
 
-def shuffled_losses(fold: Fold, symbol: str, shuffles: int) -> Iterator[pl.DataFrame]:
+def shuffled_losses(fold: LiquidityFold, symbol: str, shuffles: int) -> Iterator[pl.DataFrame]:
     """Every null of a fold, on a thread for each core. No result depends on how many there are."""
     libraries = ThreadpoolController()
     with (

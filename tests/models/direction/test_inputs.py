@@ -6,7 +6,7 @@ import pytest
 from scipy.signal import savgol_coeffs
 
 from depthstore.market.schemas import level_columns
-from depthstore.models.direction.inputs import Filter, Grid, Scaler, input_reach, input_rows
+from depthstore.models.direction.inputs import BookGrid, Filter, Scaler, input_reach, input_rows
 from depthstore.models.direction.sampling import STEP
 from depthstore.models.direction.settings import Design
 from depthstore.models.direction.smoothing import KALMAN_WINDOW, Variances, fit_variances, kernel
@@ -24,7 +24,7 @@ def grid(books, depth=5):
     }
     state = {f"imbalance_{k}": (bid - ask) / (bid + ask) for k, (bid, ask) in sums.items()}
     books = books.with_columns(**counts, **state, mid=(pl.col("bid_price_1") + pl.col("ask_price_1")) / 2)
-    return Grid.of(np.arange(books.height) * STEP, books, depth)
+    return BookGrid.of(np.arange(books.height) * STEP, books, depth)
 
 
 def plain_smooth(series, step, smoother, variances):

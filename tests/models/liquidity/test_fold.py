@@ -6,7 +6,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from depthstore.features.events.columns import CONTEXT
-from depthstore.models.liquidity.fold import Fold
+from depthstore.models.liquidity.fold import LiquidityFold
 from depthstore.models.liquidity.layers import BOOK, FLOW, ladder
 from depthstore.models.liquidity.nulls import Null, Shuffler
 from depthstore.models.liquidity.releases import release_columns
@@ -41,7 +41,7 @@ def windows(extra=()):
 
 
 def test_windows_that_cross_into_the_test_month_are_purged():
-    fold = Fold(
+    fold = LiquidityFold(
         windows(["2024-02-29 23:55", "2024-02-29 23:56", "2024-03-31 23:54", "2024-03-31 23:58"]),
         MARCH,
         SETTINGS,
@@ -59,7 +59,7 @@ def test_nothing_is_fitted_on_the_test_month_or_later():
     altered = windows().with_columns(
         pl.when(later).then(pl.col(pl.Float64) * 3).otherwise(pl.col(pl.Float64))
     )
-    one, other = Fold(windows(), MARCH, SETTINGS), Fold(altered, MARCH, SETTINGS)
+    one, other = LiquidityFold(windows(), MARCH, SETTINGS), LiquidityFold(altered, MARCH, SETTINGS)
     assert not one.test.equals(other.test)
     assert one.cuts[0] == other.cuts[0] == np.quantile(windows().filter(~later)["spread_5m"], 2 / 3)
     for layer in LAYERS.values():
@@ -67,7 +67,7 @@ def test_nothing_is_fitted_on_the_test_month_or_later():
 
 
 def test_the_recent_marginal_counts_last_month_alone():
-    fold = Fold(windows(), MARCH, SETTINGS)
+    fold = LiquidityFold(windows(), MARCH, SETTINGS)
     february = fold.train.filter(pl.col("window_at").dt.month() == 2)["label"]
     assert fold.fit(LAYERS["recent_marginal"])["counts"][0].tolist() == np.bincount(february).tolist()
 
@@ -79,7 +79,9 @@ def test_the_best_descriptor_is_chosen_in_training():
         .then(1 - pl.col("depth_5m"))
         .otherwise("spread_5m")
     )
-    fold = Fold(windows().with_columns(post_spread=severity, post_depth=1 - severity), MARCH, SETTINGS)
+    fold = LiquidityFold(
+        windows().with_columns(post_spread=severity, post_depth=1 - severity), MARCH, SETTINGS
+    )
     best, depth = (
         fold.predictions(LAYERS[name], fold.fit(LAYERS[name])) for name in ("best_descriptor", "depth")
     )
@@ -87,13 +89,13 @@ def test_the_best_descriptor_is_chosen_in_training():
 
 
 def test_ties_can_flag_every_window():
-    fold = Fold(windows().with_columns(spread_5m=0.1, post_spread=0.1), MARCH, SETTINGS)
+    fold = LiquidityFold(windows().with_columns(spread_5m=0.1, post_spread=0.1), MARCH, SETTINGS)
     assert fold.cut_rows()["test_share"].to_list() == pytest.approx([1, 1 / 3, 1 / 3], abs=0.08)
     assert fold.shares().filter(state="calm")["n"].sum() == 0
 
 
 def test_without_trades_only_the_flow_models_are_missing():
-    fold = Fold(windows().with_columns(pl.col(FLOW) * None), MARCH, SETTINGS)
+    fold = LiquidityFold(windows().with_columns(pl.col(FLOW) * None), MARCH, SETTINGS)
     assert LAYERS.keys() - {layer.name for layer in fold.layers} == {
         "tree_flow",
         "flow_only",
@@ -105,7 +107,7 @@ def test_without_trades_only_the_flow_models_are_missing():
 
 @pytest.mark.parametrize("blocks, kept", [("month", 1), ("state", 2), ("hour", 3)])
 def test_a_shuffle_permutes_within_blocks_and_keeps_twins_alike(blocks, kept):
-    rows = Fold(windows(), MARCH, SETTINGS).train
+    rows = LiquidityFold(windows(), MARCH, SETTINGS).train
     shuffler = Shuffler(rows, blocks, [0])
     donors, at = shuffler.donors(0), rows["window_at"]
     same = [(key == key[donors]).all() for key in (at.dt.month(), rows["pre_state"], at.dt.hour())]
@@ -116,7 +118,7 @@ def test_a_shuffle_permutes_within_blocks_and_keeps_twins_alike(blocks, kept):
 
 
 def test_a_null_equals_a_plain_refit_by_scikit_learn():
-    fold, layer = Fold(windows(), MARCH, SETTINGS), LAYERS["tree_flow"]
+    fold, layer = LiquidityFold(windows(), MARCH, SETTINGS), LAYERS["tree_flow"]
     null = Null(fold, layer, "state", "X")
     assert [layer.inputs[i] for i in null.added] == list(FLOW)
     with threadpool_limits(1):

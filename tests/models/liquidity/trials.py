@@ -19,7 +19,7 @@ from depthstore.features.library import windows as views
 from depthstore.features.library.book_state import book_state
 from depthstore.market.schemas import TRADES
 from depthstore.models.evaluation.losses import joint_loss
-from depthstore.models.liquidity.fold import Fold, predict
+from depthstore.models.liquidity.fold import LiquidityFold, predict
 from depthstore.models.liquidity.layers import CONTEXT_MODEL, Layer, ladder
 from depthstore.models.liquidity.nulls import Null
 from depthstore.models.liquidity.releases import release_inputs
@@ -60,7 +60,9 @@ class Trial:
         self.horizon, self._settings, self._layers = ("5m", "1m")[seed % 2], settings, _main_steps(settings)
         self._market = replace(market, month_seeds={str(month): seed for month in (first, *later)})
         self.windows = _windows(self._market, true_releases(market))
-        self._folds = [Fold(self.windows.filter(horizon=self.horizon), month, settings) for month in later]
+        self._folds = [
+            LiquidityFold(self.windows.filter(horizon=self.horizon), month, settings) for month in later
+        ]
         with threadpool_limits(1):
             self._fitted = [
                 {name: fold.fit(each) for name, each in self._layers.items()} for fold in self._folds
@@ -109,11 +111,11 @@ class Trial:
             found = score(predictions, nulls, unshuffled | hopeful, self._settings).cells
         return found.with_columns(pl.col("robust", "admitted").fill_null(False))
 
-    def _null(self, fold: Fold, layer: Layer) -> pl.DataFrame:
+    def _null(self, fold: LiquidityFold, layer: Layer) -> pl.DataFrame:
         null = Null(fold, layer, layer.blocks[0], SYMBOL)
         return self._as_stored(fold, null.rows(list(map(null.losses, range(self._settings.shuffles)))))
 
-    def _as_stored(self, fold: Fold, rows: pl.DataFrame) -> pl.DataFrame:
+    def _as_stored(self, fold: LiquidityFold, rows: pl.DataFrame) -> pl.DataFrame:
         """The one symbol is its own pool, so that its cells are scored once."""
         keys = {"venue": "simulated", "symbol": ALL, "horizon": self.horizon, "fold": str(fold.month)}
         return rows.with_columns(**{name: pl.lit(value) for name, value in keys.items()})

@@ -15,7 +15,7 @@ from depthstore.ingest.ahead import ahead
 from depthstore.ingest.batches import Batch
 from depthstore.ingest.parsing.instruments import settle
 from depthstore.ingest.parsing.recordings.keys import Keys
-from depthstore.ingest.parsing.recordings.layout import Layout, find_layout
+from depthstore.ingest.parsing.recordings.layout import RecordingLayout, find_layout
 from depthstore.ingest.parsing.source_file import AGAIN, SourceFile
 from depthstore.ingest.sources.options import Options
 
@@ -78,7 +78,12 @@ class Recording:
     """The three steps from a recording's bytes to batches, each with its state. `file` only names it in errors."""
 
     def __init__(
-        self, dialect: Dialect, file: SourceFile, options: Options, layout: Layout, is_live: bool = False
+        self,
+        dialect: Dialect,
+        file: SourceFile,
+        options: Options,
+        layout: RecordingLayout,
+        is_live: bool = False,
     ) -> None:
         from depthstore.ingest.parsing.recordings.lines import Scanner
         from depthstore.ingest.parsing.recordings.wrappers import Wrapper

@@ -42,7 +42,7 @@ class FramesMapping(Section):
     """That of the subscription, where the frames do not say it."""
 
 
-class Layout(NamedTuple):
+class RecordingLayout(NamedTuple):
     reader: str
     opening: bytes
     """The start of the file, from which facts of the whole file are taken, so that no block size changes them."""
@@ -70,7 +70,7 @@ def mapping_for(file: SourceFile, options: Options) -> FramesMapping:
     return FramesMapping(kind="frames")
 
 
-def find_layout(file: SourceFile, options: Options, venues: Venues) -> Layout | None:
+def find_layout(file: SourceFile, options: Options, venues: Venues) -> RecordingLayout | None:
     """None unless the file has a frame of one of the venues near its start."""
     if not RECORDING.match(file.head):
         return None
@@ -80,7 +80,7 @@ def find_layout(file: SourceFile, options: Options, venues: Venues) -> Layout | 
     return layout_in(file.long_head, file, options, venues)
 
 
-def layout_in(opening: bytes, file: SourceFile, options: Options, venues: Venues) -> Layout | None:
+def layout_in(opening: bytes, file: SourceFile, options: Options, venues: Venues) -> RecordingLayout | None:
     """The layout that the first frame in these bytes shows. `file` only names them."""
     opening = opening.removeprefix(BOM)
     text = opening.decode("latin-1")
@@ -94,7 +94,7 @@ def layout_in(opening: bytes, file: SourceFile, options: Options, venues: Venues
                     each for each, *_ in islice(found, _SAMPLE) if isinstance(each, dict) and key in each
                 )
                 wrapper = _wrapper(file, options, document, later, key)
-                return Layout(reader, opening[:size], is_document, *wrapper)
+                return RecordingLayout(reader, opening[:size], is_document, *wrapper)
     return None
 
 

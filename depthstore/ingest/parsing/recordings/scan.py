@@ -49,7 +49,7 @@ _AFTER_TIME = np.frombuffer(b":,;|", np.uint8)
 _PONG = np.frombuffer(b"pong", np.uint8)
 
 
-class Table(NamedTuple):
+class KeyTable(NamedTuple):
     """`Keys` for the kernel."""
 
     slots: np.ndarray  # a row a key: its hash, and its column for each kind of value
@@ -70,7 +70,7 @@ class Scanned(NamedTuple):
 
 
 @cache
-def compiled(keys: Keys) -> tuple[Table, dict[str, int], int]:
+def compiled(keys: Keys) -> tuple[KeyTable, dict[str, int], int]:
     """The table, the column in `fields` of each key, and the count of columns."""
     slots = np.full((_SLOTS, _KINDS), MISSING, np.int64)
 
@@ -92,7 +92,7 @@ def compiled(keys: Keys) -> tuple[Table, dict[str, int], int]:
             keep(name, _SIDE, side)
     hashes = [*map(hash_of, keys.level), *[MISSING] * 4]
     form = Form._make([*hashes[:4], keys.extras, keys.padding])
-    return Table(slots, keys.nesting, keys.within_lists, form), columns, count
+    return KeyTable(slots, keys.nesting, keys.within_lists, form), columns, count
 
 
 def new_scanned(keys: Keys, most_bytes: int) -> Scanned:
@@ -103,7 +103,7 @@ def new_scanned(keys: Keys, most_bytes: int) -> Scanned:
 
 
 @inlined
-def _slot_of(table: Table, name: int) -> int:
+def _slot_of(table: KeyTable, name: int) -> int:
     slot = uint64(name) % uint64(_SLOTS)
     while table.slots[slot, _HASH] != name:
         if table.slots[slot, _HASH] == MISSING:
@@ -182,7 +182,7 @@ def _sides(
 
 @inlined
 def _frame(
-    data: np.ndarray, i: int, table: Table, out: Scanned, place: int, count: int
+    data: np.ndarray, i: int, table: KeyTable, out: Scanned, place: int, count: int
 ) -> tuple[bool, int, int]:
     """Validate one JSON object or list, and store its known keys.
 
@@ -255,7 +255,7 @@ def _is_pong(data: np.ndarray, i: int) -> bool:
 
 @kernel_using(scan_levels, scan_numbers, scan_text, scan_times, vectors)
 def scan_lines(
-    data: np.ndarray, i: int, line: int, table: Table, out: Scanned
+    data: np.ndarray, i: int, line: int, table: KeyTable, out: Scanned
 ) -> tuple[bool, int, int, int, int]:
     """Scan from position `i`, until the data ends, a line is not JSON or `out.fields` is full.
 

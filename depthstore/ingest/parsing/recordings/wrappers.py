@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from depthstore.ingest.parsing.recordings import scan_wrappers
-from depthstore.ingest.parsing.recordings.layout import Layout
+from depthstore.ingest.parsing.recordings.layout import RecordingLayout
 from depthstore.ingest.parsing.recordings.scan_text import FEED, hash_of
 from depthstore.ingest.parsing.source_file import MAX_LINE_BYTES, SourceFile
 
@@ -19,7 +19,7 @@ _LOG_LINE = re.compile(
 class Wrapper:
     """A line that is written stands for one line of the file or, in a document, for one frame."""
 
-    def __init__(self, file: SourceFile, layout: Layout) -> None:
+    def __init__(self, file: SourceFile, layout: RecordingLayout) -> None:
         self._file, self._layout = file, layout
         self._is_log = bool(_LOG.search(layout.opening))
         self._state, self._rest = np.zeros(scan_wrappers.STATE_SIZE, np.int64), np.empty(0, np.uint8)
