@@ -106,6 +106,12 @@ def test_a_row_of_the_day_before_is_served_whatever_else_is_asked(lake):
     assert alone is not None and alone == store.get_features(requests("01-30T23:56", late), ["mine"])["x"][1]
 
 
+def test_bars_are_built_from_snapshots_that_came_in_a_folder(lake):
+    folder = add(lake, "books", SYMBOL, minute_books(DATES[0])).parent
+    build_views(take(lake, folder), "bars_1m")
+    assert FeatureStore(lake.address).get_features(requests("01-30T12:00"), ["bars_1m:close"])["close"][0] > 0
+
+
 def test_instruments_do_not_mix(built):
     take(built, minute_file(built, DAYS[0].date, 0.5, "OTHER"))
     build_views(built, "book_state")

@@ -27,6 +27,7 @@ def _recorded_until(lake: Lake, feed: InstrumentFeed, day: Day) -> int | None:
     ends = [
         (max(piece.last_at for piece in each.pieces), each.format in RECORDINGS and each.path[-4:] != ".zip")
         for each in sources
+        if each.pieces
     ]
     end, may_grow = max(ends, default=(0, False))
     return end if may_grow else None
