@@ -36,7 +36,7 @@ from tests.operations.kept_rows import (
 FIRST = int(os.environ.get("DEPTHSTORE_TEST_FIRST_SEQUENCE", "0"))
 SEQUENCES = int(os.environ.get("DEPTHSTORE_TEST_SEQUENCES", "12"))
 # Few sequences change the latency between two readings of the same bytes, or cut or correct a file at a shared row.
-RARE = (1045, 1233, 1244, 1297, 1409)
+RARE = (1045, 1233, 1244, 1297, 1409, 2422)
 STEPS = 8
 SLOT_AT = {time_of(slot): slot for slot in range(SLOTS)}
 
@@ -56,6 +56,7 @@ class World:
             self.tables = list({"series.funding", SERIES[kind][0]})
         self.folders, self.watched, self.files = [root / "a", root / "b"], set(), {}
         self.serial, self.latency, self.is_retimed = 0, 1, True
+        self.read_with = {}
         self.configure()
 
     # What happens to the files.
@@ -170,11 +171,12 @@ class World:
         command(*arguments, **options, lake=self.lake.address)
 
     def at_hand(self, but):
-        """The contents that can be read again from a file."""
+        """The contents that can be read again from a file. After a new latency, that waits for an ingest or a build."""
         return {
             content
             for path, content in self.files.items()
             if self.is_retimed
+            and self.read_with.get(path) == self.latency
             and path != but
             and path.exists()
             and content in self.model.history.get(path, ())
@@ -189,6 +191,7 @@ class World:
 
     def note_read(self, folders):
         for path in self.found_in(folders):
+            self.read_with[path] = self.latency
             self.model.read(path, self.files[path], self.at_hand(but=path))
 
     def configure(self):
