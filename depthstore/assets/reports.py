@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from depthstore.assets.mount import AssetStep, Mount
+from depthstore.assets.pictures import pictures
 from depthstore.ingest.pipeline import changed_files
 from depthstore.ingest.sources.refusals import refusals
 from depthstore.ingest.sources.registry import SOURCES, registered
@@ -67,6 +68,7 @@ class Reports:
                 **({"dagster/partition_row_count": sum(stored.rows for stored in own)} if month else {}),
                 **(column_schema(log.table) if log else {}),
                 **figures.get(table.name, {}),
+                **pictures(self.lake, table.name, month),
             }
             # A new version of an unpartitioned parent would mark every month downstream Unsynced.
             constant = month is None and asset_name(table.name) in self._parents

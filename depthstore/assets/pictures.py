@@ -1,0 +1,11 @@
+"""The pictures that the Dagster UI shows with a month of an asset."""
+
+import dagster as dg
+
+from depthstore.lake import Lake
+from depthstore.times import Month
+
+
+def pictures(lake: Lake, table: str, month: Month | None) -> dict[str, dg.MetadataValue]:
+    """Metadata for one materialization of a table, by label."""
+    return {}
