@@ -1,3 +1,4 @@
+from depthstore.cli.bar import progress_bar
 from depthstore.cli.options import DEFAULT_LAKE, Format, FormatOption, FromOption, LakeOption, ToOption
 from depthstore.cli.output import progress, write_rows
 from depthstore.errors import DepthstoreError
@@ -22,7 +23,8 @@ def check(
     validate(opened)
     for warning in idle_settings(opened):
         progress(f"warning: {warning}")
-    found = inspect(opened, lambda month: (start or month) <= month <= (end or month), progress)
+    with progress_bar() as bar:
+        found = inspect(opened, lambda month: (start or month) <= month <= (end or month), bar)
     if not found.damaged:
         write_catalog(opened)
     if form != Format.TABLE:

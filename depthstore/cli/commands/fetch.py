@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from depthstore.cli.bar import progress_bar
 from depthstore.cli.options import DEFAULT_LAKE, LakeOption
 from depthstore.cli.output import fail_for, progress
 from depthstore.errors import DepthstoreError
@@ -40,7 +41,8 @@ def fetch(
         days_between(_span(first, "--from")[0], _span(last, "--to")[1]),
     )
     opened = Lake.create(lake)
-    fetched = download_archives(opened, market, days, only and only.value, raw, progress)
+    with progress_bar() as bar:
+        fetched = download_archives(opened, market, days, only and only.value, raw, bar)
     print(
         f"{days[0]} to {days[-1]}: {len(fetched.downloaded)} files downloaded, {len(fetched.present)} already "
         f"here, {len(fetched.missing)} missing."
@@ -49,7 +51,8 @@ def fetch(
         print(f"missing: {name}")
     problems: list[Exception | str] = [*fetched.failed]
     if paths := sorted(fetched.downloaded + fetched.present):
-        outcome = pipeline.ingest(opened, paths, progress, venue=market.venue)
+        with progress_bar() as bar:
+            outcome = pipeline.ingest(opened, paths, bar, venue=market.venue)
         write_catalog(opened)
         print(f"Ingested {len(outcome.read)} files; {outcome.unchanged} were already in the lake.")
         for notice in pipeline.notices(opened, outcome.read):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from depthstore.cli.bar import progress_bar
 from depthstore.cli.options import DEFAULT_LAKE, LakeOption
 from depthstore.cli.output import fail_for, progress
 
@@ -34,9 +35,10 @@ def ingest(
 
     opened = Lake.create(lake)
     order = date_order and date_order.value
-    outcome = pipeline.ingest(
-        opened, paths, progress, workers(opened), venue=venue, symbol=symbol, tz=tz, date_order=order
-    )
+    with progress_bar() as bar:
+        outcome = pipeline.ingest(
+            opened, paths, bar, workers(opened), venue=venue, symbol=symbol, tz=tz, date_order=order
+        )
     opened = opened.latest()
     if outcome.read or outcome.unchanged:
         write_catalog(opened)

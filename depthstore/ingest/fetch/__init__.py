@@ -13,6 +13,7 @@ from depthstore.errors import DepthstoreError
 from depthstore.ingest.fetch.archives import Archive, ArchivedMarket, FetchSettings
 from depthstore.ingest.fetch.download import Absent, Downloader, Forbidden, WrongChecksum, sha256_of
 from depthstore.lake import Lake
+from depthstore.progress import counted
 
 FIRST_DAY = date(2017, 1, 1)
 _FAILURES_IN_A_ROW = 3
@@ -61,10 +62,9 @@ def download_archives(
     with FileLock(folder / ".lock"), requests.Session() as session:
         downloader = Downloader(session, settings, progress)
         hosts = {kind: _Host(downloader, folder, fetched) for kind in market.kinds}
-        for number, archive in enumerate(archives, 1):
+        for archive in counted(archives, progress, lambda each: f"{each.kind} {each.day}"):
             host = hosts[archive.kind]
             if host.failures_in_a_row < _FAILURES_IN_A_ROW:
-                progress(f"[{number}/{len(archives)}] {archive.kind} {archive.day}")
                 host.fetch(archive)
                 if host.failures_in_a_row >= _FAILURES_IN_A_ROW and archive.day < days[-1]:
                     fetched.failed.append(f"The {archive.kind} after {archive.day} were not tried.")
