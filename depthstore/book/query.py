@@ -67,9 +67,11 @@ def read_book(
     )
 
 
-def books_at(lake: Lake, venue: str, symbol: str, times: np.ndarray, depth: int) -> pl.DataFrame:
+def books_at(
+    lake: Lake, venue: str, symbol: str, times: np.ndarray, depth: int, max_age: int | None = None
+) -> pl.DataFrame:
     """One row for each of these microseconds, in the columns of `books`; all null where there is no book."""
-    return _wide(*_find(lake, venue, symbol, times, depth, None, trim=False))
+    return _wide(*_find(lake, venue, symbol, times, depth, max_age, trim=False))
 
 
 def _wide(about: pl.DataFrame, index: np.ndarray, top: np.ndarray) -> pl.DataFrame:
@@ -102,13 +104,9 @@ def _find(
     lake: Lake, venue: str, symbol: str, times: np.ndarray, depth: int | None, max_age: int | None, trim: bool
 ) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
     """The books found, which of them answers each time (or -1), and their levels as `Replayed.top` has them."""
-    instruments = {day[:2] for day in lake.files("books")}
-    if (venue, symbol) not in instruments:
-        known = ", ".join(" ".join(each) for each in sorted(instruments)[:20]) or "none"
-        raise DepthstoreError(f"The lake has no books of {venue} {symbol}. It has: {known}.")
     shallow = depth is not None and depth <= lake.settings.depth
     columns = [*_ABOUT, *level_columns(depth or 0 if shallow else 0)]
-    found = Lookup(lake).find(_source(lake, venue, symbol, max_age), times, columns)
+    found = Lookup(lake).find(book_source(lake, venue, symbol, max_age), times, columns)
     rows = pl.DataFrame(found.rows)
     days, sequences = rows["available_at"].cast(pl.Int64).to_numpy() // DAY, rows["sequence"].to_numpy()
     each_day = [
@@ -137,10 +135,14 @@ def _find(
     return rows.select(_ABOUT), np.where(sound[found.index], found.index, -1), top
 
 
-def _source(lake: Lake, venue: str, symbol: str, max_age: int | None) -> RowSource:
+def book_source(lake: Lake, venue: str, symbol: str, max_age: int | None = None) -> RowSource:
+    """An instrument's days of `books`, with the rules for reading them."""
     feeds, files = Feeds.of(lake), lake.files("books")
+    if not (days := [day for day in files if day[:2] == (venue, symbol)]):
+        known = ", ".join(" ".join(each) for each in sorted({day[:2] for day in files})[:20]) or "none"
+        raise DepthstoreError(f"The lake has no books of {venue} {symbol}. It has: {known}.")
     return RowSource(
-        [day for day in files if day[:2] == (venue, symbol)],
+        days,
         files.get,
         books_table(lake.settings.depth).schema,
         SHORTEST_MAX_AGE if max_age is None else max_age,

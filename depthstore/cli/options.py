@@ -22,5 +22,6 @@ FormatOption = Annotated[Format, typer.Option("--format", help="How to write the
 AsOfOption = Annotated[
     str | None, typer.Option("--as-of", metavar="TIME", help="Read the lake as it stood at this time.")
 ]
+MaxAgeOption = Annotated[str | None, typer.Option(metavar="AGE", help="How old a book may be, such as 30s.")]
 FromOption = Annotated[str | None, typer.Option("--from", metavar="YYYY-MM", help="The first month.")]
 ToOption = Annotated[str | None, typer.Option("--to", metavar="YYYY-MM", help="The last month.")]

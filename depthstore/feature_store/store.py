@@ -24,6 +24,8 @@ from depthstore.lake import Lake
 from depthstore.sampling import Sampler
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from depthstore.feature_store.event_study.study import EventStudy
     from depthstore.feature_store.live.session import Live
 
@@ -270,6 +272,34 @@ class FeatureStore:
             wide=wide,
             max_age=max_age,
         )
+
+    def plot(
+        self,
+        venue: str,
+        symbol: str,
+        start: Time | None = None,
+        end: Time | None = None,
+        *,
+        at: Time | None = None,
+        features: Sequence[str] = (),
+        depth: int | None = None,
+        centred: bool | None = None,
+        max_age: Duration | None = None,
+        path: str | os.PathLike[str] | None = None,
+    ) -> Figure:
+        """A Matplotlib figure of the book over time, with the mid, trades, gaps, unproven levels and releases.
+
+        start, end: the half-open span; by default the instrument's last 24 hours of books.
+        at: draw the ladder at this instant, alone or beside the span.
+        features: as in `get_features`. Each is drawn below, on the same time axis.
+        depth: levels a side; by default 500, and 20 in a ladder.
+        centred: draw levels by their distance from the mid; by default, where the price travels far beyond them.
+        max_age: how old a book may be, as in `book`.
+        path: save it there too, as .png, .svg or .pdf.
+        """
+        from depthstore.plots.picture import plot
+
+        return plot(self._reader(), venue, symbol, start, end, at, features, depth, centred, max_age, path)
 
     def _open(self) -> Lake:
         return Lake(self.address, self.as_of).served()

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from depthstore.cli.options import DEFAULT_LAKE, AsOfOption, Format, FormatOption, LakeOption
+from depthstore.cli.options import DEFAULT_LAKE, AsOfOption, Format, FormatOption, LakeOption, MaxAgeOption
 from depthstore.cli.output import progress, write_rows
 from depthstore.errors import DepthstoreError
 
@@ -18,18 +18,18 @@ def book(
     ] = None,
     every: Annotated[str | None, typer.Option(metavar="STEP", help="The grid's step, such as 100ms.")] = None,
     wide: Annotated[bool, typer.Option("--wide", help="A row for each time, not for each level.")] = False,
-    max_age: Annotated[
-        str | None, typer.Option(metavar="AGE", help="How old a book may be, such as 30s.")
-    ] = None,
+    max_age: MaxAgeOption = None,
     form: FormatOption = Format.TABLE,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to a file.")] = None,
     as_of: AsOfOption = None,
     lake: LakeOption = DEFAULT_LAKE,
 ) -> None:
     """Show the book as it was known at an instant, or on a grid of them."""
+    from depthstore.book.absence import why_no_book
     from depthstore.book.query import read_book
     from depthstore.lake import Lake
     from depthstore.market.schemas import LEVEL_FIELDS, is_synthetic
+    from depthstore.times import duration, instant, to_micros
 
     if (until is None) != (every is None):
         raise DepthstoreError("A grid needs both --until and --every.")
@@ -48,11 +48,9 @@ def book(
         max_age=max_age,
     )
     if not rows["available_at"].count():
-        raise DepthstoreError(
-            f"{venue} {symbol} has no trustworthy book at {at}: the time is in a gap, no book is recent enough, "
-            "the snapshot is crossed or malformed, or its day is held back. The table `gaps` and `depthstore "
-            "check` say which."
-        )
+        age = None if max_age is None else duration(max_age)
+        reason = why_no_book(opened, venue, symbol, to_micros(instant(at)), age)
+        raise DepthstoreError(f"{venue} {symbol} has no trustworthy book at {at}: {reason}")
     if is_synthetic(opened):
         progress("This lake holds synthetic data.")
     if form == Format.TABLE and not every and not wide:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +10,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from depthstore.charts import BLUE, GREY, ORANGE, drawing
+from depthstore.charts import BLUE, GREY, ORANGE, check_file_name, drawing, save
 from depthstore.errors import DepthstoreError
 from depthstore.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 
@@ -24,6 +23,7 @@ _COLOURS = {"event": BLUE, "control": GREY, "difference": ORANGE}
 
 
 def plot(study: EventStudy, path: str | os.PathLike[str] | None) -> Figure:
+    check_file_name(path)
     curves = study.frame.partition_by("venue", "symbol", "feature", as_dict=True)
     if len(curves) > _MOST_ROWS:
         raise DepthstoreError(
@@ -33,8 +33,6 @@ def plot(study: EventStudy, path: str | os.PathLike[str] | None) -> Figure:
     furthest = np.abs(study.frame["offset"].to_physical().to_numpy()).max()
     unit = next((name for name, size in _UNITS.items() if furthest >= 3 * size), "milliseconds")
     with drawing(0.6 + 2.4 * len(curves)) as figure:
-        if path is not None and Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-            raise DepthstoreError(f"The plot's file must end in .png, .svg or .pdf; got {os.fspath(path)!r}.")
         grid = figure.subplots(len(curves), 2, sharex=True, squeeze=False)
         for (left, right), ((venue, symbol, feature), rows) in zip(grid, curves.items(), strict=True):
             offsets = rows["offset"].to_physical().to_numpy() / _UNITS[unit]
@@ -49,9 +47,7 @@ def plot(study: EventStudy, path: str | os.PathLike[str] | None) -> Figure:
             + " Synthetic data." * study.synthetic,
             size="medium",
         )
-        if path is not None:
-            figure.savefig(path, dpi=120)
-    return figure
+    return save(figure, path)
 
 
 def _draw(axes: Axes, offsets: np.ndarray, rows: pl.DataFrame, *kinds: str) -> None:
