@@ -1,4 +1,4 @@
-"""What ingesting a full day costs if a library, and not our own pages, writes `book_updates`.
+"""What ingesting a full day costs if a library, and not our own pages, writes `book_updates` and `books`.
 
 Each variant is a whole `depthstore ingest` process, in which this module swaps the writer. Input is synthetic.
 """
@@ -21,9 +21,11 @@ from depthstore.book.messages import NO_ID
 from depthstore.ingest.days import updates
 from depthstore.ingest.days.stream_rows import Stretch
 from depthstore.lake import Lake, Table
+from depthstore.lake.settings import DEFAULT_DEPTH
 from depthstore.lake.writer import FAST_CODEC, PartitionWriter
-from depthstore.market.schemas import BOOK_UPDATES
+from depthstore.market.schemas import BOOK_UPDATES, level_columns
 
+TABLES = ("book_updates", "books")
 OURS = "our own pages"
 PYARROW: dict[str, dict[str, Any]] = {
     "PyArrow, zstd, dictionaries": {"use_dictionary": ["side", "source_id", "price", "size"]},
@@ -48,12 +50,12 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
             before = _cpu_seconds()
             ingest = "ingest", path, "--venue", "bybit-linear", "--lake", lake
             cost = process(sys.executable, "-m", __name__, name, *ingest, cwd=Path(__file__).parents[1])
-            size = sum(each.size for each in Lake(lake).files(BOOK_UPDATES.name).values())
+            size = sum(each.size for name in TABLES for each in Lake(lake).files(name).values())
             costs.append((cost.seconds, cost.peak_mb, _cpu_seconds() - before, size))
     medians = {name: [*map(median, zip(*costs[1:], strict=True))] for name, costs in runs.items()}
     for name, (seconds, peak_mb, cpu, size) in medians.items():
         note = f"{cpu:.1f} CPU s; {seconds / medians[OURS][0]:.2f} times our wall time; {size / 1e6:.0f} MB on disk"
-        yield Figure(f"Bybit, a full day, `book_updates` by {name}", seconds, peak_mb, note)
+        yield Figure(f"Bybit, a full day, by {name}", seconds, peak_mb, note)
 
 
 def _cpu_seconds() -> float:
@@ -85,12 +87,17 @@ def _arrow_rows(stretch: Stretch) -> tuple[pa.Table, int]:
 
 def _use_pyarrow(options: dict[str, Any]) -> None:
     swapped = replace(BOOK_UPDATES, schema=CODED_TEXT, parquet=options)
-    open_writer = Lake.writer
+    open_writer, levels = Lake.writer, level_columns(DEFAULT_DEPTH)
 
     def writer(lake: Lake, table: Table, *arguments: Any) -> PartitionWriter:
+        if table.name == "books":
+            table = replace(
+                table, parquet=options | {"use_dictionary": "use_dictionary" in options and levels}
+            )
         return open_writer(lake, swapped if table.name == swapped.name else table, *arguments)
 
-    Lake.writer, PartitionWriter.write_coded, updates.update_rows = writer, PartitionWriter.write, _arrow_rows
+    Lake.writer, PartitionWriter.write_coded = writer, PartitionWriter.write
+    updates.update_rows, updates.encoded = _arrow_rows, lambda books: (books,)
 
 
 if __name__ == "__main__":

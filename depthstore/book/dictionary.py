@@ -10,7 +10,7 @@ from numba import uint64
 
 from depthstore.book.compiled import inlined, kernel
 
-_FIRST_ROOM = 1 << 12
+_FIRST_ROOM = 1 << 13
 _SHORT_CODES = 1 << 16
 
 
@@ -46,7 +46,7 @@ def code(values: np.ndarray) -> Coded:
     """Code 64-bit values by their bits, numbering them in order of appearance."""
     bits = np.ascontiguousarray(values).view(np.uint64)
     codes, distinct = np.empty(len(bits), np.uint16), np.empty(0, np.uint64)
-    done, room = 0, _FIRST_ROOM
+    done, room = 0, min(_FIRST_ROOM, 1 << len(bits).bit_length())
     while done < len(bits):
         codes = codes if room <= _SHORT_CODES else codes.astype(np.uint32, copy=False)
         known, distinct = distinct, np.empty(room, np.uint64)
@@ -90,67 +90,3 @@ def _code(
 def _gather(distinct: np.ndarray, codes: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(codes)):
         out[uint64(i)] = distinct[codes[uint64(i)]]
-
-
-def run_lengths(codes: np.ndarray, distinct: int, repeats: np.ndarray) -> np.ndarray:
-    """Encode `repeats[i]` copies of each `codes[i]` as runs, in Parquet's RLE_DICTIONARY encoding."""
-    out = np.empty(1 + 14 * len(codes), np.uint8)
-    out[0] = _width(distinct)
-    return out[: _runs(codes.astype(np.int64), repeats.astype(np.int64), out)]
-
-
-def bit_packed(codes: np.ndarray, distinct: int) -> np.ndarray:
-    """Bit-pack the codes, in Parquet's RLE_DICTIONARY encoding."""
-    width, groups = _width(distinct), (len(codes) + 7) // 8
-    out = np.zeros(24 + groups * width, np.uint8)
-    out[0] = width
-    start = _varint(groups << 1 | 1, out, 1) if groups else 1
-    _pack(codes, width, out[start : start + (groups * width // 4 + 2) * 4].view("<u4"))
-    return out[: start + groups * width]
-
-
-def _width(distinct: int) -> int:
-    return max(distinct - 1, 1).bit_length()
-
-
-@kernel
-def _varint(value: int, out: np.ndarray, at: int) -> int:
-    while value:
-        out[at] = value & 127 | (128 if value > 127 else 0)
-        value, at = value >> 7, at + 1
-    return at
-
-
-@kernel
-def _runs(codes: np.ndarray, repeats: np.ndarray, out: np.ndarray) -> int:
-    at = 1
-    for i in range(len(codes)):
-        at = _varint(repeats[i] << 1, out, at)
-        for byte in range((out[0] + 7) // 8 if repeats[i] else 0):
-            out[at] = codes[i] >> 8 * byte & 255
-            at += 1
-    return at
-
-
-@kernel
-def _pack(codes: np.ndarray, width: int, words: np.ndarray) -> None:
-    held, bits, word = uint64(0), uint64(0), uint64(0)
-    pairs = len(codes) // 2 if width <= 16 else 0
-    for i in range(pairs):
-        pair = uint64(codes[uint64(2 * i)]) | uint64(codes[uint64(2 * i + 1)]) << uint64(width)
-        held, bits, word = _put(pair, 2 * width, words, held, bits, word)
-    for i in range(2 * pairs, len(codes)):
-        held, bits, word = _put(uint64(codes[uint64(i)]), width, words, held, bits, word)
-    words[word] = held
-
-
-@inlined
-def _put(
-    value: np.uint64, width: int, words: np.ndarray, held: np.uint64, bits: np.uint64, word: np.uint64
-) -> tuple[np.uint64, np.uint64, np.uint64]:
-    """Append up to 32 bits to the bit buffer `held`, which has fewer than 32."""
-    held |= value << bits
-    bits += uint64(width)
-    words[word] = held
-    full = bits & uint64(32)
-    return held >> full, bits - full, word + (full >> uint64(5))

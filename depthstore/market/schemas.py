@@ -50,8 +50,6 @@ def books_table(depth: int) -> Table:
             ]
         ),
         added=_ADDED,
-        # Most of a book repeats the row before, which the faster level finds as well.
-        parquet={"compression_level": -3},
     )
 
 

@@ -48,6 +48,22 @@ def test_books_equal_a_dictionary_replay_at_any_stretch_boundary(
     ]
 
 
+def test_a_long_day_of_thin_books_equals_a_dictionary_replay(replayed, monkeypatch):
+    """Such a day is written with our own pages, and here many of its levels are null."""
+    monkeypatch.setattr(stretches, "MOST_MESSAGES", 1_500)
+    messages = [bybit("snapshot", 1, NOON, [(50, 1)], [(101, 1)])]
+    rng = random.Random(4)
+    for i in range(1, 4_500):
+        bids, asks = ([(low + rng.randrange(30), rng.choice([0, i % 700 / 8]))] for low in (60, 102))
+        messages.append(bybit("delta", 1 + i, NOON + 7 * i, bids, asks))
+    books = replayed(*messages)
+    assert 0 < books["bid_size_18"].null_count() < books.height
+    assert books.select(level_columns(20)).rows() == plain_tops(messages, 20)
+    assert books.select("sequence", "update_id", "available_at", "source_depth", "received_at").rows() == [
+        (i, 1 + i, at(each["ts"] + 1), 200, None) for i, each in enumerate(messages)
+    ]
+
+
 def test_there_is_no_book_from_a_break_to_the_next_snapshot(lake, replayed):
     books = replayed(
         OPENING,

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from depthstore.book.dictionary import bit_packed, code, run_lengths
+from depthstore.book.dictionary import code
 from depthstore.errors import DepthstoreError
+from depthstore.ingest.days.encodings import differences, encoded, packed, runs
 from depthstore.lake import TIME, Lake, Provenance, Table
 from depthstore.lake.parquet.pages import Chunk
 
@@ -22,6 +23,14 @@ SCHEMA = pa.schema(
         "none": pa.float64(),
         "b": pa.bool_(),
         "s": pa.string(),
+        "steps": pa.int64(),
+        "count": pa.int32(),
+        "time": TIME,
+        "never": TIME,
+        "few": pa.float64(),
+        "many": pa.float64(),
+        "flag": pa.bool_(),
+        "text": pa.string(),
     }
 )
 
@@ -40,17 +49,29 @@ def write_sample(lake, rows):
                 rng.integers(-3, 300, rows),
                 rng.integers(-(2**62), 2**62, rows),
             )
-            x, i = code(floats[valid]), code(small)
+            steps = rng.integers(-(2**63), 2**63, rows) >> np.repeat(rng.integers(0, 64, rows), 50)[:rows]
+            by_type = pa.table(
+                {
+                    "count": pa.array(small, pa.int32(), mask=flags),
+                    "time": pa.array(np.cumsum(abs(small)), TIME, mask=~valid),
+                    "never": pa.nulls(rows, TIME),
+                    "few": pa.array(small / 10, mask=flags),
+                    "many": floats,
+                    "flag": pa.array(flags, mask=~valid),
+                    "text": pa.array(small.astype(str), mask=flags),
+                }
+            )
             chunks = {
-                "t": Chunk(times.distinct, run_lengths(times.codes, len(times.distinct), repeats)),
+                "t": runs(*times, repeats),
                 "n": Chunk(plain[valid], None, valid),
-                "i": Chunk(i.distinct, bit_packed(i.codes, len(i.distinct))),
-                "x": Chunk(x.distinct, bit_packed(x.codes, len(x.distinct)), valid),
-                "none": Chunk(np.empty(0), bit_packed(np.empty(0, np.uint16), 0), np.zeros(rows, bool)),
+                "i": packed(*code(small)),
+                "x": packed(*code(floats[valid]))._replace(valid=valid),
+                "none": packed(*code(np.empty(0)))._replace(valid=np.zeros(rows, bool)),
                 "b": Chunk(flags),
-                "s": Chunk(["", "bid", "é"], run_lengths(names, 3, repeats)),
+                "s": runs(["", "bid", "é"], names, repeats),
+                "steps": differences(steps),
             }
-            writer.write_coded(rows, chunks)
+            writer.write_coded(rows, chunks | encoded(by_type)[1])
             texts = np.array(["", "bid", "é"])[np.repeat(names, repeats)]
             columns = [
                 np.repeat(times.values(), repeats),
@@ -58,7 +79,8 @@ def write_sample(lake, rows):
                 small,
                 pa.array(floats, mask=~valid),
             ]
-            expected.append(pa.table([*columns, pa.nulls(rows), flags, texts], SCHEMA.names).cast(SCHEMA))
+            columns += [pa.nulls(rows), flags, texts, steps, *by_type.columns]
+            expected.append(pa.table(columns, SCHEMA.names).cast(SCHEMA))
     lake.commit(table, [writer.staged])
     lake = Lake(lake.address)
     return lake, lake.files("sample")[()], pa.concat_tables(expected)
@@ -85,7 +107,7 @@ def test_three_independent_readers_get_back_what_was_written(lake, rows):
         (pa.field("n", pa.int64()), {"compression": None}, "zstd; got None"),
         (pa.field("n", pa.int64()), {"compression": {"n": "gzip"}}, "zstd; got {'n'"),
         (pa.field("n", pa.int64(), nullable=False), {}, "'n' is int64 not null"),
-        (pa.field("n", pa.int32()), {}, "'n' is int32"),
+        (pa.field("n", pa.int16()), {}, "'n' is int16"),
         (pa.field("n", pa.timestamp("ns", "UTC")), {}, "'n' is timestamp"),
         (pa.field("n", pa.list_(pa.int64())), {}, "'n' is list"),
     ],

@@ -17,6 +17,7 @@ from tests.streams import load
 PARQUET_TYPES = {
     TIME: "int64 {} (TIMESTAMP(MICROS,true))",
     pa.int64(): "int64 {}",
+    pa.int32(): "int32 {}",
     pa.float64(): "double {}",
     pa.bool_(): "boolean {}",
     pa.string(): "binary {} (STRING)",
@@ -58,6 +59,7 @@ def test_java_reads_an_ingested_stream_as_pyarrow_does(lake, tmp_path, write, ve
     # Tardis has no update ids.
     assert file.read(["update_id"])["update_id"].null_count == (0 if venue else stored.rows)
     assert_java_agrees(lake, stored)
+    assert_java_agrees(lake, *lake.files("books").values())
 
 
 def test_java_reads_nulls_among_values_in_every_kind_of_chunk(lake):

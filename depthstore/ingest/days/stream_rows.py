@@ -1,15 +1,16 @@
 """The rows that a replayed stretch adds to each table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from depthstore.book import replay
-from depthstore.book.dictionary import Coded, bit_packed, code, run_lengths
+from depthstore.book.dictionary import Coded, code
 from depthstore.book.messages import NO_ID
 from depthstore.book.replay import Replayed
+from depthstore.ingest.days.encodings import packed, runs
 from depthstore.lake.parquet.pages import Chunk
 from depthstore.market.schemas import level_columns
 
@@ -89,18 +90,17 @@ def update_rows(stretch: Stretch) -> tuple[int, dict[str, Chunk]]:
         "sequence": _runs(stretch.sequence + chosen, repeats),
         "update_id": _optional_runs(messages["update_id"][chosen], repeats),
         "is_snapshot": Chunk(np.repeat(snapshots, counts) if snapshots.any() else np.zeros(rows, np.bool_)),
-        "side": _text_runs(("bid", "ask"), np.tile([0, 1], len(messages)), sides.ravel()),
-        "price": _packed(stretch.price),
-        "size": _packed(stretch.size),
-        "source_id": _text_runs([stretch.source_id], np.array([0]), np.array([rows])),
+        "side": runs(("bid", "ask"), np.tile([0, 1], len(messages)), sides.ravel()),
+        "price": packed(*stretch.price),
+        "size": packed(*stretch.size),
+        "source_id": runs([stretch.source_id], np.array([0]), np.array([rows])),
         "received_at": _optional_runs(messages["received_at"][chosen], repeats),
     }
 
 
 def _runs(values: np.ndarray, repeats: np.ndarray) -> Chunk:
     """A column in which `values[i]` fills `repeats[i]` consecutive rows."""
-    distinct, codes = code(values)
-    return Chunk(distinct, run_lengths(codes, len(distinct), repeats))
+    return runs(*code(values), repeats)
 
 
 def _optional_runs(values: np.ndarray, repeats: np.ndarray) -> Chunk:
@@ -112,11 +112,3 @@ def _optional_runs(values: np.ndarray, repeats: np.ndarray) -> Chunk:
     return chunk._replace(
         valid=np.repeat(known, repeats) if known.any() else np.zeros(repeats.sum(), np.bool_)
     )
-
-
-def _text_runs(names: Sequence[str], codes: np.ndarray, repeats: np.ndarray) -> Chunk:
-    return Chunk(names, run_lengths(codes, len(names), repeats))
-
-
-def _packed(coded: Coded) -> Chunk:
-    return Chunk(coded.distinct, bit_packed(coded.codes, len(coded.distinct)))

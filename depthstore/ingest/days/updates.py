@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +15,7 @@ from depthstore.book.messages import Rule, bound_snapshots
 from depthstore.book.order_book import OrderBook
 from depthstore.book.stretches import CodedMessages, stretches
 from depthstore.ingest.days.choice import Part
+from depthstore.ingest.days.encodings import encoded
 from depthstore.ingest.days.gaps import GapFinder
 from depthstore.ingest.days.inputs import DayInputs
 from depthstore.ingest.days.plan import DayPlan, continues, is_built, since_anchor
@@ -29,19 +29,21 @@ from depthstore.ingest.days.stream_rows import (
 )
 from depthstore.ingest.days.treatment import Treatment
 from depthstore.lake import Lake, Staged
-from depthstore.lake.writer import FAST_CODEC
 from depthstore.market.schemas import books_table
 from depthstore.market.stored_stream import StoredStream
 
 _WRITTEN_BEHIND = 2
+_LONG_DAY = 4_000
+"""From this many messages, our own pages write `books` faster than PyArrow does."""
 
 
 def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs, book: OrderBook) -> dict[str, Staged]:
     """Replay the day and stage its tables. `book` is advanced in place from the opening to the closing book."""
     depth, gaps = lake.settings.depth, GapFinder(plan.day, book)
     sequence = levels = 0
+    is_long = sum(part.piece.rows for part in plan.parts) >= _LONG_DAY
     with ExitStack() as stack:
-        tables = (replace(books_table(depth), parquet=FAST_CODEC), *plan.companions)
+        tables = (books_table(depth), *plan.companions)
         out = {
             each.name: stack.enter_context(lake.writer(each, plan.day, plan.provenance)) for each in tables
         }
@@ -55,7 +57,11 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs, book: OrderBook)
 
         def write_books(stretch: Stretch) -> None:
             after_gap = gaps.add(stretch.replayed.outcome, stretch.messages["available_at"])
-            out["books"].write(book_rows(stretch, after_gap, plan.treatment.depth))
+            books = book_rows(stretch, after_gap, plan.treatment.depth)
+            if is_long:
+                out["books"].write_coded(*encoded(books))
+            else:
+                out["books"].write(books)
             out["snapshot_checks"].write(check_rows(stretch))
 
         def save(saved: Mapping[str, np.ndarray]) -> None:

@@ -1,1 +1,1 @@
-"""Our own Parquet writer, for `book_updates`. Every other table is written by PyArrow."""
+"""Our own Parquet writer, for `book_updates` and long days of replayed `books`. All else is written by PyArrow."""

@@ -24,9 +24,16 @@ from depthstore.lake.parquet.thrift import (
 )
 from depthstore.lake.tables import TIME
 
-ENCODINGS = {"PLAIN": 0, "RLE": 3, "RLE_DICTIONARY": 8}
-BOOLEAN, INT64, DOUBLE, BYTES = 0, 2, 5, 6
-PHYSICAL = {pa.bool_(): BOOLEAN, pa.int64(): INT64, TIME: INT64, pa.float64(): DOUBLE, pa.string(): BYTES}
+ENCODINGS = {"PLAIN": 0, "RLE": 3, "DELTA_BINARY_PACKED": 5, "RLE_DICTIONARY": 8}
+BOOLEAN, INT32, INT64, DOUBLE, BYTES = 0, 1, 2, 5, 6
+PHYSICAL = {
+    pa.bool_(): BOOLEAN,
+    pa.int32(): INT32,
+    pa.int64(): INT64,
+    TIME: INT64,
+    pa.float64(): DOUBLE,
+    pa.string(): BYTES,
+}
 _MAGIC = b"PAR1"
 _ZSTD, _OPTIONAL = 6, 1
 
@@ -62,7 +69,7 @@ class Frame:
             metadata = record(
                 (1, I32, physical),
                 (2, LIST, _encodings(column.encodings)),
-                (3, LIST, sequence(BINARY, [binary(name.encode())])),
+                (3, LIST, _path(name)),
                 (4, I32, _ZSTD),
                 (5, I64, rows),
                 (6, I64, column.inflated),
@@ -107,6 +114,11 @@ def _schema_element(name: str, kind: pa.DataType, physical: int) -> bytes:
         in_utc_micros = record((1, TRUE, b""), (2, STRUCT, record((2, STRUCT, record()))))
         fields += (6, I32, 10), (10, STRUCT, record((8, STRUCT, in_utc_micros)))
     return record(*fields)
+
+
+@cache
+def _path(name: str) -> bytes:
+    return sequence(BINARY, [binary(name.encode())])
 
 
 @cache

@@ -1,12 +1,13 @@
-"""Parquet from columns that are already dictionary-coded.
+"""Parquet from columns that are already encoded.
 
 In `book_updates` most columns change once a message, not once a row. A general writer must be handed every
-row, and spends most of an ingest finding those runs again. This one takes codes and runs as they are, and makes
-a dictionary page and a data page of them for each column chunk.
+row, and spends most of an ingest finding those runs again. In `books` it is slow to build each dictionary.
+This one takes codes and runs as they are, and makes a data page and any dictionary page for each column chunk.
 """
 
 import struct
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,20 @@ import pyarrow as pa
 from isal import isal_zlib
 
 from depthstore.errors import DepthstoreError
-from depthstore.lake.parquet.frame import BOOLEAN, DOUBLE, ENCODINGS, INT64, PHYSICAL, ChunkMetadata, Frame
+from depthstore.lake.parquet.frame import (
+    BOOLEAN,
+    DOUBLE,
+    ENCODINGS,
+    INT32,
+    INT64,
+    PHYSICAL,
+    ChunkMetadata,
+    Frame,
+)
 from depthstore.lake.parquet.thrift import I32, STRUCT, record, varint
 from depthstore.lake.tables import Table
 
-_PLAIN, _RLE, _RLE_DICTIONARY = (ENCODINGS[name] for name in ("PLAIN", "RLE", "RLE_DICTIONARY"))
+_PLAIN, _RLE = ENCODINGS["PLAIN"], ENCODINGS["RLE"]
 _DATA_PAGE, _DICTIONARY_PAGE = (0, 5), (2, 7)
 """A page's type, and the id of the header field that holds that type's own header."""
 _LONG_BYTES = 256 << 10
@@ -33,6 +43,14 @@ class Chunk(NamedTuple):
     """Indexes into `distinct`, as the bytes of the RLE_DICTIONARY encoding."""
     valid: np.ndarray | None = None
     """A mask of the rows that are not null, or None if there are no nulls."""
+    deltas: np.ndarray | None = None
+    """In place of `codes`: every value, as the bytes of the DELTA_BINARY_PACKED encoding."""
+
+    @property
+    def encoding(self) -> str:
+        if self.codes is not None:
+            return "RLE_DICTIONARY"
+        return "PLAIN" if self.deltas is None else "DELTA_BINARY_PACKED"
 
 
 class CodedParquet:
@@ -63,9 +81,9 @@ class CodedParquet:
                     _DICTIONARY_PAGE, header, _plain(chunk.distinct, physical), codec
                 )
                 codec = self._long_codes_codec if len(body) > _LONG_BYTES else codec
-            data, size = _page(_DATA_PAGE, _data_header(rows, chunk), body, codec)
+            data, size = _page(_DATA_PAGE, _data_header(rows, chunk.encoding), body, codec)
             pages += dictionary, data
-            encodings = ("PLAIN", "RLE", "RLE_DICTIONARY") if dictionary else ("PLAIN", "RLE")
+            encodings = ("PLAIN", "RLE", chunk.encoding) if dictionary else ("RLE", chunk.encoding)
             statistics = _statistics(rows, chunk) if physical == INT64 and len(chunk.distinct) else None
             columns.append(
                 ChunkMetadata(
@@ -100,9 +118,9 @@ def _page(kind: tuple[int, int], header: bytes, body: bytes, codec: Any) -> tupl
     return header + packed, len(header) + len(body)
 
 
-def _data_header(rows: int, chunk: Chunk) -> bytes:
-    encoding = _PLAIN if chunk.codes is None else _RLE_DICTIONARY
-    return record((1, I32, rows), (2, I32, encoding), (3, I32, _RLE), (4, I32, _RLE))
+@lru_cache(maxsize=16)
+def _data_header(rows: int, encoding: str) -> bytes:
+    return record((1, I32, rows), (2, I32, ENCODINGS[encoding]), (3, I32, _RLE), (4, I32, _RLE))
 
 
 def _data(rows: int, chunk: Chunk, physical: int) -> bytes:
@@ -110,7 +128,8 @@ def _data(rows: int, chunk: Chunk, physical: int) -> bytes:
         defined = varint(rows << 1) + b"\x01"
     else:
         defined = varint((rows + 7) // 8 << 1 | 1) + _bits(chunk.valid)
-    values = _plain(chunk.distinct, physical) if chunk.codes is None else chunk.codes.data
+    encoded = chunk.deltas if chunk.codes is None else chunk.codes
+    values = _plain(chunk.distinct, physical) if encoded is None else encoded.data
     return b"".join([struct.pack("<I", len(defined)), defined, values])
 
 
@@ -122,7 +141,7 @@ def _plain(values: np.ndarray | Sequence[str], physical: int) -> bytes:
     if physical == BOOLEAN:
         return _bits(values)
     if isinstance(values, np.ndarray):
-        return values.astype({INT64: "<i8", DOUBLE: "<f8"}[physical], copy=False).tobytes()
+        return values.astype({INT32: "<i4", INT64: "<i8", DOUBLE: "<f8"}[physical], copy=False).tobytes()
     return b"".join(struct.pack("<I", len(text)) + text for text in map(str.encode, values))
 
 

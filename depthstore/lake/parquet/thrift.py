@@ -13,7 +13,7 @@ def record(*fields: tuple[int, int, Any]) -> bytes:
         out.append((field - last) << 4 | kind)
         last = field
         if kind in (I32, I64):
-            out += varint(value << 1 ^ value >> 63)
+            _append_varint(out, value << 1 ^ value >> 63)
         else:
             out += binary(value) if kind == BINARY else value
     out.append(0)
@@ -30,11 +30,12 @@ def binary(value: bytes) -> bytes:
 
 
 def varint(value: int) -> bytes:
-    if value < 128:
-        return value.to_bytes()
-    out = bytearray()
+    _append_varint(out := bytearray(), value)
+    return bytes(out)
+
+
+def _append_varint(out: bytearray, value: int) -> None:
     while value > 127:
         out.append(value & 127 | 128)
         value >>= 7
     out.append(value)
-    return bytes(out)
