@@ -13,7 +13,8 @@ import urllib3
 
 from depthstore.errors import DepthstoreError, InputError
 from depthstore.ingest.fetch.archives import FetchSettings
-from depthstore.ingest.parsing.source_file import SeveralFiles, SourceFile
+from depthstore.ingest.parsing.packed_file import SeveralFiles
+from depthstore.ingest.parsing.source_file import SourceFile
 
 _ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
 _BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)

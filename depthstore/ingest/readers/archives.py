@@ -12,7 +12,8 @@ from depthstore.errors import InputError
 from depthstore.ingest import readers
 from depthstore.ingest.batches import Batch, Releases, Updates
 from depthstore.ingest.parsing import members
-from depthstore.ingest.parsing.source_file import AGAIN, BLOCK_BYTES, DAMAGE, SourceFile
+from depthstore.ingest.parsing.packed_file import AGAIN, DAMAGE
+from depthstore.ingest.parsing.source_file import BLOCK_BYTES, SourceFile
 from depthstore.ingest.sources.options import Options
 from depthstore.ingest.sources.registry import EMPTY, RECORDINGS
 from depthstore.times import MINUTE

@@ -18,8 +18,9 @@ from depthstore.ingest import readers
 from depthstore.ingest.ahead import ahead
 from depthstore.ingest.batches import Releases
 from depthstore.ingest.days.spool import OutOfOrder, Spool
+from depthstore.ingest.parsing.packed_file import SeveralFiles
 from depthstore.ingest.parsing.recordings.layout import venues_in
-from depthstore.ingest.parsing.source_file import SeveralFiles, SourceFile
+from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.sources.discovery import absolute, files_under
 from depthstore.ingest.sources.options import IngestSettings, Options
 from depthstore.ingest.sources.registry import EMPTY, FOLDER, RECORDINGS, Source, Timing, ignored, stamp_of

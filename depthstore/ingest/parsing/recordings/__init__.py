@@ -14,9 +14,10 @@ from depthstore.errors import InputError
 from depthstore.ingest.ahead import ahead
 from depthstore.ingest.batches import Batch
 from depthstore.ingest.parsing.instruments import settle
+from depthstore.ingest.parsing.packed_file import AGAIN
 from depthstore.ingest.parsing.recordings.keys import Keys
 from depthstore.ingest.parsing.recordings.layout import RecordingLayout, find_layout
-from depthstore.ingest.parsing.source_file import AGAIN, SourceFile
+from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.sources.options import Options
 
 if TYPE_CHECKING:
@@ -59,23 +60,19 @@ class Dialect(NamedTuple):
     keys: Keys
     frames: Callable[[SourceFile, Options, Lines], Frames]
 
+    def open(self, file: SourceFile, options: Options) -> Recording | None:
+        """None if the file has no frame of this venue."""
+        layout = find_layout(file, options, {"own": self.is_frame})
+        return None if layout is None else Recording(self, file, options, layout)
+
     def read(self, file: SourceFile, options: Options) -> Iterator[Batch]:
-        if (layout := find_layout(file, options, {"own": self.is_frame})) is None:
-            return
-        recording = Recording(self, file, options, layout)
-        blocks = file.pieces() if layout.is_document else file.whole_lines()
-        for block in ahead(map(recording.wrapper.unwrap, blocks)):
-            for lines in recording.scanner.scan(block):
-                yield from recording.frames.feed(lines)
-        if recording.wrapper.is_unfinished:
-            if file.recorded_bytes is None or file.is_sealed:
-                raise file.error(f"the JSON is cut short: its last bracket never closes. {AGAIN}")
-            file.unfinished = True
-        yield from recording.frames.close()
+        if recording := self.open(file, options):
+            yield from recording.read()
+            yield from recording.close()
 
 
 class Recording:
-    """The three steps from a recording's bytes to batches, each with its state. `file` only names it in errors."""
+    """The three steps from a recording's bytes to batches, each with its state. It pickles between blocks."""
 
     def __init__(
         self,
@@ -88,6 +85,7 @@ class Recording:
         from depthstore.ingest.parsing.recordings.lines import Scanner
         from depthstore.ingest.parsing.recordings.wrappers import Wrapper
 
+        self.file, self.layout = file, layout
         file.counts_frames = layout.is_document
         opening = Wrapper(file, layout).unwrap(memoryview(bytearray(layout.opening + b"\n")))
         self.wrapper, self.scanner = Wrapper(file, layout), Scanner(file, dialect.keys, layout.tz)
@@ -98,3 +96,18 @@ class Recording:
             next(scanned, None)
         self.frames = dialect.frames(file, options, lines)
         self.frames.is_live = is_live
+
+    def read(self) -> Iterator[Batch]:
+        """The rows of the file's blocks, but for those that a later line could change."""
+        blocks = self.file.pieces() if self.layout.is_document else self.file.whole_lines()
+        for block in ahead(map(self.wrapper.unwrap, blocks)):
+            for lines in self.scanner.scan(block):
+                yield from self.frames.feed(lines)
+
+    def close(self) -> Iterator[Batch]:
+        """The rows that were held back."""
+        if self.wrapper.is_unfinished:
+            if self.file.recorded_bytes is None or self.file.is_sealed:
+                raise self.file.error(f"the JSON is cut short: its last bracket never closes. {AGAIN}")
+            self.file.unfinished = True
+        yield from self.frames.close()
