@@ -1,0 +1,123 @@
+"""Lakes of many small synthetic files, days and symbols. Seconds are CPU seconds of a command and its workers."""
+
+import resource
+import sys
+from collections.abc import Iterable, Iterator
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.harness import DEPTHSTORE, Figure, process
+from depthstore.lake import Lake
+from depthstore.times import DAY, midnight
+
+FIRST_DAY = date(2024, 1, 1)
+OPEN_A_LAKE = "import sys; from depthstore.lake import Lake; Lake(sys.argv[1]).files('trades')"
+
+
+def run(work: Path, quick: bool) -> Iterator[Figure]:
+    for files in (1, 5) if quick else (1, 48, 480):
+        yield from _day_in_files(work / f"files-{files}", files)
+    for symbols in (1,) if quick else (5, 50):
+        yield _days_in_a_file(work / f"days-{symbols}", symbols)
+    yield from _new_lake(work / "new", 3 if quick else 300)
+    for days in (3,) if quick else (3, 365):
+        yield from _one_more_day(work / f"history-{days}", 3, days)
+
+
+def _day_in_files(work: Path, files: int) -> Iterator[Figure]:
+    for table, rows in (("trades", trades(0, 0, 48_000)), ("books", books(0, 0, 48_000))):
+        for number, part in enumerate(rows.iter_slices(rows.height // files)):
+            _write(part, work / table / f"{number:03}.csv")
+        lake = work / f"{table}-lake"
+        figure = _cpu(f"One day of {table} in {files} files", *DEPTHSTORE, "ingest", work / table, "--lake", lake)
+        (stored,) = Lake(lake).files(table).values()
+        groups = Lake(lake).parquet(stored).num_row_groups
+        yield figure._replace(note=f"{stored.size / 1e3:,.0f} kB in {groups} row groups")
+
+
+def _days_in_a_file(work: Path, symbols: int) -> Figure:
+    rows = pl.concat(trades(symbol, day) for day in range(100) for symbol in range(symbols))
+    _write(rows.sort("timestamp"), path := work / "trades.csv")
+    title = f"One file of {100 * symbols:,} instrument-days"
+    return _cpu(title, *DEPTHSTORE, "ingest", path, "--lake", work / "lake")
+
+
+def _new_lake(work: Path, symbols: int) -> Iterator[Figure]:
+    write_days(work / "vendor", symbols, range(3))
+    title, lake = f"{symbols} symbols of 3 days", ("--lake", work / "lake")
+    yield _cpu(f"{title}: ingest", *DEPTHSTORE, "ingest", work / "vendor", *lake)
+    yield _cpu(f"{title}: build", *DEPTHSTORE, "build", *lake)
+
+
+def _one_more_day(work: Path, symbols: int, days: int) -> Iterator[Figure]:
+    lake, title = work / "lake", f"{symbols} symbols after {days} days"
+    write_days(work / "vendor", symbols, range(days))
+    process(*DEPTHSTORE, "ingest", work / "vendor", "--lake", lake)
+    process(*DEPTHSTORE, "build", "--lake", lake)
+    write_days(work / "vendor", symbols, [days])
+    commands = {
+        "ingest a day": (*DEPTHSTORE, "ingest", work / "vendor", "--lake"),
+        "build it": (*DEPTHSTORE, "build", "--lake"),
+        "idle build": (*DEPTHSTORE, "build", "--lake"),
+        "status": (*DEPTHSTORE, "status", "--lake"),
+        "open a table": (sys.executable, "-c", OPEN_A_LAKE),
+    }
+    for name, command in commands.items():
+        before = _log_bytes(lake)
+        figure = _cpu(f"{title}: {name}", *command, lake)
+        added = _log_bytes(lake) - before
+        yield figure._replace(note=f"{added / 1e3:,.0f} kB of log" if added else "")
+
+
+def write_days(folder: Path, symbols: int, days: Iterable[int]) -> None:
+    for day in days:
+        for symbol in range(symbols):
+            _write(trades(symbol, day), folder / f"{FIRST_DAY + timedelta(day)}" / f"{symbol:03}.csv")
+
+
+def trades(symbol: int, day: int, rows: int = 100) -> pl.DataFrame:
+    rng = np.random.default_rng([symbol, day])
+    return _stamps(symbol, day, rows, rng).with_columns(
+        id=day * rows + np.arange(rows),
+        side=rng.choice(["buy", "sell"], rows),
+        price=_prices(rows, rng),
+        amount=rng.integers(1, 500, rows) / 100,
+    )
+
+
+def books(symbol: int, day: int, rows: int) -> pl.DataFrame:
+    rng = np.random.default_rng([symbol, day])
+    mid, levels = _prices(rows, rng), {}
+    for k in range(5):
+        for side, sign in (("asks", 1), ("bids", -1)):
+            levels[f"{side}[{k}].price"] = (mid + sign * (k + 1) / 100).round(2)
+            levels[f"{side}[{k}].amount"] = rng.integers(1, 500, rows) / 100
+    return _stamps(symbol, day, rows, rng).with_columns(**levels)
+
+
+def _stamps(symbol: int, day: int, rows: int, rng: np.random.Generator) -> pl.DataFrame:
+    times = midnight(FIRST_DAY) + day * DAY + np.sort(rng.integers(0, DAY - 10_000, rows))
+    instrument = {"exchange": "bybit", "symbol": f"SYNTHETIC{symbol:03}USDT"}
+    return pl.DataFrame({**instrument, "timestamp": times, "local_timestamp": times + 3_000})
+
+
+def _prices(rows: int, rng: np.random.Generator) -> np.ndarray:
+    return (10_000 + rng.integers(-1, 2, rows).cumsum()) / 100
+
+
+def _write(rows: pl.DataFrame, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rows.write_csv(path)
+
+
+def _cpu(title: str, *command: object) -> Figure:
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    cost = process(*command)
+    return Figure(title, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, cost.peak_mb)
+
+
+def _log_bytes(lake: Path) -> int:
+    return sum(path.stat().st_size for path in lake.glob("**/_delta_log/*"))
