@@ -7,20 +7,20 @@ creating each commit file only if it is absent, so the guard needs no lock and h
 import json
 import random
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from deltalake.exceptions import CommitFailedError
-from deltalake.transaction import AddAction, CommitProperties, PostCommitHookProperties
+from deltalake.transaction import AddAction, CommitProperties, PostCommitHookProperties, RemoveAction
 
 from depthstore.errors import DepthstoreError
-from depthstore.lake.delta_log import Stored, TableLog, fingerprint_of
+from depthstore.lake.delta_log import CHECKPOINT_INTERVAL, Stored, TableLog, fingerprint_of
 from depthstore.lake.log_damage import commit_path, log_folder
 from depthstore.lake.storage import Storage
 from depthstore.lake.tables import Key, Table
 from depthstore.lake.writer import Staged, folder_of
 
-_ATTEMPTS = 20
+_ATTEMPTS = 200
+_FILES_A_COMMIT = 1_000
 _Changes = dict[Key, Staged | None]
 """None removes the partition."""
 
@@ -32,45 +32,29 @@ class Conflict(DepthstoreError):
 def commit(
     storage: Storage, table: Table, seen: TableLog | None, staged: Sequence[Staged], remove: Iterable[Key]
 ) -> None:
-    """One commit for each group of keys that differ in their last value alone, such as an instrument's days."""
+    """All the changes go in one commit, which is made only as the next after the version that was checked."""
     files = seen.files if seen else {}
-    groups: dict[Key, _Changes] = defaultdict(dict)
-    for key in files.keys() & remove:
-        groups[key[:-1]][key] = None
+    changes: _Changes = {key: None for key in remove if key in files}
     for file in staged:
         if not storage.exists(file.path):
             raise DepthstoreError(f"{storage.uri(file.path)} was deleted before its commit. Run this again.")
-        groups[file.key[:-1]][file.key] = file
+        changes[file.key] = file
     storage.sync(file.path for file in staged)
-    # While the table is at this version, all its commits since the snapshot are ours.
-    undisturbed = seen.version if seen else 0
-    for changes in groups.values():
-        for attempt in range(1, _ATTEMPTS + 1):
-            # A removal needs no schema, and the table may have gained columns since the snapshot.
-            log = None if staged else TableLog.open(storage, table.name)
-            log = log or TableLog.ensure(storage, table, extend=bool(table.added))
-            if log.version != undisturbed:
-                changes = _still_needed(log, files, changes)
-            try:
-                if changes:
-                    undisturbed += log.version == undisturbed
-                    _overwrite(log, table, changes)
-                    _sync_log(storage, table.name, log.version)
-                break
-            except CommitFailedError:
-                if attempt == _ATTEMPTS:
-                    raise
-                undisturbed = -1
-                time.sleep(random.uniform(0, 0.02 * attempt))
-
-
-def _sync_log(storage: Storage, name: str, version: int) -> None:
-    """Sync the log from this version on: Delta does not say which later one it gave the commit."""
-    paths = [f"{log_folder(name)}/_last_checkpoint"]
-    while not storage.remote and storage.exists(path := commit_path(name, version)):
-        paths += [path, path.removesuffix("json") + "checkpoint.parquet"]
-        version += 1
-    storage.sync(paths)
+    log = seen
+    for attempt in range(1, _ATTEMPTS + 1):
+        if not changes:
+            return
+        # A removal needs no schema, and the table may have gained columns since the snapshot.
+        newest = None if staged else TableLog.open(storage, table.name)
+        log = (newest or TableLog.ensure(storage, table, extend=bool(table.added))).following(log)
+        try:
+            if changes := _still_needed(log, files, changes):
+                _append(log, table, changes)
+            return
+        except CommitFailedError:
+            if attempt == _ATTEMPTS:
+                raise
+            time.sleep(random.uniform(0, min(0.02 * attempt, 1)))
 
 
 def _still_needed(log: TableLog, seen: Mapping[Key, Stored], changes: _Changes) -> _Changes:
@@ -88,32 +72,35 @@ def _still_needed(log: TableLog, seen: Mapping[Key, Stored], changes: _Changes) 
     return needed
 
 
-def _overwrite(log: TableLog, table: Table, changes: _Changes) -> None:
-    names = table.partition_by
-    filters: list[tuple[str, str, str | list[str]]] = [
-        (name, "=", str(value)) for name, value in zip(names[:-1], next(iter(changes)), strict=False)
-    ]
-    if names:
-        filters.append((names[-1], "in", [str(key[-1]) for key in changes]))
-    actions = [
-        AddAction(
-            file.path.removeprefix(f"{folder_of(table.name)}/"),
-            file.size,
-            dict(zip(names, map(str, file.key), strict=True)),
-            time.time_ns() // 1_000_000,
-            True,
-            json.dumps({"numRecords": file.rows}),
-        )
-        for file in changes.values()
-        if file is not None
-    ]
-    # Delta retries past commits to other partitions, and fails on one to these.
+def _append(log: TableLog, table: Table, changes: _Changes) -> None:
+    folder, now, version = f"{folder_of(table.name)}/", time.time_ns() // 1_000_000, log.version + 1
+    actions: list[AddAction | RemoveAction] = []
+    for key, file in changes.items():
+        values = dict(zip(table.partition_by, map(str, key), strict=True))
+        if old := log.files.get(key):
+            actions.append(RemoveAction(old.path.removeprefix(folder), True, now, old.size, {**values}))
+        if file:
+            rows = json.dumps({"numRecords": file.rows})
+            actions.append(AddAction(file.path.removeprefix(folder), file.size, values, now, True, rows))
     log.delta.create_write_transaction(
-        list(actions),
-        "overwrite",
+        actions,
+        "append",
         log.delta.schema(),
-        list(names),
-        filters or None,
-        commit_properties=CommitProperties(max_commit_retries=100),
-        post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=False),
+        list(table.partition_by),
+        commit_properties=CommitProperties(max_commit_retries=0),
+        post_commithook_properties=PostCommitHookProperties(_is_checkpoint(version, len(log.files)), False),
     )
+    path = commit_path(table.name, version)
+    checkpoint = (
+        path.removesuffix("json") + "checkpoint.parquet",
+        f"{log_folder(table.name)}/_last_checkpoint",
+    )
+    log.storage.sync([path, *checkpoint])
+
+
+def _is_checkpoint(version: int, files: int) -> bool:
+    """A checkpoint lists every file. They get rarer as a table grows, so that a commit's share of them does not."""
+    interval = CHECKPOINT_INTERVAL
+    while interval * _FILES_A_COMMIT < files:
+        interval *= 2
+    return (version + 1) % interval == 0

@@ -1,9 +1,11 @@
 """One table's Delta log: which file holds each partition, now or at an earlier time."""
 
+import json
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -11,13 +13,15 @@ from deltalake import DeltaTable, Schema
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from depthstore.errors import DepthstoreError
-from depthstore.lake.log_damage import log_folder, require_whole
+from depthstore.lake.log_damage import commit_path, log_folder, require_whole
 from depthstore.lake.storage import Storage
 from depthstore.lake.tables import Day, Key, Table
 from depthstore.lake.writer import folder_of
 from depthstore.times import to_micros
 
-_day = lru_cache(maxsize=1 << 16)(Day)
+CHECKPOINT_INTERVAL = 20
+_MOST_FOLLOWED = 20
+_day = lru_cache(maxsize=1 << 18)(Day)
 """Most tables have the same days, and sharing one object for each saves time and memory."""
 
 
@@ -30,6 +34,17 @@ class Stored(NamedTuple):
     size: int
 
 
+class _Listing(NamedTuple):
+    version: int
+    commit: int
+    """A hash of that commit, to tell it from one that took its place in a log that was mended or made anew."""
+    files: dict[Key, Stored]
+
+
+def actions_of(storage: Storage, path: str) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in (storage.get(path) or b"").splitlines()]
+
+
 def fingerprint_of(path: str) -> str:
     """A partition's fingerprint starts its file's name."""
     return path.rpartition("/")[2].partition("-")[0]
@@ -40,6 +55,7 @@ class TableLog:
 
     def __init__(self, storage: Storage, name: str, delta: DeltaTable) -> None:
         self.storage, self.name, self.delta, self.version = storage, name, delta, delta.version()
+        self._listing: _Listing | None = None
 
     @classmethod
     def open(
@@ -85,7 +101,7 @@ class TableLog:
                     storage_options=storage.options,
                     configuration={
                         "delta.enableExpiredLogCleanup": "false",
-                        "delta.checkpointInterval": "20",
+                        "delta.checkpointInterval": str(CHECKPOINT_INTERVAL),
                         "delta.dataSkippingNumIndexedCols": "0",
                     },
                 )
@@ -110,6 +126,11 @@ class TableLog:
             )
         return log
 
+    def following(self, earlier: "TableLog | None") -> "TableLog":
+        """This log, which now finds its files from those that an earlier version has read, and the commits since."""
+        self._listing = earlier._listing if earlier else None
+        return self
+
     @cached_property
     def table(self) -> Table:
         metadata = self.delta.metadata()
@@ -119,6 +140,43 @@ class TableLog:
 
     @cached_property
     def files(self) -> dict[Key, Stored]:
+        """Sorted by key."""
+        known, commit = self._listing, self._hash_of_commit(self.version)
+        if (
+            known
+            and 0 <= self.version - known.version <= _MOST_FOLLOWED
+            and known.commit
+            == (commit if known.version == self.version else self._hash_of_commit(known.version))
+        ):
+            files = known.files if known.version == self.version else self._files_after(known)
+        else:
+            files = self._read_files()
+        self._listing = _Listing(self.version, commit, files)
+        return files
+
+    def _hash_of_commit(self, version: int) -> int:
+        return hash(self.storage.get(commit_path(self.name, version)))
+
+    def _files_after(self, known: _Listing) -> dict[Key, Stored]:
+        files, folder = dict(known.files), folder_of(self.name)
+        for version in range(known.version + 1, self.version + 1):
+            for action in actions_of(self.storage, commit_path(self.name, version)):
+                if file := action.get("add") or action.get("remove"):
+                    relative = unquote(file["path"])
+                    key, path = self._key_of(relative), f"{folder}/{relative}"
+                    if "add" in action:
+                        rows = json.loads(file["stats"])["numRecords"]
+                        files[key] = Stored(path, fingerprint_of(path), rows, file["size"])
+                    elif key in files and files[key].path == path:
+                        del files[key]
+        return dict(sorted(files.items(), key=itemgetter(0)))
+
+    def _key_of(self, path: str) -> Key:
+        pairs = (each.split("=") for each in path.split("/")[:-1])
+        values = (date.fromisoformat(text) if name == "date" else unquote(text) for name, text in pairs)
+        return _day(*values) if self.table.partition_by == Day._fields else tuple(values)
+
+    def _read_files(self) -> dict[Key, Stored]:
         actions = pa.table(self.delta.get_add_actions(flatten=True))
         if not actions.num_rows:
             return {}

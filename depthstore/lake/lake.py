@@ -47,6 +47,8 @@ class Lake:
         self.as_of = None if as_of is None else instant(as_of, "as_of")
         self._given_address = address
         self._logs: dict[str, TableLog | None] = {}
+        self._last_logs: dict[str, TableLog] = {}
+        """Shared with later snapshots, which read only the commits since."""
         self._cache: dict[Callable[..., Any], tuple[object, Any]] = {}
         self._take_snapshot({})
 
@@ -109,7 +111,10 @@ class Lake:
     def log(self, name: str) -> TableLog | None:
         if name not in self._logs:
             version = self.versions.get(name)
-            self._logs[name] = version and TableLog.open(self.storage, name, version.number, self.as_of)
+            log = version and TableLog.open(self.storage, name, version.number, self.as_of)
+            if log:
+                self._last_logs[name] = log.following(self._last_logs.get(name))
+            self._logs[name] = log
         return self._logs[name]
 
     def files(self, name: str) -> Mapping[Any, Stored]:

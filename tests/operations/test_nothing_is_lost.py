@@ -156,15 +156,15 @@ class World:
     def run(self, command, *arguments, **options):
         """Now and then the command is killed at one of its commits first, and `gc` may follow."""
         if self.rng.random() < 0.15:
-            overwrite, left = commit._overwrite, iter(range(self.rng.randint(0, 6)))
+            append, left = commit._append, iter(range(self.rng.randint(0, 6)))
 
             def until_killed(*each):
                 if next(left, None) is None:
                     raise Killed
-                overwrite(*each)
+                append(*each)
 
             with self.monkeypatch.context() as patch, suppress(Killed):
-                patch.setattr(commit, "_overwrite", until_killed)
+                patch.setattr(commit, "_append", until_killed)
                 command(*arguments, **options, lake=self.lake.address)
             if self.rng.random() < 0.5:
                 self.gc()
