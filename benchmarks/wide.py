@@ -32,7 +32,9 @@ def _day_in_files(work: Path, files: int) -> Iterator[Figure]:
         for number, part in enumerate(rows.iter_slices(rows.height // files)):
             _write(part, work / table / f"{number:03}.csv")
         lake = work / f"{table}-lake"
-        figure = _cpu(f"One day of {table} in {files} files", *DEPTHSTORE, "ingest", work / table, "--lake", lake)
+        figure = _cpu(
+            f"One day of {table} in {files} files", *DEPTHSTORE, "ingest", work / table, "--lake", lake
+        )
         (stored,) = Lake(lake).files(table).values()
         groups = Lake(lake).parquet(stored).num_row_groups
         yield figure._replace(note=f"{stored.size / 1e3:,.0f} kB in {groups} row groups")

@@ -292,6 +292,7 @@ def test_depth_is_fixed_by_the_first_book(lake, tmp_path):
 
 def test_several_workers_give_the_tables_of_one(lake, tmp_path, monkeypatch):
     monkeypatch.setattr(pipeline, "_FILES_A_WORKER", 1)
+    monkeypatch.setattr(pipeline, "_LARGE_BYTES", 0)
     paths = [*recording_days(tmp_path / "in"), tmp_path / "in" / "notes.txt"]
     paths[-1].write_text("not market data")
     reference = Lake.create(tmp_path / "reference")
