@@ -68,13 +68,9 @@ class Spool:
         return map(self._fetch, self._parts[_key(piece)])
 
     def times(self, piece: Piece) -> np.ndarray:
-        """`available_at` of each row, in file order."""
+        """`available_at` of each row of a piece that is not of updates, in file order."""
         parts = self._times[_key(piece)]
         return np.concatenate([*map(self._fetch, parts)]) if parts else np.empty(0, np.int64)
-
-    def messages(self, piece: Piece) -> np.ndarray:
-        """The messages of an update stream, without their levels."""
-        return self.times(piece)
 
     def rows(self, piece: Piece) -> int:
         """Fewer than the piece says, or none, where the lake kept only some."""
@@ -120,7 +116,6 @@ class Spool:
             key = self._count(UPDATES, batch, times[start:stop], depth, opening)
             size = sum(each.nbytes for each in (part.messages, *part.price, *part.size))
             self._parts[key].append(self._keep(part, size))
-            self._times[key].append(self._keep(part.messages, 0))
 
     def _add_rows(self, batch: Snapshots | Trades | Series) -> None:
         times = batch.frame["available_at"].to_numpy() + self._latency

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -18,8 +18,8 @@ from depthstore.ingest.days.choice import Part
 from depthstore.ingest.days.encodings import encoded
 from depthstore.ingest.days.gaps import GapFinder
 from depthstore.ingest.days.inputs import DayInputs
-from depthstore.ingest.days.plan import DayPlan, continues, is_built, since_anchor
-from depthstore.ingest.days.splice import splice
+from depthstore.ingest.days.plan import DayPlan, is_built, since_anchor
+from depthstore.ingest.days.stream_parts import spliced
 from depthstore.ingest.days.stream_rows import (
     Stretch,
     book_rows,
@@ -32,7 +32,8 @@ from depthstore.lake import Lake, Staged
 from depthstore.market.schemas import books_table
 from depthstore.market.stored_stream import StoredStream
 
-_WRITTEN_BEHIND = 2
+_WRITTEN_BEHIND, _BYTES_BEHIND = 2, 128 << 20
+"""The most stretches that wait to be written while the next is replayed, and the most bytes of their books."""
 _LONG_DAY = 4_000
 """From this many messages, our own pages write `books` faster than PyArrow does."""
 
@@ -80,8 +81,10 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs, book: OrderBook)
             )
             save(stretch.before)
             sequence, levels = sequence + len(stretch.messages), levels + len(stretch.size.codes)
-            while len(writing) > 2 * _WRITTEN_BEHIND:
+            behind = min(_WRITTEN_BEHIND, _BYTES_BEHIND // max(stretch.replayed.top.nbytes, 1))
+            while len(writing) > 2 * behind:
                 writing.popleft().result()
+            del stretch  # Deep books take hundreds of megabytes, which the next stretch needs.
         for each in writing:
             each.result()
         save(book.checkpoint)
@@ -107,12 +110,13 @@ def opening_book(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> OrderBook:
 
 def _replay(parts: tuple[Part, ...], day_inputs: DayInputs, book: OrderBook, depth: int) -> Iterator[Stretch]:
     sequence = 0
-    for part, rows in _spliced(parts, day_inputs, book):
+    for part, rows in spliced(parts, day_inputs, book):
         for new in stretches(rows):
             stretch = replay_stretch(book, new, part.piece.feed.rule, part.treatment, depth)
             if len(stretch.messages):
                 yield stretch._replace(source_id=part.source.source_id, sequence=sequence)
                 sequence += len(stretch.messages)
+            del stretch
 
 
 def replay_stretch(
@@ -133,47 +137,3 @@ def replay_stretch(
         new = new.at(kept)
         replayed = replayed._replace(outcome=replayed.outcome[kept], differing=replayed.differing[kept])
     return Stretch("", *new, replayed, before, 0)
-
-
-def _spliced(
-    parts: tuple[Part, ...], day_inputs: DayInputs, book: OrderBook
-) -> Iterator[tuple[Part, Iterator[CodedMessages]]]:
-    """Each run of one part's messages. The book is forgotten where a break before a run would not show."""
-    spools = [(part, spool) for part in parts if (spool := day_inputs.spool(part)).rows(part.piece)]
-    if len(spools) == 1 and not spools[0][0].replaced:
-        yield spools[0][0], spools[0][1].parts(spools[0][0].piece)
-        return
-    present = [part for part, _ in spools]
-    messages = [spool.messages(part.piece) for part, spool in spools]
-    cursors = [_Cursor(spool.parts(part.piece)) for part, spool in spools]
-    earlier, reached = None, 0
-    for i, start, stop in splice(present, messages):
-        part = present[i]._replace(piece=present[i].piece._replace(opens_with_snapshot=False))
-        if earlier and not messages[i]["is_snapshot"][start] and not continues(earlier, part):
-            book.forget()
-        yield part, cursors[i].between(start, stop, reached)
-        earlier, reached = part, max(reached, int(messages[i]["available_at"][stop - 1]))
-
-
-class _Cursor:
-    """Reads a part's messages forward, a run at a time."""
-
-    def __init__(self, batches: Iterable[CodedMessages]) -> None:
-        self._batches = iter(batches)
-        self._batch, self._offset = next(self._batches), 0
-
-    def between(self, start: int, stop: int, not_before: int) -> Iterator[CodedMessages]:
-        """No message is available before the one that it follows, whatever the two recorders' clocks say."""
-        while True:
-            end = self._offset + len(self._batch.messages)
-            if start < end:
-                rows = self._batch
-                if start > self._offset or stop < end:
-                    rows = rows.at(slice(max(0, start - self._offset), stop - self._offset))
-                if rows.messages["available_at"][0] < not_before:
-                    rows = rows._replace(messages=rows.messages.copy())
-                    rows.messages["available_at"] = rows.messages["available_at"].clip(not_before)
-                yield rows
-            if stop <= end:
-                return
-            self._batch, self._offset = next(self._batches), end
