@@ -1,10 +1,13 @@
 """The `[quality]` settings. Readers need them, to tell whether a verdict still holds."""
 
+from collections.abc import Iterable
 from datetime import date
+from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, Field, StrictBool, field_validator
 
+from depthstore.lake.provenance import fingerprint
 from depthstore.lake.settings import Section
 from depthstore.lake.tables import Day
 
@@ -31,6 +34,40 @@ BOUNDS = {
 """The setting that bounds each check."""
 
 
+HOURLY = "level_completeness"
+"""The table of hourly measures."""
+
+
+class Expectation(Section):
+    """One of `[[quality.expectations]]`. Its other keys are the arguments of the Great Expectations class."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str = Field(min_length=1)
+    on: str
+    """`level_completeness`, or a view as `name` or `name@version`."""
+    expect: str
+    hold_back: StrictBool = False
+    instruments: tuple[str, ...] = Field(default=("*",), min_length=1)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    def applies_to(self, day: Day) -> bool:
+        return any(fnmatchcase(f"{day.venue} {day.symbol}", each) for each in self.instruments)
+
+
+def expectations_mark(expectations: Iterable[Expectation], day: Day) -> str | None:
+    """A fingerprint of those that apply to a day, if any do."""
+    found = {
+        each.name: (each.expect, each.model_extra, each.hold_back)
+        for each in expectations
+        if each.applies_to(day)
+    }
+    return fingerprint(found) if found else None
+
+
 class QualitySettings(Section):
     # Past one of these, a day is held back.
     max_crossed_share: Share = 0.05
@@ -51,18 +88,47 @@ class QualitySettings(Section):
     max_clock_skew_seconds: Amount = 5.0
     far_trade_bps: Amount = 100.0
     max_far_trade_share: Share = 0.01
+    # Past one of these, a column of a view has drifted since the month before.
+    max_drift: Amount = 1.0
+    max_null_share_change: Share = 0.2
+    ignore_drift: tuple[str, ...] = ()
+    """Views and columns, as `book_state` or `book_state:mid`."""
 
+    expectations: tuple[Expectation, ...] = ()
     accept: tuple[str, ...] = ()
     """Instrument-days that are served whatever their checks say, each as `VENUE SYMBOL YYYY-MM-DD`."""
 
     @property
     def bounds(self) -> dict[str, Any]:
-        return self.choices(
+        """All that a day's checks go by, but for the expectations that can hold it back."""
+        bounds = self.choices(
             "max_crossed_share max_malformed_share max_replay_mismatches max_frozen_changes min_complete_share "
             "min_coverage max_gap_seconds max_still_seconds max_duplicate_share max_identical_share "
             "max_clock_skew_seconds far_trade_bps max_far_trade_share",
-            leave_out=["accept"],
+            leave_out=["accept", "expectations", "max_drift", "max_null_share_change", "ignore_drift"],
         )
+        warnings = [each.model_dump() for each in self.on(HOURLY) if not each.hold_back]
+        return bounds | ({"expectations": warnings} if warnings else {})
+
+    def on(self, *names: str) -> list[Expectation]:
+        return [each for each in self.expectations if each.on in names]
+
+    def holding(self, *names: str) -> list[Expectation]:
+        """The expectations on these that hold a day back."""
+        return [each for each in self.on(*names) if each.hold_back]
+
+    def choices_for(self, day: Day) -> dict[str, str]:
+        """What a day's verdict takes from the user's own expectations."""
+        mark = expectations_mark(self.holding(HOURLY), day) if self.expectations else None
+        return {"expectations": mark} if mark else {}
+
+    @field_validator("expectations")
+    @classmethod
+    def _have_own_names(cls, expectations: tuple[Expectation, ...]) -> tuple[Expectation, ...]:
+        names = [*BOUNDS, *(each.name for each in expectations)]
+        if taken := [each.name for each in expectations if names.count(each.name) > 1]:
+            raise ValueError(f"the name {taken[0]!r} is that of another expectation or of a built-in check")
+        return expectations
 
     @field_validator("accept")
     @classmethod

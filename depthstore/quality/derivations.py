@@ -5,16 +5,23 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from depthstore.errors import DepthstoreError
 from depthstore.ingest.days.plan import offered_plans
 from depthstore.lake import Day, Derivation, Lake, Upstream
 from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Progress, Wanted
-from depthstore.lake.period import Period
 from depthstore.market.thresholds import BOUNDS, QualitySettings
 from depthstore.market.verdicts import Verdicts
-from depthstore.quality.judge import holds_back, judge
+from depthstore.quality.judge import judge
+from depthstore.quality.outcomes import (
+    Judged,
+    Row,
+    day_of_result,
+    failures_in,
+    holds_back,
+    in_batches,
+    results_in,
+)
 from depthstore.quality.results import LEVEL_COMPLETENESS, QUALITY_RESULTS, TABLES
-from depthstore.quality.suites import DESCRIPTIONS, LEVELS, suites
+from depthstore.quality.suites import DESCRIPTIONS, LEVELS, OWN_HOURLY, suites
 from depthstore.times import Month
 
 _DAYS_A_VALIDATION = 400
@@ -30,11 +37,16 @@ class Quality(Derivation):
         Upstream("trades"),
         Upstream("snapshot_checks", days_after=1),
     )
-    checks = tuple(
-        CheckSpec(
-            QUALITY_RESULTS.name, name, f"{DESCRIPTIONS[name]} Checks: {', '.join(c.name for c in checks)}."
-        )
-        for name, checks in suites(QualitySettings()).items()
+    checks = (
+        *(
+            CheckSpec(
+                QUALITY_RESULTS.name,
+                name,
+                f"{DESCRIPTIONS[name]} Checks: {', '.join(c.name for c in checks)}.",
+            )
+            for name, checks in suites(QualitySettings()).items()
+        ),
+        CheckSpec(QUALITY_RESULTS.name, OWN_HOURLY, DESCRIPTIONS[OWN_HOURLY]),
     )
 
     def wanted(self, lake: Lake, among: Among) -> Wanted:
@@ -43,26 +55,16 @@ class Quality(Derivation):
 
     @contextmanager
     def session(self, lake: Lake, keys: Sequence[Day], progress: Progress) -> Iterator[Callable[[Day], Made]]:
-        """Judge days in batches: Great Expectations takes about as long for hundreds as for one."""
-        judged: dict[Day, Made | DepthstoreError] = {}
+        def judge_some(days: Sequence[Day]) -> Judged:
+            progress(f"Judging {len(days):,} instrument-days, from {days[0]}")
+            return judge(lake, days[:_DAYS_A_VALIDATION])
 
-        def make(day: Day) -> Made:
-            if day not in judged:
-                days = keys[keys.index(day) :]
-                progress(f"Judging {len(days):,} instrument-days, from {day}")
-                judged.update(judge(lake, days[:_DAYS_A_VALIDATION]))
-            if isinstance(made := judged.pop(day), DepthstoreError):
-                raise made
-            return made
-
-        yield make
+        yield in_batches(keys, judge_some)
 
     def findings(self, lake: Lake, month: Month | None) -> Mapping[str, Finding]:
-        days = filter(Period.of(month, month), lake.files(QUALITY_RESULTS.name))
-        failed = lake.scan(QUALITY_RESULTS, days).filter(~pl.col("passed")).collect()
-        shares, found = _level_shares(lake, month), {}
+        failed, shares, found = failures_in(lake, QUALITY_RESULTS, month), _level_shares(lake, month), {}
         for check in self.checks:
-            rows = failed.filter(suite=check.name).sort("severity", maintain_order=True).to_dicts()
+            rows = [row for row in failed if row["suite"] == check.name]
             figures = shares if check.name == LEVEL_COMPLETENESS.name else {}
             found[check.name] = Finding(
                 [_explain(lake, row) for row in rows], any(map(holds_back, rows)), figures
@@ -81,16 +83,16 @@ def derivations(lake: Lake) -> list[Derivation]:
 
 
 def _level_shares(lake: Lake, month: Month | None) -> dict[str, float]:
-    days, books = filter(Period.of(month, month), lake.files(LEVEL_COMPLETENESS.name)), pl.col("books")
+    books = pl.col("books")
     shares = {f"share_with_{k}_levels": (books * pl.col(f"levels_{k}")).sum() / books.sum() for k in LEVELS}
-    hours = lake.scan(LEVEL_COMPLETENESS, days).collect()
+    hours = results_in(lake, LEVEL_COMPLETENESS, month).collect()
     return hours.select(**shares).row(0, named=True) if hours.height else {}
 
 
-def _explain(lake: Lake, result: dict) -> str:
+def _explain(lake: Lake, result: Row) -> str:
     """A failed check as a sentence that names the day, its source files and the remedy."""
-    day, name = Day(*(result[key] for key in Day._fields)), result["check_name"]
-    day_plan = offered_plans(lake).get((result["table_name"], day))
+    day, name = day_of_result(result), result["check_name"]
+    day_plan = offered_plans(lake).get(("trades" if result["table_name"] == "trades" else "books", day))
     files = ", ".join(part.source.path for part in day_plan.parts) if day_plan else "forgotten"
     if holds_back(result):
         what = "is held back by"

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -11,20 +10,21 @@ import pyarrow as pa
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Day, Lake
 from depthstore.lake.derivation import Made
-from depthstore.market.verdicts import ERROR, HELD_BACK, JUDGED_TABLES, Verdicts
+from depthstore.market.thresholds import HOURLY
+from depthstore.market.verdicts import HELD_BACK, JUDGED_TABLES, Verdicts
 from depthstore.quality.measures import FIRST_AT, measure
+from depthstore.quality.outcomes import Row, as_tables, first_seen
+from depthstore.quality.own import own_results
 from depthstore.quality.results import LEVEL_COMPLETENESS, QUALITY_RESULTS
 from depthstore.quality.stream_measures import repeat_shares, with_stream
-from depthstore.quality.suites import Check, suites
-from depthstore.times import from_micros
+from depthstore.quality.suites import OWN_HOURLY, Check, suites
 
 _ROWS_AT_ONCE = 250_000
-Row = dict[str, Any]
 
 
 def judge(lake: Lake, days: Sequence[Day]) -> dict[Day, Made | DepthstoreError]:
     """Each day's rows of the quality tables, or the reason why it cannot be read."""
-    from depthstore.quality.expectations import failures
+    from depthstore.quality.expectations import failures, save_suite
 
     verdicts, repeats = Verdicts.of(lake), repeat_shares(lake, days)
     judged: dict[Day, Made | DepthstoreError] = {}
@@ -40,21 +40,24 @@ def judge(lake: Lake, days: Sequence[Day]) -> dict[Day, Made | DepthstoreError]:
                 judged[batch[0]] = error
     checks = suites(verdicts.settings)
     failed = failures([row for row, _ in measured.values()], checks)
-    for position, (day, (row, hours)) in enumerate(measured.items()):
+    for name, each in checks.items():
+        save_suite(lake, name, [check.expectation for check in each])
+    hourly = {
+        day: pa.Table.from_pylist(hours, LEVEL_COMPLETENESS.schema) for day, (_, hours) in measured.items()
+    }
+    own = own_results(lake, OWN_HOURLY, verdicts.settings.on(HOURLY), LEVEL_COMPLETENESS, hourly)
+    for position, (day, (row, _)) in enumerate(measured.items()):
         results = [
             _result(suite, check, row, (position, check.column) not in failed, verdicts.is_accepted(day))
             for suite in checks
             for check in checks[suite]
             if row.get(check.column) is not None
         ]
-        held = list(filter(holds_back, results))
-        tables = (LEVEL_COMPLETENESS, hours), (QUALITY_RESULTS, results), (HELD_BACK, held)
-        judged[day] = [(table, pa.Table.from_pylist(rows, table.schema)) for table, rows in tables]
+        judged[day] = [
+            (LEVEL_COMPLETENESS, hourly[day]),
+            *as_tables(results + own[day], QUALITY_RESULTS, HELD_BACK),
+        ]
     return judged
-
-
-def holds_back(result: Row) -> bool:
-    return result["severity"] == ERROR and not (result["passed"] or result["accepted"])
 
 
 def _tables_of(lake: Lake, day: Day) -> list[str]:
@@ -104,7 +107,6 @@ def _batches(lake: Lake, days: Sequence[Day]) -> Iterator[list[Day]]:
 
 def _result(suite: str, check: Check, row: Row, passed: bool, accepted: bool) -> Row:
     observed, first_at = row[check.column], row.get(check.column + FIRST_AT)
-    place = "" if first_at is None else f", first at {from_micros(first_at):%Y-%m-%dT%H:%M:%S.%f}Z"
     return {
         "table_name": check.table,
         "suite": suite,
@@ -116,5 +118,5 @@ def _result(suite: str, check: Check, row: Row, passed: bool, accepted: bool) ->
         "threshold": check.least if check.most is None else check.most,
         "first_at": first_at,
         "accepted": accepted,
-        "detail": None if passed else check.describe(observed) + place,
+        "detail": None if passed else check.describe(observed) + first_seen(first_at),
     }

@@ -1,8 +1,9 @@
-"""The tables that judging a day writes."""
+"""The tables of quality results and of views' profiles."""
 
 import pyarrow as pa
 
 from depthstore.lake import TIME, Table
+from depthstore.market.thresholds import HOURLY
 from depthstore.market.verdicts import HELD_BACK
 from depthstore.quality.suites import LEVELS
 
@@ -27,7 +28,7 @@ QUALITY_RESULTS = Table(
 )
 
 LEVEL_COMPLETENESS = Table(
-    "level_completeness",
+    HOURLY,
     "One UTC hour that has books, with the share of them that have so many levels on both sides.",
     pa.schema(
         [
@@ -41,3 +42,32 @@ LEVEL_COMPLETENESS = Table(
 
 TABLES = (LEVEL_COMPLETENESS, QUALITY_RESULTS, HELD_BACK)
 """In commit order. `held_back` is last, since a day counts as judged once it has a partition there."""
+
+QUANTILES = {"p01": 0.01, "p05": 0.05, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p95": 0.95, "p99": 0.99}
+PROFILED = ("venue", "symbol", "view", "column_name")
+_PROFILED = [(name, pa.string()) for name in PROFILED]
+_COUNTS = [("rows", pa.int64()), ("nulls", pa.int64())]
+
+VIEW_SKETCHES = Table(
+    "view_sketches",
+    "One column of a view on one instrument-day: its counts, and evenly spaced quantiles from which months are merged.",
+    pa.schema([*_PROFILED, ("file", pa.string()), *_COUNTS, ("points", pa.list_(pa.float64()))]),
+    partition_by=("date",),
+    parquet={"write_statistics": ["symbol"]},
+)
+
+VIEW_PROFILES = Table(
+    "view_profiles",
+    "One column of a view for one instrument and month: its share of nulls and its quantiles.",
+    pa.schema([*_PROFILED, *_COUNTS, *((name, pa.float64()) for name in ("null_share", *QUANTILES))]),
+    partition_by=("month",),
+)
+
+VIEW_DRIFT = Table(
+    "view_drift",
+    "A column of a view whose share of nulls or quantiles moved far from those of the month before. It only warns.",
+    pa.schema(
+        [*_PROFILED, ("drift", pa.float64()), ("null_share_change", pa.float64()), ("detail", pa.string())]
+    ),
+    partition_by=("month",),
+)

@@ -1,8 +1,8 @@
-"""Every check: what is measured on an instrument-day, its bound, and whether a failure holds the day back."""
+"""Every built-in check: what is measured on an instrument-day, its bound, and whether a failure holds the day back."""
 
 from typing import NamedTuple
 
-from depthstore.market.thresholds import BOUNDS, QualitySettings
+from depthstore.market.thresholds import BOUNDS, Expectation, QualitySettings
 from depthstore.market.verdicts import ERROR, WARNING
 
 _EARLY = "of snapshots match later trades: if they were resampled, set `bucket` in their [[ingest.mappings]]"
@@ -16,14 +16,17 @@ FINEST_LOT = 1e-8
 DUST = 1e-9
 """As a share of the day's large trades. Sound markets reach a hundred-millionth."""
 LEVELS = (5, 10, 20, 40)
+OWN_HOURLY = "hourly_expectations"
 DESCRIPTIONS = {
     "book_structure": "Books are in order, positive and uncrossed, and agree with the feed's own snapshots.",
     "level_completeness": "Books have as many levels as their source carries, and the feed proves them.",
     "book_timing": "Books cover the day without long gaps or standstills, and their clocks agree.",
     "trade_structure": "Trades have likely sizes and sides, are not repeated, and lie near the book.",
     "trade_timing": "Trades cover the day, and their clocks agree.",
+    OWN_HOURLY: "Each day's hourly measures meet your own expectations.",
 }
 """What each suite expects."""
+SUITES_FOLDER = "quality/suites"
 
 
 class Check(NamedTuple):
@@ -38,6 +41,15 @@ class Check(NamedTuple):
     @property
     def column(self) -> str:
         return f"{self.table}.{self.name}"
+
+    @property
+    def expectation(self) -> Expectation:
+        """On a frame with a row for each instrument-day."""
+        bound = {"min_value": self.least} if self.most is None else {"max_value": self.most}
+        known = {"name": self.name, "on": self.table, "hold_back": self.severity == ERROR}
+        return Expectation.model_validate(
+            known | {"expect": "ExpectColumnValuesToBeBetween", "column": self.column} | bound
+        )
 
     def describe(self, observed: float) -> str:
         scale, unit = (100, "%") if self.measure.startswith("of ") else (1, "")
@@ -99,3 +111,8 @@ def suites(limits: QualitySettings) -> dict[str, list[Check]]:
         ],
         "trade_timing": timing("trades"),
     }
+
+
+def suite_path(name: str) -> str:
+    """Where the lake keeps a suite, as Great Expectations' JSON."""
+    return f"{SUITES_FOLDER}/{name}.json"

@@ -72,3 +72,9 @@ def bybit_file(path, symbol, *messages, on=DATE):
 def with_settings(lake, text):
     Path(lake.address, "depthstore.toml").write_text(text)
     return Lake(lake.address)
+
+
+def expectation(name, on, **keys):
+    """As it is written in the settings."""
+    lines = (f"{key} = {json.dumps(value)}\n" for key, value in {"name": name, "on": on, **keys}.items())
+    return "[[quality.expectations]]\n" + "".join(lines)
