@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from depthstore import FeatureStore
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(<!-- not run -->\n)?```(\w*)\n(.*?)```", re.DOTALL)
+BLOCK = re.compile(r"(?:<!-- (not run|add to \S+) -->\n)?```(\w*)\n(.*?)```", re.DOTALL)
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 ENVIRONMENT.pop("DEPTHSTORE_LAKE", None)
 
@@ -28,10 +29,14 @@ def run(command, folder):
 def script_of(page):
     """One Python program, so that later blocks see the names of earlier ones."""
     steps = []
-    for skipped, language, code in BLOCK.findall(page.read_text()):
-        if skipped:
+    for note, language, code in BLOCK.findall(page.read_text()):
+        if note == "not run":
             continue
-        if language == "python":
+        if note:
+            steps.append(
+                f"with open({note.split()[-1]!r}, 'a') as file: print('\\n' + {code!r}, file=file)\n"
+            )
+        elif language == "python":
             steps.append(code)
         elif language == "sql":
             steps.append(f"__import__('depthstore').FeatureStore('lake').sql({code!r})\n")
@@ -57,6 +62,15 @@ def test_the_demo_builds_both_studies_and_says_that_it_is_synthetic(demo):
     assert run(["depthstore", "build", "--lake", lake], lake) == "Everything is up to date.\n"
 
 
+def test_a_query_is_told_when_a_study_is_behind_the_lake(demo, tmp_path):
+    lake = shutil.copytree(demo[0], tmp_path / "lake")
+    query = ["depthstore", "sql", "from direction_scores limit 1"]
+    told = partial(subprocess.run, query, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, check=True)
+    assert b"warning" not in told().stderr
+    run(["depthstore", "forget", max((demo[0] / "synthetic-files/bybit").glob("*.zip"))], lake.parent)
+    assert b"the direction study ran before" in told().stderr
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)], ids=lambda page: page.name)
 def test_examples(demo, page, tmp_path):
     shutil.copytree(demo[0], tmp_path / "lake")
@@ -74,5 +88,8 @@ def test_the_example_training_jobs(demo, example, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if heading else [""]
+        assert heading in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in titles], file

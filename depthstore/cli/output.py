@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
 
 TABLE_ROWS = 2_000
+_BATCH_ROWS = 65_536
 # What a spreadsheet would run: a sign counts unless a plain figure such as -0.4% or -35.0B follows.
 _FORMULA = r"^(\s*[=@]|[\t\r]|\s*[-+])"
 _FIGURE = r"^[-+]?[\d.,]*[%KMBT]?$"
@@ -53,13 +54,17 @@ def format_of(output: Path) -> Format | None:
 def write_rows(rows: Any, form: Format, output: Path | None = None) -> None:
     """Write a DuckDB relation, an Arrow table or a Polars frame. A file appears whole or not at all."""
     import duckdb
+    import pyarrow as pa
 
+    from depthstore.lake.sql import OFFLINE
+
+    # Several threads would keep the rows' order by holding most of them in memory. The query keeps its threads.
+    writer = duckdb.connect(config={**OFFLINE, "threads": 1})
+    writer.execute("set TimeZone = 'UTC'")
     if not isinstance(rows, duckdb.DuckDBPyRelation):
-        import pyarrow as pa
-
-        from depthstore.lake.sql import OFFLINE
-
-        rows = duckdb.connect(config={**OFFLINE}).from_arrow(pa.table(rows))
+        rows = writer.from_arrow(pa.table(rows))
+    elif output is not None or form != Format.TABLE:
+        rows = writer.from_arrow(rows.to_arrow_reader(_BATCH_ROWS))
     with tempfile.TemporaryDirectory(dir=output and output.parent) as folder:
         draft = Path(folder) / "result"
         if output is not None and output.suffix.lower() == ".parquet":

@@ -21,6 +21,7 @@ from depthstore.market.timeline import NO_SPANS, in_gap
 from depthstore.times import DAY, midnight
 
 _THREADED_ROWS = 8_192
+_VALUE_BYTES = 8
 
 
 def micros(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -66,7 +67,7 @@ class Lookup:
     def __init__(self, lake: Lake, keep_bytes: int = 0) -> None:
         self.lake, self._keep_bytes, self._kept_bytes = lake, keep_bytes, 0
         self._starts: dict[str, np.ndarray] = {}
-        self._kept: dict[tuple[str, int], pa.RecordBatch] = {}
+        self._kept: dict[tuple[str, int | None], pa.RecordBatch] = {}
         self._open: tuple[str, pq.ParquetFile] | None = None
 
     def find(self, source: RowSource, times: np.ndarray, columns: Sequence[str]) -> Found:
@@ -75,25 +76,11 @@ class Lookup:
         order = np.argsort(times)
         ordered = np.asarray(times, np.int64)[order]
         days = list(self._row_groups(source, ordered))
-        large = not self._keep_bytes and sum(stored.rows > _THREADED_ROWS for _, stored, _ in days) > 1
-
-        def last_rows(stored: Stored, groups: dict[int, slice]) -> list[pa.RecordBatch]:
-            lookup, found = Lookup(self.lake) if large else self, []
-            for group, asked in groups.items():
-                rows = lookup.read(stored, group, names, threads=not large)
-                last = np.searchsorted(micros(rows["available_at"]), ordered[asked], "right") - 1
-                found.append(rows.take(last))
-            return found
-
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
-            each_day = (pool.map if large else map)(
-                last_rows, [day[1] for day in days], [day[2] for day in days]
-            )
-            parts = [part for found in each_day for part in found]
+        parts = self._last_rows([(stored, groups) for _, stored, groups in days], ordered, names)
         rows = pa.table(pa.concat_batches(parts)) if parts else source.schema.empty_table().select(names)
         available, index, count = micros(rows["available_at"]), np.full(len(order), -1), 0
         for day, _, groups in days:
-            asked = slice(groups[min(groups)].start, groups[max(groups)].stop)
+            asked = _all_of(groups)
             at = ordered[asked]
             own = np.arange(count, count := count + len(at))
             good = source.allows(day, available[own], at - available[own])
@@ -104,15 +91,48 @@ class Lookup:
             index[order[asked]] = np.where(good, own, -1)
         return Found(rows, index)
 
+    def _last_rows(
+        self, files: Sequence[tuple[Stored, dict[int, slice]]], ordered: np.ndarray, names: Sequence[str]
+    ) -> list[pa.RecordBatch]:
+        """For each row group in turn, its last row at each of the times that it answers."""
+        wanted: list[tuple[Stored, int | None, slice]] = []
+        for stored, groups in files:
+            # Many small reads of scattered times are quicker on one batch than on each of its row groups.
+            fits = 2 * stored.rows * len(names) * _VALUE_BYTES <= self._keep_bytes
+            if fits and ((stored.path, None) in self._kept or 2 * len(groups) > len(self.starts(stored)) > 1):
+                wanted.append((stored, None, _all_of(groups)))
+            else:
+                wanted += [(stored, *each) for each in groups.items()]
+        large = sum(stored.rows > _THREADED_ROWS for stored, _, _ in wanted)
+        threads = 1 if self._keep_bytes or large < 2 else pa.cpu_count()
+
+        def last_rows(share: np.ndarray) -> list[pa.RecordBatch]:
+            lookup, found = self if threads == 1 else Lookup(self.lake), []
+            for stored, group, asked in map(wanted.__getitem__, share):
+                rows = lookup.read(stored, group, names, threads=threads == 1)
+                found.append(
+                    rows.take(micros(rows["available_at"]).searchsorted(ordered[asked], "right") - 1)
+                )
+            return found
+
+        shares = np.array_split(np.arange(len(wanted)), threads)
+        if threads == 1:
+            return last_rows(shares[0])
+        with ThreadPoolExecutor(threads) as pool:
+            return [part for found in pool.map(last_rows, shares) for part in found]
+
     def read(
-        self, stored: Stored, group: int, columns: Sequence[str], threads: bool = True
+        self, stored: Stored, group: int | None, columns: Sequence[str], threads: bool = True
     ) -> pa.RecordBatch:
+        """A row group or, for None, the whole file."""
         kept = self._kept.pop((stored.path, group), None)
         names = [] if kept is None else kept.schema.names
         if missing := [name for name in columns if name not in names]:
             try:
-                rows = self.file(stored).read_row_group(
-                    group, missing, use_threads=threads and stored.rows > _THREADED_ROWS
+                file = self.file(stored)
+                groups = range(file.num_row_groups) if group is None else [group]
+                rows = file.read_row_groups(
+                    groups, missing, use_threads=threads and stored.rows > _THREADED_ROWS
                 )
             except (pa.ArrowInvalid, OSError) as error:
                 raise DepthstoreError(
@@ -121,12 +141,8 @@ class Lookup:
                 ) from None
             # Files of the first release lack the columns that were added since.
             for name in sorted({*missing} & {*TRADES.added} - {*rows.column_names}):
-                rows = rows.append_column(
-                    name,
-                    pa.nulls(
-                        self.file(stored).metadata.row_group(group).num_rows, TRADES.schema.field(name).type
-                    ),
-                )
+                count = sum(file.metadata.row_group(each).num_rows for each in groups)
+                rows = rows.append_column(name, pa.nulls(count, TRADES.schema.field(name).type))
             (new,) = rows.combine_chunks().to_batches()
             names += new.schema.names
             kept = new if kept is None else pa.record_batch([*kept.columns, *new.columns], names)
@@ -177,3 +193,7 @@ class Lookup:
             if groups := {group: slice(a, b) for group, (a, b) in enumerate(pairwise(edges)) if a < b}:
                 yield day, stored, groups
             end = edges[0]
+
+
+def _all_of(groups: dict[int, slice]) -> slice:
+    return slice(groups[min(groups)].start, groups[max(groups)].stop)

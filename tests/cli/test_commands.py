@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import duckdb
+import pyarrow.parquet as pq
 import pytest
 
 from tests.streams import NOON, bybit, write
@@ -51,6 +52,19 @@ def test_sql_output_goes_by_the_whole_name(ingested, tmp_path):
     assert gzip.decompress((tmp_path / "out.csv.gz").read_bytes()) == b"a,b\n1,x\n"
     assert "does not say a format" in depthstore(*arguments, tmp_path / "out.xlsx").stderr
     assert not (tmp_path / "out.xlsx").exists()
+
+
+def test_sql_output_keeps_the_order_and_types_of_many_rows_and_a_late_error_leaves_no_file(
+    ingested, tmp_path
+):
+    rows = "select range as n, range::hugeint as wide, range % 2 = 0 as even, md5('')::uuid as id from range(300000)"
+    arguments = ("--lake", ingested[0], "--output", tmp_path / "out.parquet")
+    failed = depthstore("sql", f"select if(n = 299999, error('late'), n) from ({rows})", *arguments)
+    assert failed.stderr == "error: Invalid Input Error: late\n" and not list(tmp_path.iterdir())
+    depthstore("sql", rows, *arguments)
+    duckdb.sql(rows).write_parquet(str(tmp_path / "direct.parquet"))
+    ours, direct = (pq.read_table(tmp_path / name) for name in ("out.parquet", "direct.parquet"))
+    assert ours.schema.types == direct.schema.types and ours.columns == direct.columns
 
 
 def test_failures_exit_non_zero_with_a_message(ingested, tmp_path):

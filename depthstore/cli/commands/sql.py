@@ -29,14 +29,21 @@ def sql(
     from depthstore.feature_store.read.sql import connect, explained
     from depthstore.lake import Lake
     from depthstore.market.schemas import is_synthetic
+    from depthstore.models.out_of_date import out_of_date
 
     opened = Lake(lake, as_of).served()
     form = form or (format_of(output) if output else None)
     try:
-        rows = connect(opened, query).sql(query)
+        connection = connect(opened, query)
+        connection.execute("set arrow_lossless_conversion = true")
+        rows = connection.sql(query)
         if rows is not None:
             write_rows(rows, form or Format.TABLE, output)
     except duckdb.Error as error:
         raise explained(error, opened, query) from None
+    for study in out_of_date(opened, query):
+        progress(
+            f"warning: the {study} study ran before the lake or its settings changed. Run `depthstore build`."
+        )
     if is_synthetic(opened):
         progress("This lake holds synthetic data.")

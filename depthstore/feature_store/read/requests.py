@@ -77,10 +77,15 @@ def times_of(requests: pl.DataFrame) -> np.ndarray:
 
 def instruments_of(requests: pl.DataFrame) -> list[tuple[str, str, np.ndarray]]:
     """Each venue and symbol, with the numbers of its rows."""
-    names = requests.select(pl.col("venue", "symbol").cast(pl.String)).with_row_index()
-    if names.height and all((names[key] == names[key][0]).all() for key in ("venue", "symbol")):
-        return [(names["venue"][0], names["symbol"][0], np.arange(names.height))]
-    groups = names.group_by("venue", "symbol", maintain_order=True).agg("index")
+    venues, symbols = (requests[key].cast(pl.String) for key in ("venue", "symbol"))
+    if requests.height and all((each == each.head(1)).all() for each in (venues, symbols)):
+        return [(venues[0], symbols[0], np.arange(requests.height))]
+    groups = (
+        pl.DataFrame([venues, symbols])
+        .with_row_index()
+        .group_by("venue", "symbol", maintain_order=True)
+        .agg("index")
+    )
     return [(*key, rows.to_numpy()) for key, rows in zip(groups[:, :2].rows(), groups["index"], strict=True)]
 
 

@@ -79,4 +79,4 @@ def explained(error: duckdb.Error, lake: Lake, query: str) -> DepthstoreError:
                 f"The lake has no table {prefix}{missing[1]}. Run `depthstore build` if it is not built yet. "
                 f"Built: {built or 'none'}."
             )
-    return DepthstoreError(str(error))
+    return DepthstoreError(str(error).rpartition("Arrow source failed: IOError: ")[2])

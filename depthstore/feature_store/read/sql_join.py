@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 import duckdb
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -29,10 +30,12 @@ _MACRO = """
 create macro {function}(name, venue, symbol, ts, max_age := null) as _point_in_time(
     case name when null then null {groups} else name end, venue::varchar, symbol::varchar,
     {ts},
-    coalesce(max_age::varchar, ''), {age}
+    coalesce(max_age::varchar, ''), {age}::tinyint
 )[case name when null then null {places} else 1 end]
 """
-_TYPES = ("varchar", "varchar", "varchar", "timestamptz", "varchar", "boolean")
+_CALL = ("names", "max_age", "age")
+_VALUES = pa.list_(pa.float64())
+_TYPES = ("varchar", "varchar", "varchar", "timestamptz", "varchar", "tinyint")
 
 
 def add_join(connection: duckdb.DuckDBPyConnection, lake: Lake, query: str) -> None:
@@ -67,7 +70,7 @@ class _Join:
     def __init__(self, lake: Lake) -> None:
         self._reader, self._lock = FeatureReader(lake, _KEPT_BYTES), threading.Lock()
         self._columns: dict[str, list[Column]] = {}
-        self._last: dict[tuple[Any, ...], tuple[pl.DataFrame, pl.Series]] = {}
+        self._last: dict[tuple[Any, ...], tuple[pl.DataFrame, pa.Array]] = {}
 
     def together(self, references: Sequence[str]) -> list[list[str]]:
         """Those of each view, which can then be asked for with spaces between. A wrong one fails when called."""
@@ -81,15 +84,18 @@ class _Join:
 
     def values(self, arguments: pa.Table) -> pa.Array:
         asked = pl.DataFrame(arguments.to_reader()).with_row_index()
-        calls = asked.drop_nulls().partition_by("names", "max_age", "age", as_dict=True)
+        is_whole = asked.height and not any(each.null_count for each in arguments.columns)
         with self._lock:
-            parts = [rows.select("index", values=self._answer(rows, call)) for call, rows in calls.items()]
-        found = pl.concat(parts or [asked.select("index", values=pl.lit(None, pl.List(pl.Float64)))])
-        if len(parts) > 1 or found.height < asked.height:
-            found = asked.select("index").join(found, "index", "left", maintain_order="left")
-        return found["values"].to_arrow().cast(pa.list_(pa.float64()))
+            if is_whole and all(len(arguments[name].unique()) == 1 for name in _CALL):
+                return self._answer(asked, tuple(asked[name][0] for name in _CALL))
+            calls = asked.drop_nulls().partition_by(*_CALL, as_dict=True)
+            parts = [self._answer(rows, call) for call, rows in calls.items()]
+        places = np.full(asked.height, -1)
+        for rows in calls.values():
+            places[rows["index"].to_numpy()] = np.arange(rows.height) + places.max() + 1
+        return pa.chunked_array(parts, _VALUES).take(pa.array(places, mask=places < 0)).combine_chunks()
 
-    def _answer(self, requests: pl.DataFrame, call: tuple[Any, ...]) -> pl.Series:
+    def _answer(self, requests: pl.DataFrame, call: tuple[Any, ...]) -> pa.Array:
         """Under CASE, AND and OR, DuckDB does repeat a call, and a thread makes all of a chunk's calls in turn."""
         key = threading.get_ident(), *call
         if key not in self._last or not self._last[key][0].equals(requests):
@@ -104,20 +110,21 @@ class _Join:
             self._columns[names] = [column]
         return self._columns[names]
 
-    def _read(self, requests: pl.DataFrame, names: str, max_age: str, age: bool) -> pl.Series:
+    def _read(self, requests: pl.DataFrame, names: str, max_age: str, age: int) -> pa.Array:
         columns, limit = self._resolve(names), duration(max_age, "max_age") if max_age else None
         distinct = {column.name: column for column in columns}
         found = {
-            each.name: each for each in self._reader.features(requests, [*distinct.values()], limit, age)
+            each.name: each
+            for each in self._reader.features(requests, [*distinct.values()], limit, bool(age))
         }
         numbers = []
-        for place, column in enumerate(columns):
+        for column in columns:
             values = found[column.name + "__age" * age]
             if not (age or values.dtype.is_numeric() or values.dtype == pl.Boolean):
                 raise DepthstoreError(
                     f"feature() gives numbers, and {column.reference} is not one. Use get_features."
                 )
-            numbers.append(
-                (values.to_physical() / SECOND if age else values.cast(pl.Float64)).alias(str(place))
-            )
-        return pl.DataFrame(numbers).select(pl.concat_arr(pl.all()).arr.to_list()).to_series()
+            numbers.append((values.to_physical() / SECOND if age else values.cast(pl.Float64)).to_arrow())
+        by_row = np.arange(requests.height * len(columns)).reshape(len(columns), -1).T.ravel()
+        starts = np.arange(requests.height + 1, dtype=np.int32) * len(columns)
+        return pa.ListArray.from_arrays(starts, pa.concat_arrays(numbers).take(by_row))
