@@ -3,8 +3,9 @@
 from collections import defaultdict
 from functools import cached_property
 
-from depthstore.feature_store.events.reader import VIEWS
+from depthstore.feature_store.events.reader import VIEWS, is_held_back
 from depthstore.feature_store.events.tables import InstrumentMonth
+from depthstore.feature_store.holds import Holds, hold_tables
 from depthstore.feature_store.registry.tables import VIEW_DEFINITIONS
 from depthstore.feature_store.registry.versions import Versions
 from depthstore.features.events.settings import EventSettings
@@ -20,11 +21,12 @@ _TABLES = ("books", "trades")
 class WindowInputs:
     def __init__(self, lake: Lake) -> None:
         self.lake, self.settings, self.verdicts = lake, EventSettings.of(lake), Verdicts.of(lake)
+        self._holds = Holds.of(lake)
 
     @classmethod
     def of(cls, lake: Lake) -> "WindowInputs":
         events = ("calendar", "calendar_coverage", "event_windows", "event_controls", "event_matching")
-        return lake.cached(cls, *VERDICT_TABLES, *events, VIEW_DEFINITIONS.name)
+        return lake.cached(cls, *VERDICT_TABLES, *events, VIEW_DEFINITIONS.name, *hold_tables(lake))
 
     @cached_property
     def windows(self) -> dict[str, str]:
@@ -89,7 +91,10 @@ class WindowInputs:
 
     def _day(self, day: Day) -> list[object]:
         found = (self.lake.files(name).get(day) for name in _TABLES)
-        return [*(stored and stored.fingerprint for stored in found), self.verdicts.is_held_back(day)]
+        return [
+            *(stored and stored.fingerprint for stored in found),
+            is_held_back(self.verdicts, self._holds, day),
+        ]
 
 
 def _month_of(day: Day) -> InstrumentMonth:

@@ -8,6 +8,7 @@ import polars as pl
 
 from depthstore.feature_store.build.compute import compute
 from depthstore.feature_store.build.inputs import Inputs
+from depthstore.feature_store.holds import Holds
 from depthstore.feature_store.read.features import FeatureReader
 from depthstore.features.arrays import TIME, rows_at
 from depthstore.features.events.columns import BOOK_OUTCOMES, CONTEXT, SUMMARY_COLUMNS
@@ -15,10 +16,16 @@ from depthstore.features.events.settings import HORIZONS, PRE_MINUTES, EventSett
 from depthstore.features.library import windows
 from depthstore.features.view import View
 from depthstore.lake import Day, Lake
+from depthstore.market.verdicts import Verdicts
 from depthstore.times import DAY, MINUTE, day_of
 
 OUTCOME_VIEWS = {"1m": windows.window_outcomes_1m, "5m": windows.window_outcomes_5m}
 VIEWS = (windows.window_summaries, windows.window_context, *OUTCOME_VIEWS.values())
+
+
+def is_held_back(verdicts: Verdicts, holds: Holds, day: Day) -> bool:
+    """By a quality check, or by an expectation on a view that windows are measured with."""
+    return verdicts.is_held_back(day) or any(holds.is_held(str(view), day) for view in VIEWS)
 
 
 class WindowReader:
@@ -61,8 +68,12 @@ class WindowReader:
         return compute(view, inputs.load(definition, span), span, times)
 
     def _reason(self, starts: np.ndarray, minutes: int, too_few: str, value: str) -> pl.Expr:
-        verdicts, days = self._store.plan.verdicts, np.stack([starts, starts + minutes * MINUTE - 1]) // DAY
-        held = [number for number in np.unique(days) if verdicts.is_held_back(self._day(number * DAY))]
+        lake, days = self._store.lake, np.stack([starts, starts + minutes * MINUTE - 1]) // DAY
+        held = [
+            number
+            for number in np.unique(days)
+            if is_held_back(Verdicts.of(lake), Holds.of(lake), self._day(number * DAY))
+        ]
         least = math.ceil(round(minutes * self._settings.min_coverage, 9))
         return (
             pl.when(pl.Series(np.isin(days[0], held) | np.isin(days[1], held)))

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.holds import Holds, ServingPlan
 from depthstore.feature_store.read.requests import instruments_of, times_of
 from depthstore.feature_store.registry.declared import built_in_views
 from depthstore.feature_store.registry.versions import Versions
@@ -53,7 +54,7 @@ def age_limit(max_age: Duration | None) -> int | None:
 class FeatureReader:
     def __init__(self, lake: Lake, keep_bytes: int = 0) -> None:
         self.lake, self.versions = lake, Versions(lake)
-        self.plan = ViewPlan(lake, self.versions.get, Lookup(lake, keep_bytes))
+        self.plan: ViewPlan = ServingPlan(lake, self.versions.get, Lookup(lake, keep_bytes))
 
     def resolve(
         self, references: Sequence[str] | str, taken: Sequence[str] = (), labels: bool = False
@@ -197,11 +198,11 @@ class FeatureReader:
         max_age: int | None,
     ) -> pl.DataFrame:
         schema = self.versions.table(view).schema
-        index, parts, count = np.full(len(times), -1), [], 0
+        index, parts, count, held = np.full(len(times), -1), [], 0, self.withheld(view)
         for venue, symbol, rows in instruments:
             days = [day for day in self.plan.candidates(view) if day.symbol == symbol and day.venue == venue]
             source = self.row_source(view, days, max_age)
-            held_back = [midnight(day.date) // DAY for day in self.held_back if day[:2] == (venue, symbol)]
+            held_back = [midnight(day.date) // DAY for day in held if day[:2] == (venue, symbol)]
             rows = rows[~np.isin(times[rows] // DAY, held_back)] if held_back else rows
             found = self.plan.lookup.find(source, times[rows], names)
             index[rows] = np.where(found.index < 0, -1, found.index + count)
@@ -209,6 +210,10 @@ class FeatureReader:
             count += found.rows.num_rows
         together = pa.concat_tables(parts or [schema.empty_table().select(["available_at", *names])])
         return pl.DataFrame(Found(together, index).aligned().to_reader())
+
+    def withheld(self, view: Definition) -> list[Day]:
+        """The days that are held back: from every view, or by an expectation on this one or one that it reads."""
+        return sorted({*self.held_back, *Holds.of(self.lake).held_days(view)})
 
     @cached_property
     def held_back(self) -> list[Day]:

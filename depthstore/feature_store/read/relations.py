@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from depthstore.errors import DepthstoreError
+from depthstore.feature_store.holds import hold_tables
 from depthstore.feature_store.read.sql_macro import PARAMETERS, join_macro
 from depthstore.feature_store.registry.tables import LEAKY_VIEWS, VIEW_DEFINITIONS
 from depthstore.feature_store.registry.versions import STORED_VIEW, Versions
@@ -95,7 +96,11 @@ class Relations:
         """A fingerprint of all that `get(name)` depends on. It opens no log."""
         table = self.tables[name]
         is_served = "." in name and not is_series(name)
-        deciding = [*_DECIDE_WHAT_IS_SERVED, *filter(is_series, self.tables)] if is_served else []
+        deciding = (
+            [*_DECIDE_WHAT_IS_SERVED, *filter(is_series, self.tables), *hold_tables(self.lake)]
+            if is_served
+            else []
+        )
         state = self.lake.state(table, *deciding)
         return fingerprint(_SQL_VERSION, self.lake.address, table, state)
 

@@ -184,7 +184,7 @@ def join_macro(reader: FeatureReader, view: Definition, table: Table, rows: str)
         pace=_pace(feed),
         faults=" union all ".join(_faults(plan, view, known)),
         known=_runs(Day(*each, date.min) for each in known),
-        held_back=_runs(reader.held_back),
+        held_back=_runs(reader.withheld(view)),
         refused=_runs(_refused(plan, view)),
         problem=literal(f"{view} for %s %s %s is stale or not built. Run `depthstore build`."),
         packed=", ".join(f"{identifier(name)} := {identifier(name)}" for name in names),

@@ -12,7 +12,8 @@ import polars as pl
 import xxhash
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.read.features import Column, FeatureReader, age_limit
+from depthstore.feature_store.holds import Holds
+from depthstore.feature_store.read.features import Column, FeatureReader, age_limit, by_view
 from depthstore.feature_store.training.history import Sequences, read_history
 from depthstore.feature_store.training.labels import AVAILABLE_AT, Labels, label_columns, resolve_labels
 from depthstore.feature_store.training.rows import Requested, Sampled, Time, asked_rows
@@ -63,6 +64,15 @@ def in_batches(
     return filter(len, (_assemble(reader, contents, rows, asked) for asked in rows.batches(batch_rows)))
 
 
+def _held_by_expectations(
+    reader: FeatureReader, rows: Requested | Sampled, asked: pl.DataFrame, columns: list[object]
+) -> list[tuple]:
+    """Each day of these columns' views that an expectation holds back, with its name."""
+    holds, views = Holds.of(reader.lake), by_view([each for each in columns if isinstance(each, Column)])
+    days = ((view, day) for view, _ in views for day in rows.among(asked, holds.held_days(view)))
+    return sorted({(*day, name) for view, day in days for name in holds.failed(view, day)})
+
+
 def _assemble(
     reader: FeatureReader, contents: Contents, rows: Requested | Sampled, asked: pl.DataFrame
 ) -> TrainingSet:
@@ -100,8 +110,9 @@ def _assemble(
         sampling=str(rows),
         history=sequences.history if sequences is not None else None,
     )
-    failed = reader.plan.verdicts.held_back(rows.held_back(asked))
+    failed = reader.plan.verdicts.held_back(rows.among(asked, reader.held_back))
     checks = [(*day, check) for day, names in failed.items() for check in names]
+    checks += _held_by_expectations(reader, rows, asked, [*inputs.values(), *targets.values()])
     held_back, unlabelled = pl.DataFrame(checks, HELD_BACK_SCHEMA, orient="row"), asked.height - frame.height
     return TrainingSet(
         frame, [*inputs], [*targets], held_back, unlabelled, manifest, reader.lake.address, sequences

@@ -58,13 +58,14 @@ class Requested:
     def batches(self, rows: int) -> Iterator[pl.DataFrame]:
         return batches_of(self._requests, rows)
 
-    def held_back(self, asked: pl.DataFrame) -> list[Day]:
+    def among(self, asked: pl.DataFrame, held: list[Day]) -> list[Day]:
+        """Those of these days that lie between an instrument's first and last request."""
         times, days = times_of(asked), []
-        for venue, symbol, rows in instruments_of(asked):
+        for venue, symbol, rows in instruments_of(asked) if held else ():
             first, last = (
                 Day(venue, symbol, day_of(each)) for each in (times[rows].min(), times[rows].max())
             )
-            days += [day for day in self._reader.held_back if first <= day <= last]
+            days += [day for day in held if first <= day <= last]
         return days
 
     def tracks(self, asked: pl.DataFrame, kept: np.ndarray, history: int) -> Iterator[InstrumentSteps]:
@@ -133,8 +134,8 @@ class Sampled:
             (self._requests(list(days)) for _, days in groupby(self._days, lambda day: day.date)), rows
         )
 
-    def held_back(self, asked: pl.DataFrame) -> list[Day]:
-        return sorted({*self._days}.intersection(self._reader.held_back))
+    def among(self, asked: pl.DataFrame, held: list[Day]) -> list[Day]:
+        return sorted({*self._days}.intersection(held))
 
     def tracks(self, asked: pl.DataFrame, kept: np.ndarray, history: int) -> Iterator[InstrumentSteps]:
         asked = asked.filter(kept)
