@@ -12,6 +12,7 @@ from depthstore.ingest.days.unused import INSIDE_ANOTHER, describe, unused_sourc
 from depthstore.ingest.intake import Files, IngestResult, Intake, write_days
 from depthstore.ingest.recovery import recover
 from depthstore.ingest.sources.discovery import absolute, files_under
+from depthstore.ingest.sources.readings import kept_latencies
 from depthstore.ingest.sources.registry import (
     FOLDER,
     FORGOTTEN,
@@ -123,11 +124,15 @@ def changed_files(lake: Lake) -> list[Path]:
 
 
 def notices(lake: Lake, sources: Iterable[Source]) -> list[str]:
-    """What a command that has read these files must say: which are unfinished, and whose rows are unused."""
-    sources = list(sources)
+    """What a command that has read these files must say: which are unfinished or unused, or keep an old latency."""
+    sources, lake = list(sources), lake.latest()
     days = {piece.day for source in sources for piece in source.pieces}
-    unused = describe(unused_sources(lake.latest(), days.__contains__)) if days else {}
-    return [*(describe_unfinished(source) for source in sources if source.unfinished), *unused.values()]
+    unused = describe(unused_sources(lake, days.__contains__)) if days else {}
+    unfinished = [describe_unfinished(source) for source in sources if source.unfinished]
+    kept = list(kept_latencies(lake).values())
+    if len(kept) > 1:
+        kept = [f"{kept[0]} `depthstore status --show sources` lists {len(kept) - 1:,} more such files."]
+    return [*unfinished, *unused.values(), *kept]
 
 
 def describe_unfinished(source: Source) -> str:

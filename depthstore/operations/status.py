@@ -16,6 +16,7 @@ from depthstore.feature_store.registry.versions import Versions
 from depthstore.ingest import pipeline
 from depthstore.ingest.days.plan import offered_plans
 from depthstore.ingest.days.unused import describe, unused_sources
+from depthstore.ingest.sources.readings import kept_latencies
 from depthstore.ingest.sources.refusals import refusals
 from depthstore.ingest.sources.registry import registered
 from depthstore.lake import TIME, Day, Key, Lake
@@ -121,7 +122,7 @@ class Status:
         return pa.Table.from_pylist(rows, _TABLES)
 
     def sources(self) -> pa.Table:
-        """The files that are new, changed, refused, unfinished or unused, and the files and folders that are gone."""
+        """The files that are new, changed, refused, unfinished, unused or gone, or that keep an old latency."""
         changed = pipeline.changed_files(self.lake)
         refused = refusals(self.lake, changed)
         rows = [
@@ -132,6 +133,8 @@ class Status:
             }
             for path in changed
         ]
+        kept = kept_latencies(self.lake)
+        rows += [{"state": "old latency", "path": path, "problem": why} for path, why in kept.items()]
         rows += [{"state": "gone", "path": path} for path in self._known if not Path(path).exists()]
         rows += [
             {"state": "unfinished", "path": path, "problem": pipeline.describe_unfinished(source)}

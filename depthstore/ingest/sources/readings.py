@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from depthstore.ingest.sources.registry import SOURCES, Piece, Source, registry
 from depthstore.ingest.sources.scanner import SourceScanner
 from depthstore.lake import Lake, fingerprint
 from depthstore.market.series import is_series
-from depthstore.times import DAY, day_of, midnight
+from depthstore.times import DAY, MILLISECOND, day_of, midnight
 
 
 class Readings(NamedTuple):
@@ -52,6 +53,25 @@ def _find_readings(lake: Lake) -> Readings:
                 written_at[source.source_id] = max(came_at, written_at.get(source.source_id, 0))
     sources = _newest_of_same_bytes(each for versions in found.versions.values() for each in versions)
     return Readings([_retimed(each, scanner) for each in sources], dict(paths), written_at, places)
+
+
+def kept_latencies(lake: Lake) -> dict[str, str]:
+    """By path, a sentence for each file of the first release that is gone, and whose rows lack today's latency."""
+    scanner, found = SourceScanner(lake, registry(lake).current), {}
+    for source in readings(lake).sources:
+        if not (source.is_legacy and source.pieces) or Path(source.path).exists():
+            continue
+        if source.timing is None:
+            found[source.path] = (
+                f"{source.path} is gone, and was read with other settings, which the first release did not record. "
+                "Its rows keep the latency that they have. To apply today's, put the file back and build."
+            )
+        elif source.timing.latency != scanner.options(Path(source.path), source.given)[1]:
+            found[source.path] = (
+                f"{source.path} is gone, and its rows keep their latency of {source.timing.latency / MILLISECOND:g} "
+                "ms, which may have been its own. To shorten it, set latency_ms for its path in [[ingest.sources]]."
+            )
+    return found
 
 
 def _newest_of_same_bytes(sources: Iterable[Source]) -> list[Source]:
