@@ -70,6 +70,8 @@ class Derivation(ABC):
     checks: Sequence[CheckSpec] = ()
     selected_with: Sequence[str] = ()
     """Assets of other derivations, with which `build --select` chooses this one too."""
+    gates: str | None = None
+    """A table of another derivation, which is not served until this one has passed it. Its readers wait for both."""
 
     @abstractmethod
     def wanted(self, lake: Lake, among: Among) -> Wanted:

@@ -97,7 +97,7 @@ class Verdicts:
         choices = {"thresholds": self._thresholds, "accepted": str(self.is_accepted(day))}
         if following := next_snapshot_checks(self.lake, day):
             choices["next snapshot"] = following.fingerprint
-        return Provenance(DEFINITION, self._data(day) | choices)
+        return Provenance(DEFINITION, self._data(day) | choices | self.settings.choices_for(day))
 
     @cached_property
     def _thresholds(self) -> str:

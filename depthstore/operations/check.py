@@ -20,6 +20,7 @@ from depthstore.market.verdicts import ERROR, JUDGED_TABLES, Verdicts
 from depthstore.models.custom.derivations import derivations as model_derivations
 from depthstore.quality.derivations import QUALITY
 from depthstore.quality.results import QUALITY_RESULTS
+from depthstore.quality.view_expectations import view_expectations
 from depthstore.times import Month
 
 _COLUMNS = (
@@ -75,7 +76,12 @@ def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Callable[[str
     days = [day for day in Verdicts.of(lake).days() if wanted(Month.of(day.date)) and day not in unreadable]
     judged = reconcile(QUALITY, lake, set(days).__contains__, progress)
     lake, problems = judged.lake, problems + judged.problems
-    results = lake.scan(QUALITY_RESULTS, days).filter(~pl.col("passed"))
+    on_views = [] if damaged else view_expectations(lake)
+    for each in on_views:
+        judged = reconcile(each, lake, lambda day: wanted(Month.of(day.date)), progress)
+        lake, problems = judged.lake, problems + judged.problems
+    tables = QUALITY_RESULTS, *(each.results for each in on_views)
+    results = pl.concat(lake.scan(each, days) for each in tables).filter(~pl.col("passed"))
     failed = results.select(_COLUMNS).collect().sort("severity", maintain_order=True)
     held = failed.filter(severity=ERROR, accepted=False).group_by(Day._fields, maintain_order=True)
     for *key, checks in held.agg("check_name").rows():

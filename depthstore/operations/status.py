@@ -27,6 +27,9 @@ from depthstore.market.verdicts import JUDGED_TABLES, Verdicts
 from depthstore.market.verification import METHODS, verified_by
 from depthstore.operations.discovery import graph_of
 from depthstore.operations.states import States, month_states
+from depthstore.quality.drift import drifted
+from depthstore.quality.results import PROFILED
+from depthstore.quality.view_expectations import ViewExpectations
 from depthstore.times import Month
 
 MISSING, UNBUILT, STALE, HELD_BACK = "missing", "unbuilt", "stale", "held back"
@@ -176,6 +179,10 @@ class Status:
                 rows.append(about | {"built": stored - stale, "unbuilt": unbuilt, "stale": stale})
         return pa.Table.from_pylist(rows, _VIEWS)
 
+    def drift(self) -> pa.Table:
+        """The columns of views that drifted since the month before, latest month first."""
+        return drifted(self.lake).select("month", *PROFILED, "detail").to_arrow()
+
     @cached_property
     def _states(self) -> States:
         """With the versions of views that the lake has and the settings no longer declare."""
@@ -199,9 +206,13 @@ class Status:
                     for day, each in files
                     if each.path in damaged and isinstance(day, Day)
                 )
+        for view in (each for each in self._states if isinstance(each, ViewExpectations)):
+            for day, name in view.held(lake):
+                yield day, HELD_BACK, f"{name} (of {view.view})"
         for derivation, by_month in self._states.items():
             name, unserved = derivation.name, derivation.tables[0].name in unserved_views(lake)
-            for own in by_month.values() if derivation.monthly else ():
+            is_by_instrument = derivation.tables[0].partition_by[0:1] == ("venue",)
+            for own in by_month.values() if derivation.monthly and is_by_instrument else ():
                 yield from ((key, STALE, name) for key in own.stale)
                 yield from ((key, STALE, "source file (changed)") for key in own.changed)
                 yield from ((key, NOT_SERVED, f"{name} (leakage audit)") for key in own.stored if unserved)
