@@ -10,7 +10,11 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import DEPTHSTORE, Figure, process
-from depthstore.lake import Lake
+from depthstore.ingest.pipeline import register_changes
+from depthstore.lake import Day, Lake, Staged
+from depthstore.lake.pending import pending
+from depthstore.lake.writer import partition_folder
+from depthstore.operations.discovery import graph_of
 from depthstore.times import DAY, midnight
 
 FIRST_DAY = date(2024, 1, 1)
@@ -56,10 +60,8 @@ def _new_lake(work: Path, symbols: int) -> Iterator[Figure]:
 
 def _one_more_day(work: Path, symbols: int, days: int) -> Iterator[Figure]:
     lake, title = work / "lake", f"{symbols} symbols after {days} days"
-    write_days(work / "vendor", symbols, range(days))
-    process(*DEPTHSTORE, "ingest", work / "vendor", "--lake", lake)
-    process(*DEPTHSTORE, "build", "--lake", lake)
-    write_days(work / "vendor", symbols, [days])
+    make_history(work, symbols, days)
+    write_days(work / "vendor", symbols, [3])
     commands = {
         "ingest a day": (*DEPTHSTORE, "ingest", work / "vendor", "--lake"),
         "build it": (*DEPTHSTORE, "build", "--lake"),
@@ -74,6 +76,32 @@ def _one_more_day(work: Path, symbols: int, days: int) -> Iterator[Figure]:
         yield figure._replace(note=f"{added / 1e3:,.0f} kB of log" if added else "")
 
 
+def make_history(work: Path, symbols: int, days: int) -> None:
+    """Three days are built. Those before them have a real file each, and partitions that are links to a built one.
+
+    So the logs, the registry and the folders are those of a long history, whose old rows no command here reads.
+    """
+    write_days(work / "vendor", symbols, range(3))
+    for command in (("ingest", work / "vendor"), ("build",)):
+        process(*DEPTHSTORE, *command, "--lake", work / "lake")
+    for day in range(3 - days, 0):
+        _write(pl.concat(trades(symbol, day, 5) for symbol in range(symbols)), work / "vendor" / f"{day}.csv")
+    register_changes(lake := Lake(work / "lake"))
+    for derivation in graph_of(lake).order:
+        build = pending(derivation, lake := lake.latest()).build
+        for log in filter(None, (lake.log(table.name) for table in derivation.tables if build)):
+            staged = []
+            for day, provenances in build.items():
+                stored = log.files.get(day) or log.files[day._replace(date=FIRST_DAY + timedelta(1))]
+                folder = partition_folder(log.name, Day._fields, day)
+                path = f"{folder}/{provenances[log.name].fingerprint}-{stored.path.rpartition('/')[2][21:]}"
+                lake.storage.local(folder).mkdir(exist_ok=True)
+                lake.storage.local(path).hardlink_to(lake.storage.local(stored.path))
+                staged.append(Staged(day, path, stored.size, stored.rows))
+            lake.commit(log.table, staged)
+    process(*DEPTHSTORE, "build", "--lake", work / "lake")
+
+
 def write_days(folder: Path, symbols: int, days: Iterable[int]) -> None:
     for day in days:
         for symbol in range(symbols):
@@ -81,9 +109,9 @@ def write_days(folder: Path, symbols: int, days: Iterable[int]) -> None:
 
 
 def trades(symbol: int, day: int, rows: int = 100) -> pl.DataFrame:
-    rng = np.random.default_rng([symbol, day])
+    rng = np.random.default_rng([symbol, 1_000 + day])
     return _stamps(symbol, day, rows, rng).with_columns(
-        id=day * rows + np.arange(rows),
+        id=(1_000 + day) * rows + np.arange(rows),
         side=rng.choice(["buy", "sell"], rows),
         price=_prices(rows, rng),
         amount=rng.integers(1, 500, rows) / 100,
@@ -91,7 +119,7 @@ def trades(symbol: int, day: int, rows: int = 100) -> pl.DataFrame:
 
 
 def books(symbol: int, day: int, rows: int) -> pl.DataFrame:
-    rng = np.random.default_rng([symbol, day])
+    rng = np.random.default_rng([symbol, 1_000 + day])
     mid, levels = _prices(rows, rng), {}
     for k in range(5):
         for side, sign in (("asks", 1), ("bids", -1)):

@@ -118,19 +118,28 @@ class Storage:
         """Make these files, and their names in the lake's folders, outlast a power cut."""
         if self.remote:
             return
-        paths = {self.local(str(each)) for path in map(Path, relatives) for each in (path, *path.parents)}
+        paths: set[str] = set()
+        for relative in relatives:
+            while (path := self.uri(relative)) not in paths:
+                paths.add(path)
+                relative = relative.rpartition("/")[0]
         if len(paths) < _SYNCED_IN_TURN:
-            list(map(_sync, paths))
+            _sync_each(paths)
             return
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(_sync, paths))
+            list(pool.map(_sync_each, (list(paths)[k::8] for k in range(8))))
 
     def delete(self, relative: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(relative))
 
 
-def _sync(path: Path) -> None:
+def _sync_each(paths: Iterable[str]) -> None:
+    for path in paths:
+        _sync(path)
+
+
+def _sync(path: Path | str) -> None:
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except FileNotFoundError:

@@ -140,7 +140,7 @@ class _DayWriter:
             return self._write(day_plan)
         finally:
             self._needed.subtract(part.source.fingerprint for part in day_plan.parts)
-            self._inputs.keep_only(+self._needed)
+            self._inputs.keep_only(self._needed)
 
     def _write(self, day_plan: DayPlan) -> dict[str, Staged]:
         # Each writer is imported when needed: Polars and Numba each take longer to load than a small day to write.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,13 +13,21 @@ from depthstore.ingest.days.choice import Part
 from depthstore.ingest.days.holdings import Holdings
 from depthstore.ingest.days.plan import INCOMPLETE, definition, sources_in
 from depthstore.ingest.days.spool import Spool
-from depthstore.ingest.sources.registry import UPDATES, Source, registered, registry
+from depthstore.ingest.sources.registry import SOURCES, UPDATES, Source, registered, registry
 from depthstore.ingest.sources.scanner import SourceScanner
 from depthstore.lake import Lake
 
 Spools = Mapping[tuple[str, str], Spool]
 """The rows of files, by path and fingerprint."""
 _SHORT_TAIL = 10_000
+
+
+def _by_fingerprint(lake: Lake) -> dict[str, list[Source]]:
+    copies: dict[str, list[Source]] = {}
+    for versions in registry(lake).versions.values():
+        for source in versions:
+            copies.setdefault(source.fingerprint, []).append(source)
+    return copies
 
 
 class DayInputs:
@@ -30,10 +38,7 @@ class DayInputs:
         self._opened: dict[tuple[str, str], Spool] = {}
         self._spools = ChainMap(self._opened, dict(spools))
         self._at_hand: dict[tuple[str, str], bool] = {}
-        self._copies: dict[str, list[Source]] = {}
-        for versions in registry(lake).versions.values():
-            for source in versions:
-                self._copies.setdefault(source.fingerprint, []).append(source)
+        self._copies = lake.cached(_by_fingerprint, SOURCES.name)
 
     def has_file(self, source: Source) -> bool:
         return any(map(self._is_at_hand, self._copies_of(source)))
@@ -86,18 +91,18 @@ class DayInputs:
             "the file is gone or has changed. Put it back, or give up its rows with `depthstore forget`.",
         )
 
-    def keep_only(self, fingerprints: Iterable[str]) -> None:
-        kept = set(fingerprints)
-        for key in [key for key in self._opened if key[1] not in kept]:
+    def keep_only(self, needed: Mapping[str, int]) -> None:
+        """`needed` counts, by fingerprint, the days that are still to be made of each source."""
+        for key in [key for key in self._opened if not needed.get(key[1])]:
             self._opened.pop(key).close()
 
     def close(self) -> None:
-        self.keep_only(())
+        self.keep_only({})
 
     def _copies_of(self, source: Source) -> list[Source]:
         """A path can say the instrument, so the same fingerprint is not enough."""
         copies = self._copies.get(source.fingerprint, [])
-        return [each for each in copies if each.pieces == source.pieces]
+        return [each for each in copies if each.pieces is source.pieces or each.pieces == source.pieces]
 
     def _read_already(self, source: Source) -> Spool | None:
         keys = ((each.path, each.fingerprint) for each in self._copies_of(source))

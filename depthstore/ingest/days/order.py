@@ -48,14 +48,19 @@ def reordered(frames: Iterable[pl.DataFrame], order: np.ndarray, folder: Path) -
 
 def grouped(frames: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
     """Regroup into frames of `rows` rows, or fewer where they would exceed `CHUNK_BYTES`."""
-    held: pl.DataFrame | None = None
+    held: list[pl.DataFrame] = []
+    height = size = 0
     for frame in frames:
-        held = frame if held is None else pl.concat([held, frame], how="vertical_relaxed")
-        while held.height >= rows:
-            yield held.head(rows)
-            held = held.slice(rows)
-        if held.estimated_size() > CHUNK_BYTES:
-            yield held
-            held = None
-    if held is not None and held.height:
-        yield held
+        held.append(frame)
+        height, size = height + frame.height, size + int(frame.estimated_size())
+        if height >= rows or size > CHUNK_BYTES:
+            rest = pl.concat(held, how="vertical_relaxed")
+            while rest.height >= rows:
+                yield rest.head(rows)
+                rest = rest.slice(rows)
+            held, height, size = [rest], rest.height, int(rest.estimated_size())
+        if size > CHUNK_BYTES:
+            yield held[0]
+            held, height, size = [], 0, 0
+    if height:
+        yield pl.concat(held, how="vertical_relaxed")

@@ -5,6 +5,7 @@ Only a few numbers for each row are in memory at once; the rows stream through.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from depthstore.ingest.ahead import ahead
+from depthstore.ingest.batches import Feed
 from depthstore.ingest.days.choice import Part, by_role
 from depthstore.ingest.days.inputs import DayInputs
 from depthstore.ingest.days.layout import Layout, layout_of
@@ -24,6 +26,7 @@ from depthstore.lake import Lake, Staged, Table
 
 _GROUP_ROWS = 262_144
 _OVERTAKEN = "#overtaken"
+_SIDES = pl.Enum(["buy", "sell"])
 _Parts = list[tuple[Part, Spool]]
 
 
@@ -42,15 +45,17 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> dict[str, Sta
         frames = once(frames, layout, _frames(layout, parts), rows)
     if not (layout.are_events or layout.is_users):
         frames = without_echoes(frames, layout)
-    table, constants = _as_written(layout), layout.constants(plan.feed, plan.treatment)
+    table, constants = _as_written(plan.kind, plan.feed), layout.constants(plan.feed, plan.treatment)
     with lake.writer(table, plan.day, plan.provenance) as writer:
         for group in ahead(_tables(grouped(frames, _GROUP_ROWS), layout, table, constants)):
             writer.write(group, _GROUP_ROWS)
     return {table.name: writer.staged}
 
 
-def _as_written(layout: Layout) -> Table:
+@cache
+def _as_written(kind: str, feed: Feed) -> Table:
     """Dictionary arrays give the same file, and save PyArrow from hashing these columns' strings."""
+    layout = layout_of(kind, feed)
     coded = ("source_id",) if layout.is_users else ("side", "size_unit", "contract_unit", "source_id")
     schema = layout.table.schema
     repeating = [each.name for each in schema if each.type in (pa.float64(), pa.string())]
@@ -67,17 +72,22 @@ def _as_written(layout: Layout) -> Table:
 def _tables(
     frames: Iterator[pl.DataFrame], layout: Layout, table: Table, constants: dict[str, Any]
 ) -> Iterator[pa.Table]:
-    literals = {
-        name: pl.lit(value, pl.Enum([value or ""]) if name.endswith("_unit") else None)
-        for name, value in constants.items()
-    }
+    """Made in Arrow, since each query of Polars takes longer than all the rest of a small day."""
     sequence = 0
     for frame in frames:
-        rows = frame.with_columns(sequence=pl.int_range(sequence, sequence + frame.height), **literals)
         if layout.id and layout.has_text_ids:
-            rows = rows.cast({layout.id: pl.String})
-        yield rows.select(table.schema.names).rechunk().to_arrow().cast(table.schema)
-        sequence += frame.height
+            frame = pl.DataFrame([each.cast(pl.String) if each.name == layout.id else each for each in frame])
+        given = frame.rechunk().to_arrow()
+        columns = dict(zip(given.column_names, given.columns, strict=True))
+        columns |= {name: _repeated(value, frame.height) for name, value in constants.items()}
+        columns["sequence"] = np.arange(sequence, sequence := sequence + frame.height)
+        yield pa.table(columns).select(table.schema.names).cast(table.schema)
+
+
+def _repeated(value: Any, count: int) -> pa.Array:
+    if isinstance(value, str):
+        return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), [value])
+    return pa.repeat(value, count)
 
 
 def _kept(layout: Layout, parts: _Parts) -> dict[int, np.ndarray]:
@@ -113,18 +123,20 @@ def _frames(
 ) -> Iterator[pl.DataFrame]:
     """Yield rows in file order. Those that give way to another part's are marked."""
     sources = pl.Enum(sorted({part.source.source_id for part, _ in parts}))
-    columns = [
-        pl.col(name).cast(pl.Enum(["buy", "sell"])) if name == "side" and layout.are_events else pl.col(name)
-        for name in layout.given
-    ]
     for i, (part, spool) in enumerate(parts):
-        read = 0
+        read, source = 0, pl.Series("source_id", [part.source.source_id], sources)
         for frame in spool.parts(part.piece):
+            columns = [
+                frame[name].cast(_SIDES) if name == "side" and layout.are_events else frame[name]
+                for name in layout.given
+            ]
             overtaken = (
-                pl.Series(~kept[i][read : read + frame.height]) if kept and i in kept else pl.lit(False)
+                ~kept[i][read : read + frame.height]
+                if kept and i in kept
+                else np.zeros(frame.height, np.bool_)
             )
-            rows = frame.select(
-                *columns, overtaken.alias(_OVERTAKEN), source_id=pl.lit(part.source.source_id, sources)
+            rows = pl.DataFrame(
+                [*columns, pl.Series(_OVERTAKEN, overtaken), source.new_from_index(0, frame.height)]
             )
             yield with_other_side(rows) if part.treatment.has_makers_side else rows
             read += frame.height

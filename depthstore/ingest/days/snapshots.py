@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -48,26 +48,33 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> dict[str, Sta
 def _books(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> Iterator[pl.DataFrame]:
     folder, sequence = lake.storage.workspace, 0
     parts = [(part, spool) for part in plan.parts if (spool := day_inputs.spool(part)).rows(part.piece)]
-    rows = [_columns(lake, plan, part, _ordered(spool, part.piece, folder)) for part, spool in parts]
-    frames: Iterator[pl.DataFrame] = chain.from_iterable(rows)
+    frames = _columns(lake, plan, parts)
     if overlap(chosen := [part for part, _ in parts]):
         stamps = [_stamps(spool, part.piece, folder) for part, spool in parts]
         keep = np.concatenate(kept_rows(chosen, stamps))
         frames, times = selected(frames, keep), np.concatenate([each.available_at for each in stamps])[keep]
         if (times[1:] < times[:-1]).any():
-            frames = grouped(reordered(frames, np.argsort(times, kind="stable"), folder), _GROUP_ROWS)
-    for frame in frames:
+            frames = reordered(frames, np.argsort(times, kind="stable"), folder)
+    for frame in grouped(frames, _GROUP_ROWS) if len(parts) > 1 else frames:
         yield frame.with_columns(sequence=pl.int_range(sequence, sequence + frame.height))
         sequence += frame.height
 
 
-def _columns(lake: Lake, plan: DayPlan, part: Part, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The same columns for every part, but for `sequence`."""
+def _columns(lake: Lake, plan: DayPlan, parts: list[tuple[Part, Spool]]) -> Iterator[pl.DataFrame]:
+    """All the parts' rows, with the tables' columns but for `sequence`. Small files are converted together."""
     tables = (books_table(lake.settings.depth), *plan.companions)
     names = dict.fromkeys(name for table in tables for name in table.schema.names if name != "sequence")
-    for frame in grouped(frames, _GROUP_ROWS):
-        rows = snapshot_rows(frame, lake.settings.depth, part.piece.depth, bool(plan.companions))
-        yield rows.with_columns(source_id=pl.lit(part.source.source_id))[list(names)]
+    read = (
+        (
+            part.piece.depth,
+            frame.hstack([pl.Series("source_id", [part.source.source_id]).new_from_index(0, len(frame))]),
+        )
+        for part, spool in parts
+        for frame in _ordered(spool, part.piece, lake.storage.workspace)
+    )
+    for (depth, _), alike in groupby(read, lambda each: (each[0], each[1].columns)):
+        for frame in grouped((frame for _, frame in alike), _GROUP_ROWS):
+            yield snapshot_rows(frame, lake.settings.depth, depth, bool(plan.companions))[list(names)]
 
 
 def snapshot_rows(frame: pl.DataFrame, depth: int, source_depth: int | None, deep: bool) -> pl.DataFrame:
