@@ -13,6 +13,7 @@ import zstandard
 
 from depthstore.cli.commands.gc import gc
 from depthstore.errors import DepthstoreError
+from depthstore.ingest import intake
 from depthstore.ingest.days import plan
 from depthstore.ingest.pipeline import forget, ingest, notices, register_changes
 from depthstore.ingest.sources import registry, scanner
@@ -24,7 +25,7 @@ from depthstore.orchestration.build import build
 from tests.deriving import derive, left_to_do
 from tests.operations.damage import unrepaired
 from tests.operations.kept_rows import KINDS, text_of, time_of
-from tests.streams import NOON, bybit, contents, diff, gaps, load, query, random_bybit, rest, write
+from tests.streams import MIDNIGHT, NOON, bybit, contents, diff, gaps, load, query, random_bybit, rest, write
 
 OPTIONS = {"venue": "bybit-spot", "symbol": "ABCUSDT"}
 
@@ -93,6 +94,29 @@ def test_a_correction_that_moves_a_streams_times_replaces_each_message(lake, tmp
     assert times(lake, "stream") == [each["cts"] for each in messages]
 
 
+@pytest.mark.parametrize("size", [1, 7], ids=["cut short", "corrected"])
+@pytest.mark.parametrize("start", [NOON, MIDNIGHT + 86_400_000 - 250], ids=["within a day", "at midnight"])
+@pytest.mark.parametrize("copied", [False, True])
+def test_an_old_tail_is_never_replayed_onto_a_corrected_book(lake, tmp_path, size, start, copied):
+    def messages(size):
+        kinds = ("delta" if n % 6 else "snapshot" for n in range(8))
+        bids = [[(90 + n, size if n == 1 else 1)] for n in range(8)]
+        return [bybit(kind, 10 + n, start + 100 * n, bids[n], [(101, 1)]) for n, kind in enumerate(kinds)]
+
+    def books():
+        return query(lake, "select update_id, columns('bid_size_.$') from books order by update_id").rows()
+
+    load(lake, *(write(tmp_path / name, messages(1)) for name in ["file", "copy"][: 1 + copied]), **OPTIONS)
+    before = books()
+    load(lake, write(tmp_path / "file", messages(size)[:3]), **OPTIONS)
+    for latency in (1, 2):
+        lake.storage.put("depthstore.toml", b"[build]\nworkers = 1\n[ingest]\nlatency_ms = %d\n" % latency)
+        built(lake)
+        assert books()[3:] == before[3 if size == 1 else 6 :] and books()[2][2] == size
+        assert len(gaps(lake)) == (size != 1)
+        assert query(lake, "from book_messages").height == 8
+
+
 def test_a_calendar_at_one_name_keeps_the_weeks_before(lake, tmp_path):
     path = tmp_path / "this_week.csv"
     for day, name in (("2025-01-23", "CPI"), ("2025-01-30", "GPD"), ("2025-01-30", "GDP")):
@@ -153,6 +177,21 @@ def test_trades_with_no_id_are_not_doubled_by_a_backup_on_another_clock(lake, tm
     assert times(lake) == sorted(NOON + ms for ms in (*main, *range(6_030, 14_000, 100)))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_day_of_many_files_is_stored_as_compactly_as_from_one(lake, tmp_path, kind, monkeypatch):
+    monkeypatch.setattr(intake, "MEMORY_BYTES", 0)
+    for slot in range(8):
+        (tmp_path / "in").mkdir(exist_ok=True)
+        (tmp_path / "in" / str(slot)).write_text(text_of(kind, {slot: 1}))
+    load(lake, tmp_path / "in", **OPTIONS)
+    lake, table = lake.latest(), "trades" if kind.startswith("trades") else "books"
+    (stored,) = lake.files(table).values()
+    assert (
+        times(lake, kind) == times_of(range(8)) and query(lake, f"from {table}")["source_id"].n_unique() == 8
+    )
+    assert lake.parquet(stored).num_row_groups == 1 and lake.versions[table].number < 8
+
+
 def test_a_file_that_adds_nothing_is_named(lake, tmp_path):
     take(lake, tmp_path / "whole", range(6))
     (notice,) = notices(lake, take(lake, tmp_path / "part", range(2, 4)).read)
@@ -197,6 +236,23 @@ def test_a_new_latency_reaches_rows_whose_file_is_gone(lake, tmp_path, kind, fir
         assert left_to_do(lake, "books", "trades")
         built(lake)
         assert times(lake, kind, "available_at") == times_of(range(16), latency)
+
+
+@pytest.mark.parametrize(("then", "now"), [(1.234, 5), (20, 5)], ids=["not round", "longer"])
+def test_a_latency_that_cannot_reach_the_first_releases_rows_is_named(
+    lake, tmp_path, as_first_release, then, now
+):
+    lake.storage.put("depthstore.toml", f"[ingest]\nlatency_ms = {then}".encode())
+    take(lake, tmp_path / "file", range(4))
+    as_first_release.undo()
+    (tmp_path / "file").unlink()
+    assert states(lake) == {("gone", "file")}
+    lake.storage.put("depthstore.toml", f"[ingest]\nlatency_ms = {now}".encode())
+    build(lake, select=["trades"], progress=(said := []).append)
+    assert any("file is gone" in line and "latency" in line for line in said)
+    assert ("old latency", "file") in states(lake)
+    take(lake, tmp_path / "file", range(4))
+    assert states(lake) == set() and times(lake, column="available_at") == times_of(range(4), now)
 
 
 def test_a_folders_own_latency_outlives_its_setting(lake, tmp_path):

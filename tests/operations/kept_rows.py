@@ -72,12 +72,16 @@ class Model:
         self.history = {}
         """By path, each content that was ingested from it."""
         self.ignored = set()
+        self.seams = set()
+        """The slots that newer bytes have been written over, with more of the earlier bytes to come."""
 
     def read(self, path, content, at_hand):
         if path not in self.ignored and content not in self.history.setdefault(path, []):
             dropped = {slot for each in self.history[path] for slot in each.rows} - content.rows.keys()
             for each in self.contents() - at_hand:
                 each.withdrawn |= dropped & set(content.span)
+            for each in self.history[path]:
+                self.seams |= set(content.span) & set(each.span[:-1])
             self.history[path].append(content)
 
     def forget(self, path, at_hand):

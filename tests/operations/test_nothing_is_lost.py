@@ -251,7 +251,11 @@ class World:
             unbroken = [
                 row for row in rows if set(range(row[0] - row[0] % SNAPSHOT_EVERY, row[0])) <= set(slots)
             ]
-            assert self.stored("books", "bid_size_1") == unbroken
+            # What is left of a file after newer bytes has books only if those are shown to have changed nothing.
+            books, seams = self.stored("books", "bid_size_1"), self.model.seams
+            absent = {row[0] for row in unbroken} - {row[0] for row in books}
+            assert books == [row for row in unbroken if row[0] not in absent]
+            assert all(seams.intersection(range(n - n % SNAPSHOT_EVERY, n)) for n in absent)
 
 
 STEP_WEIGHTS = {

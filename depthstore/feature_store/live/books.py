@@ -21,7 +21,7 @@ from depthstore.features.arrays import TIME, micros
 from depthstore.ingest.batches import Snapshots, Updates
 from depthstore.ingest.days.gaps import GapFinder
 from depthstore.ingest.days.snapshots import snapshot_rows
-from depthstore.ingest.days.stream_rows import Stretch, book_rows
+from depthstore.ingest.days.stream_rows import Sources, Stretch, book_rows
 from depthstore.ingest.days.treatment import treatment_of_stream
 from depthstore.ingest.days.updates import replay_stretch
 from depthstore.ingest.parsing.late_snapshots import LateSnapshots
@@ -182,10 +182,11 @@ class StreamedBooks(Books):
             self._earlier_gaps, self._resumed_gap = self.gaps, None
             self._finder = GapFinder(self._day_at(day * DAY), self._book)
             self._day, self._count = day, 0
-        stretch = replay_stretch(self._book, new, self._rule, self._treatment, self._depth)
+        sources = Sources([self._origin], np.zeros(len(new.messages), np.int64))
+        stretch = replay_stretch(self._book, new, self._rule, self._treatment, self._depth, sources)
         if not len(stretch.messages):
             return NEVER
-        stretch = stretch._replace(source_id=self._origin, sequence=self._count)
+        stretch = stretch._replace(sequence=self._count)
         self._count += len(stretch.messages)
         times, outcome = stretch.messages["available_at"], stretch.replayed.outcome
         after_gap = self._finder.add(outcome, times)

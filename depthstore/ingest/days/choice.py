@@ -28,6 +28,8 @@ class Part(NamedTuple):
     """It adds only what the other parts lack."""
     cuts: frozenset[int] = frozenset()
     """The times at which newer bytes begin or end while its own file goes on. Both may have rows of such a time."""
+    follows_newer_bytes: bool = False
+    """Its file's rows of the day before were written over."""
 
     @property
     def input_name(self) -> str:

@@ -18,6 +18,7 @@ from depthstore.lake import Day, Lake, Provenance, Stored
 from depthstore.lake.delta_log import fingerprint_of
 from depthstore.lake.writer import partition_folder
 from depthstore.market.schemas import BOOK_CHECKPOINTS, BOOK_MESSAGES, BOOK_UPDATES, DEEP_LEVELS
+from depthstore.market.stored_stream import StoredStream
 from depthstore.times import DAY, midnight
 
 STREAM_TABLES = (BOOK_MESSAGES.name, BOOK_UPDATES.name, BOOK_CHECKPOINTS.name)
@@ -29,6 +30,9 @@ class Build(NamedTuple):
     day: Day
     provenance: Provenance
     files: dict[str, Stored]
+
+    def stream(self, lake: Lake) -> StoredStream:
+        return StoredStream(lake, self.day, [self.files[name] for name in STREAM_TABLES])
 
 
 class Holding(NamedTuple):
@@ -42,7 +46,7 @@ class Holding(NamedTuple):
 
 class Holdings:
     def __init__(self, lake: Lake) -> None:
-        self._lake = lake
+        self.lake = lake
         self._current: dict[tuple[str, Day], list[Build]] = {}
         self._others: dict[tuple[str, Day], list[Build]] = {}
 
@@ -73,17 +77,17 @@ class Holdings:
         return sorted(found, key=lambda each: each.start)
 
     def is_damaged(self, table: str, day: Day) -> bool:
-        if not self._lake.damaged:
+        if not self.lake.damaged:
             return False
         names = [table, *(each.name for each in COMPANION_TABLES if table == BOOKS)]
-        files = (self._lake.files(name).get(day) for name in names)
-        return any(stored.path in self._lake.damaged for stored in files if stored)
+        files = (self.lake.files(name).get(day) for name in names)
+        return any(stored.path in self.lake.damaged for stored in files if stored)
 
     def _candidates(self, table: str, day: Day) -> Iterator[Build]:
         days = (day, day.shifted(-1), day.shifted(1))
         for each in days:
             if (table, each) not in self._current:
-                stored = self._lake.files(table).get(each)
+                stored = self.lake.files(table).get(each)
                 self._current[table, each] = self._builds(table, each, [stored.fingerprint] if stored else [])
             yield from self._current[table, each]
         for each in days:
@@ -95,11 +99,11 @@ class Holdings:
         names = [table, *([BOOK_MESSAGES.name] if table == BOOKS else [])]
         found = dict.fromkeys(each.fingerprint for name in names for each in self._listed(name, day))
         builds = self._builds(table, day, list(found))
-        if day not in self._lake.files(table) or self._current[table, day]:
+        if day not in self.lake.files(table) or self._current[table, day]:
             return builds
         # In place of a damaged day, a build will do only if no source that it gave way to has since been forgotten.
-        offered = {part.source.source_id for part in offered_parts(self._lake).get((table, day), ())}
-        newest = builds[:1] if not self._lake.storage.exists(self._lake.files(table)[day].path) else []
+        offered = {part.source.source_id for part in offered_parts(self.lake).get((table, day), ())}
+        newest = builds[:1] if not self.lake.storage.exists(self.lake.files(table)[day].path) else []
         return [each for each in builds if each in newest or sources_in(each.provenance).keys() <= offered]
 
     def _builds(self, table: str, day: Day, fingerprints: list[str]) -> list[Build]:
@@ -108,7 +112,7 @@ class Holdings:
             for first in [BOOK_MESSAGES.name, BOOKS] if table == BOOKS else [table]:
                 if (stored := self._file(first, day, fingerprint)) is None:
                     continue
-                provenance = self._lake.provenance(stored)
+                provenance = self.lake.provenance(stored)
                 if provenance.definition.startswith(UPDATES):
                     names = list(STREAM_TABLES)
                 else:
@@ -121,14 +125,14 @@ class Holdings:
 
     def _file(self, name: str, day: Day, fingerprint: str) -> Stored | None:
         def files() -> Iterator[Stored]:
-            if current := self._lake.files(name).get(day):
+            if current := self.lake.files(name).get(day):
                 yield current
             yield from self._listed(name, day)
 
         for stored in files():
-            if stored.fingerprint == fingerprint and stored.path not in self._lake.damaged:
+            if stored.fingerprint == fingerprint and stored.path not in self.lake.damaged:
                 try:
-                    return stored._replace(rows=self._lake.parquet(stored).metadata.num_rows)
+                    return stored._replace(rows=self.lake.parquet(stored).metadata.num_rows)
                 except DepthstoreError:
                     continue  # A killed writer left it unfinished, or it is damaged.
         return None
@@ -136,7 +140,7 @@ class Holdings:
     def _listed(self, name: str, day: Day) -> list[Stored]:
         """Newest first, with no count of rows."""
         folder = partition_folder(name, Day._fields, day)
-        listed = sorted(self._lake.storage.list(folder), key=lambda each: each.mtime_ns or 0, reverse=True)
+        listed = sorted(self.lake.storage.list(folder), key=lambda each: each.mtime_ns or 0, reverse=True)
         paths = ((f"{folder}/{each.base_name}", each.size) for each in listed if each.extension == "parquet")
         return [Stored(path, fingerprint_of(path), 0, size) for path, size in paths]
 
@@ -155,9 +159,9 @@ class Holdings:
             return None
         then = noted[0].timing if noted else None
         if then is None:
-            known = registry(self._lake)
+            known = registry(self.lake)
             earlier = known.by_fingerprint.get(stored)
-            then = SourceScanner(self._lake, known.current).timing_of(earlier) if earlier else None
+            then = SourceScanner(self.lake, known.current).timing_of(earlier) if earlier else None
         return source.timing.latency - then.latency if then and then.rows == source.timing.rows else None
 
 

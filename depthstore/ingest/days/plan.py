@@ -16,7 +16,7 @@ from depthstore.ingest.days.treatment import (
     treatment_of_records,
     treatment_of_stream,
 )
-from depthstore.ingest.sources.readings import readings
+from depthstore.ingest.sources.readings import Readings, readings
 from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, TRADES, UPDATES, Piece, Source
 from depthstore.lake import Day, Lake, Provenance, Table, fingerprint
 from depthstore.market import schemas
@@ -102,9 +102,17 @@ def plan(
         if only in (None, table) and (parts := [part for part in offered if part.key not in lost]):
             chosen = choose(parts, readings(lake))
             partial = [part.source.source_id for part in chosen if part.key in incomplete]
-            yesterday = plans.get((table, day.shifted(-1)))
+            if (yesterday := plans.get((table, day.shifted(-1)))) and yesterday.kind == UPDATES:
+                chosen = tuple(_after(yesterday, part, readings(lake)) for part in chosen)
             plans[table, day] = _day_plan(day, chosen, partial, yesterday, lake.settings.depth)
     return plans
+
+
+def _after(yesterday: DayPlan, part: Part, found: Readings) -> Part:
+    newer = any(found.replaces(each.source, part.source) for each in yesterday.parts)
+    if newer and any(piece.day == yesterday.day for piece in part.source.pieces):
+        return part._replace(follows_newer_bytes=True)
+    return part
 
 
 def offered_parts(lake: Lake) -> dict[tuple[str, Day], list[Part]]:

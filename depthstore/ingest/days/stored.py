@@ -9,14 +9,13 @@ from depthstore.book.stretches import CodedMessages, stored_stretch, without_del
 from depthstore.ingest.batches import Batch, Series, Snapshots, Trades, Updates
 from depthstore.ingest.days.choice import Part
 from depthstore.ingest.days.early_stamps import dated_stream, delays_of_books, may_be_early
-from depthstore.ingest.days.holdings import STREAM_TABLES, Holding
+from depthstore.ingest.days.holdings import Holding
 from depthstore.ingest.days.layout import layout_of
 from depthstore.ingest.days.plan import main_table
 from depthstore.ingest.days.treatment import MAKERS_SIDE
 from depthstore.ingest.sources.registry import SNAPSHOTS, TRADES, UPDATES
 from depthstore.lake import Lake
 from depthstore.market.schemas import DEEP_LEVELS, LEVEL_FIELDS, level_columns
-from depthstore.market.stored_stream import StoredStream
 
 
 def stored_batches(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
@@ -31,7 +30,7 @@ def stored_batches(lake: Lake, part: Part, holding: Holding) -> Iterator[Batch]:
 
 
 def _stretches(lake: Lake, part: Part, holding: Holding) -> Iterator[Messages]:
-    stream = StoredStream(lake, holding.build.day, [holding.build.files[name] for name in STREAM_TABLES])
+    stream = holding.build.stream(lake)
     for stretch in range(len(stream)):
         stored, table = stored_stretch(stream, stretch)
         messages = without_deletes(stored)

@@ -1,12 +1,14 @@
 """Reading the parts of a day's update stream, in the order in which they are spliced."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from depthstore.book.order_book import OrderBook
 from depthstore.book.stretches import CodedMessages
 from depthstore.ingest.days.choice import Part
+from depthstore.ingest.days.corrections import is_after_newer_bytes, is_corrected
 from depthstore.ingest.days.inputs import DayInputs
 from depthstore.ingest.days.plan import continues
 from depthstore.ingest.days.splice import splice
@@ -25,30 +27,48 @@ _PLACING = np.dtype(
 )
 
 
-def spliced(
-    parts: tuple[Part, ...], day_inputs: DayInputs, book: OrderBook
-) -> Iterator[tuple[Part, Iterator[CodedMessages]]]:
-    """Each run of one part's messages. The book is forgotten where a break before a run would not show."""
+class PartRun(NamedTuple):
+    """Consecutive messages of one part."""
+
+    part: Part
+    length: int
+    batches: Iterator[CodedMessages]
+
+
+def spliced(parts: tuple[Part, ...], day_inputs: DayInputs, book: OrderBook) -> Iterator[list[PartRun]]:
+    """The runs, in groups that are replayed as one. Each must be replayed into `book` before the next is asked for.
+
+    The book is forgotten where a break before a run would not show, or a correction has changed it.
+    """
     spools = [(part, spool) for part in parts if (spool := day_inputs.spool(part)).rows(part.piece)]
     if not spools:
         return
-    if len(spools) == 1 and not spools[0][0].replaced:
-        yield spools[0][0], spools[0][1].parts(spools[0][0].piece)
+    part, spool = spools[0]
+    if len(spools) == 1 and not (part.replaced or part.follows_newer_bytes):
+        yield [PartRun(part, spool.rows(part.piece), spool.parts(part.piece))]
         return
-    present = [part for part, _ in spools]
     messages = _contested(spools)
     cursors = [_Cursor(spool.parts(part.piece)) for part, spool in spools]
-    earlier, reached = None, 0
-    runs = splice(present, messages)
+    runs = splice([part for part, _ in spools], messages)
+    group: list[PartRun] = []
+    reached = 0
     for i, start, stop in runs:
-        part = present[i]._replace(piece=present[i].piece._replace(opens_with_snapshot=False))
-        if earlier and not messages[i]["is_snapshot"][start] and not continues(earlier, part):
+        (part, spool), first = spools[i], messages[i][start]
+        later = part._replace(piece=part.piece._replace(opens_with_snapshot=False))
+        is_cut_off = group and not first["is_snapshot"] and not continues(group[-1].part, later)
+        is_old = not first["is_snapshot"] and is_after_newer_bytes(part, int(first["available_at"]))
+        if group and (is_cut_off or is_old or part.treatment != group[-1].part.treatment):
+            yield group
+            group = []
+        if is_cut_off or (is_old and is_corrected(book, part, spool, start, day_inputs.holdings)):
             book.forget()
         # What `splice` was not shown follows its last run.
         is_open = (i, start, stop) == runs[-1] and stop == len(messages[i])
-        end = spools[i][1].rows(part.piece) if is_open else stop
-        yield part, cursors[i].between(start, end, reached)
-        earlier, reached = part, max(reached, int(messages[i]["available_at"][stop - 1]))
+        end = spool.rows(part.piece) if is_open else stop
+        group.append(PartRun(part, end - start, cursors[i].between(start, end, reached)))
+        reached = max(reached, int(messages[i]["available_at"][stop - 1]))
+    if group:
+        yield group
 
 
 def _contested(spools: Sequence[tuple[Part, Spool]]) -> list[np.ndarray]:
@@ -61,7 +81,7 @@ def _contested(spools: Sequence[tuple[Part, Spool]]) -> list[np.ndarray]:
     last, spool = spools[-1]
     until = np.inf
     if not (last.fills or any(part.replaced for part, _ in spools)):
-        until = max(each["available_at"][-1] for each in messages) + _UNCONTESTED
+        until = max((each["available_at"][-1] for each in messages), default=0) + _UNCONTESTED
     return [*messages, _placing(spool.parts(last.piece), until)]
 
 

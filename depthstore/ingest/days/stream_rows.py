@@ -15,10 +15,17 @@ from depthstore.lake.parquet.pages import Chunk
 from depthstore.market.schemas import level_columns
 
 
-class Stretch(NamedTuple):
-    """Replayed messages of one source, without duplicates."""
+class Sources(NamedTuple):
+    """The source of each message, as an index into `ids`."""
 
-    source_id: str
+    ids: list[str]
+    codes: np.ndarray
+
+
+class Stretch(NamedTuple):
+    """Replayed messages, without duplicates."""
+
+    sources: Sources
     messages: np.ndarray
     price: Coded
     size: Coded
@@ -67,7 +74,7 @@ def _table(stretch: Stretch, chosen: np.ndarray, columns: Mapping[str, Any]) -> 
         "available_at": messages["available_at"][chosen],
         "sequence": stretch.sequence + chosen,
         "update_id": _optional(messages["update_id"][chosen]),
-        "source_id": pa.repeat(stretch.source_id, len(chosen)),
+        "source_id": pa.array(stretch.sources.ids).take(stretch.sources.codes[chosen]),
         "received_at": _optional(messages["received_at"][chosen]),
     }
     return pa.table({**stamps, **columns})
@@ -83,7 +90,7 @@ def update_rows(stretch: Stretch) -> tuple[int, dict[str, Chunk]]:
     sides = np.column_stack([messages["bids"], messages["asks"]])
     counts, snapshots = messages["bids"] + messages["asks"], messages["is_snapshot"]
     chosen = np.flatnonzero(counts)
-    repeats = counts[chosen]
+    repeats, (ids, codes) = counts[chosen], stretch.sources
     return rows, {
         "ts": _runs(messages["ts"][chosen], repeats),
         "available_at": _runs(messages["available_at"][chosen], repeats),
@@ -93,7 +100,7 @@ def update_rows(stretch: Stretch) -> tuple[int, dict[str, Chunk]]:
         "side": runs(("bid", "ask"), np.tile([0, 1], len(messages)), sides.ravel()),
         "price": packed(*stretch.price),
         "size": packed(*stretch.size),
-        "source_id": runs([stretch.source_id], np.array([0]), np.array([rows])),
+        "source_id": runs(ids, np.arange(len(ids)), np.bincount(codes, counts, len(ids))),
         "received_at": _optional_runs(messages["received_at"][chosen], repeats),
     }
 

@@ -21,6 +21,7 @@ from depthstore.ingest.days.inputs import DayInputs
 from depthstore.ingest.days.plan import DayPlan, is_built, since_anchor
 from depthstore.ingest.days.stream_parts import spliced
 from depthstore.ingest.days.stream_rows import (
+    Sources,
     Stretch,
     book_rows,
     check_rows,
@@ -110,19 +111,25 @@ def opening_book(lake: Lake, plan: DayPlan, day_inputs: DayInputs) -> OrderBook:
 
 def _replay(parts: tuple[Part, ...], day_inputs: DayInputs, book: OrderBook, depth: int) -> Iterator[Stretch]:
     sequence = 0
-    for part, rows in spliced(parts, day_inputs, book):
-        for new in stretches(rows):
-            stretch = replay_stretch(book, new, part.piece.feed.rule, part.treatment, depth)
+    for runs in spliced(parts, day_inputs, book):
+        part, ends = runs[0].part, np.cumsum([run.length for run in runs])
+        for new in stretches(batch for run in runs for batch in run.batches):
+            places = np.searchsorted(ends, np.arange(len(new.messages)), "right")
+            sources = Sources(
+                [run.part.source.source_id for run in runs[places[0] : places[-1] + 1]], places - places[0]
+            )
+            stretch = replay_stretch(book, new, part.piece.feed.rule, part.treatment, depth, sources)
+            ends -= len(new.messages)
             if len(stretch.messages):
-                yield stretch._replace(source_id=part.source.source_id, sequence=sequence)
+                yield stretch._replace(sequence=sequence)
                 sequence += len(stretch.messages)
             del stretch
 
 
 def replay_stretch(
-    book: OrderBook, new: CodedMessages, rule: Rule, treatment: Treatment, depth: int
+    book: OrderBook, new: CodedMessages, rule: Rule, treatment: Treatment, depth: int, sources: Sources
 ) -> Stretch:
-    """Advance the book by these messages. The result has no repeats, and no source or sequence yet."""
+    """Advance the book by these messages. The result has no repeats, and no sequence yet."""
     before, messages = book.checkpoint, new.messages
     if rule == Rule.NO_IDS:
         # Rows that come from the lake have the bounds of the facts that held then.
@@ -134,6 +141,6 @@ def replay_stretch(
         new = new.with_deletes(replayed.cut)
     kept = np.flatnonzero(replayed.outcome != replay.REPEAT)
     if len(kept) < len(messages):
-        new = new.at(kept)
+        new, sources = new.at(kept), sources._replace(codes=sources.codes[kept])
         replayed = replayed._replace(outcome=replayed.outcome[kept], differing=replayed.differing[kept])
-    return Stretch("", *new, replayed, before, 0)
+    return Stretch(sources, *new, replayed, before, 0)
