@@ -16,7 +16,7 @@ from depthstore.market.companions import companion
 from depthstore.market.feeds import Feeds
 from depthstore.market.lookup import Lookup, RowSource
 from depthstore.market.schemas import DEEP_LEVELS, LEVEL_FIELDS, books_table, level_columns
-from depthstore.market.soundness import disordered, malformed, uncrossed
+from depthstore.market.soundness import is_book
 from depthstore.market.stored_stream import StoredStream
 from depthstore.market.timeline import SHORTEST_MAX_AGE
 from depthstore.market.verdicts import Verdicts
@@ -159,9 +159,8 @@ def _is_sound(verdicts: Verdicts, day: Day, sequences: np.ndarray) -> np.ndarray
     sound = np.full(len(sequences), not verdicts.failed_book_checks(day))
     if sound.any() and not companion(lake, "book_updates", day):
         distinct, back = np.unique(sequences, return_inverse=True)
-        is_book = uncrossed() & ~disordered(depth) & ~malformed(depth)
         for places, rows in _rows_at(lake, lake.files("books")[day], distinct, level_columns(depth)):
-            sound[places] = rows.select(is_book).to_series().to_numpy()
+            sound[places] = is_book(rows.to_arrow(), depth)
         return np.asarray(sound[back])
     return sound
 

@@ -2,14 +2,17 @@
 
 import re
 from functools import cache
-from itertools import pairwise
+from typing import TypeVar
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from depthstore.market.schemas import LEVEL_FIELDS
 
-def positive(value: pl.Expr) -> pl.Expr:
-    # Polars orders NaN above infinity.
-    return (value > 0) & (value < float("inf"))
+Values = TypeVar("Values", np.ndarray, pl.Expr)
+Levels = dict[str, np.ndarray]
+"""By field, such as `bid_price`, a row for each level and a column for each book, as `comparable` gives them."""
 
 
 @cache
@@ -18,28 +21,46 @@ def uncrossed() -> pl.Expr:
     return (pl.col("bid_price_1") < pl.col("ask_price_1")).fill_null(True)
 
 
-@cache
-def disordered(depth: int) -> pl.Expr:
+def comparable(column: pa.Array) -> np.ndarray:
+    """Floats with NaN for null. So a stored NaN becomes infinity, which is as wrong and orders as in Polars."""
+    values = np.asarray(column)
+    if np.count_nonzero(lacking := np.isnan(values)) > column.null_count:
+        return np.where(lacking & np.asarray(column.is_valid()), np.inf, values)
+    return values
+
+
+def level_arrays(books: pa.RecordBatch | pa.Table, levels: range) -> Levels:
+    return {name: np.stack([comparable(books[f"{name}_{k}"]) for k in levels]) for name in LEVEL_FIELDS}
+
+
+def positive(values: Values) -> Values:
+    # Polars orders NaN above infinity.
+    return (values > 0) & (values < np.inf)
+
+
+def crossed(levels: Levels) -> np.ndarray:
+    return np.asarray(levels["bid_price"][0] >= levels["ask_price"][0])
+
+
+def disordered(levels: Levels) -> np.ndarray:
     """Bids do not fall or asks do not rise strictly, or a level is skipped."""
-    return pl.any_horizontal(
-        worse.is_not_null() & (worse < better if side == "bid" else worse > better).ne_missing(True)
-        for side in ("bid", "ask")
-        for better, worse in pairwise(pl.col(f"{side}_price_{k + 1}") for k in range(depth))
-    )
+    bids, asks = levels["bid_price"], levels["ask_price"]
+    in_order = ((bids[1:] < bids[:-1]) | np.isnan(bids[1:])) & ((asks[1:] > asks[:-1]) | np.isnan(asks[1:]))
+    return np.asarray(~in_order.all(axis=0))
 
 
-@cache
-def malformed(depth: int) -> pl.Expr:
+def malformed(levels: Levels) -> np.ndarray:
     """A price or size is not positive and finite, or is missing beside the other."""
-    levels = (
-        (pl.col(f"{side}_price_{k + 1}"), pl.col(f"{side}_size_{k + 1}"))
-        for side in ("bid", "ask")
-        for k in range(depth)
+    bids, asks = (
+        (positive(price) & positive(size)) | (np.isnan(price) & np.isnan(size))
+        for price, size in ((levels[f"{side}_price"], levels[f"{side}_size"]) for side in ("bid", "ask"))
     )
-    return pl.any_horizontal(
-        (positive(price) & positive(size)).ne_missing(True) & (price.is_not_null() | size.is_not_null())
-        for price, size in levels
-    )
+    return np.asarray(~(bids & asks).all(axis=0))
+
+
+def is_book(books: pa.Table, depth: int) -> np.ndarray:
+    levels = level_arrays(books, range(1, depth + 1))
+    return np.asarray(~(crossed(levels) | disordered(levels) | malformed(levels)))
 
 
 PROOF_COLUMNS = ("proven_levels", "bid_levels", "ask_levels", "replayed")

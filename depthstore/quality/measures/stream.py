@@ -12,7 +12,7 @@ from depthstore.lake import Day, Lake, Stored
 from depthstore.market import schemas
 from depthstore.market.companions import companion
 from depthstore.market.verdicts import JUDGED_TABLES, next_snapshot_checks
-from depthstore.quality.measures import FIRST_AT
+from depthstore.quality.measures.figures import FIRST_AT
 from depthstore.times import DAY, MINUTE, SECOND
 
 
