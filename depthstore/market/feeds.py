@@ -1,7 +1,7 @@
 """The timelines of a lake's books, trades and series."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from depthstore.market.companions import companion
 from depthstore.market.lookup import micros
 from depthstore.market.series import EVENTS, FUNDING, is_series, series_names
 from depthstore.market.series_ages import Track
+from depthstore.market.stored_stream import snapshot_reach
 from depthstore.market.timeline import NO_SPANS, SHORTEST_MAX_AGE, Timeline, between, max_ages
 from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import VERDICT_TABLES, Verdicts
@@ -28,6 +29,7 @@ class Feeds:
         self._spans = lru_cache(4_096)(self._find_spans)
         self._trade_gaps = lru_cache(4_096)(self._read_trade_gaps)
         self.faults = lru_cache(4_096)(self._faults)
+        self.snapshot_reach = lru_cache(4_096)(partial(snapshot_reach, lake))
         self.fingerprint = lru_cache(None)(self._fingerprint)
 
     @classmethod

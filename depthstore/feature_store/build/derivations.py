@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 import pyarrow as pa
 
@@ -22,6 +21,7 @@ from depthstore.feature_store.registry.tables import unserved
 from depthstore.feature_store.registry.versions import Versions
 from depthstore.features.inputs import CALENDAR_INPUTS, Input
 from depthstore.features.view import Definition, View
+from depthstore.ingest.ahead import ahead
 from depthstore.lake import Day, Derivation, Lake, Staged, Table, Upstream
 from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Progress, Wanted
 from depthstore.lake.pending import pending
@@ -36,8 +36,7 @@ _AUDIT_DESCRIPTION = (
     "other partition boundaries, the view gives the same rows."
 )
 ROW_GROUP_ROWS = 32_768
-PARQUET = {"compression": "snappy", "compression_level": None}
-"""Computed floats hardly compress, and reads spend most of their time decoding them."""
+PARQUET = {"compression": "zstd"}
 
 
 def derivations(lake: Lake) -> list[Derivation]:
@@ -99,17 +98,18 @@ class DeclaredView(StoredView):
     @contextmanager
     def session(self, lake: Lake, keys: Sequence[Day], progress: Progress) -> Iterator[Callable[[Day], Made]]:
         plan = self.plan(lake)
-        table, inputs = replace(Versions(lake).table(self.definition), parquet=PARQUET), Inputs(plan)
+        table, inputs = Versions(lake).table(self.definition), Inputs(plan)
 
         def make(day: Day) -> Made:
-            computed = inputs.rows(self._view, day)
-            rows = table.schema.empty_table() if computed is None else computed.to_arrow()
-            if sorted(rows.column_names) != sorted(table.schema.names):
-                raise DepthstoreError(
-                    f"{self.name} returned the columns {rows.column_names} for {day}, but has "
-                    f"{table.schema.names}. A view must return the same columns for every day."
-                )
-            yield table, lake.stage(table, day, plan.provenance(self.definition, day), rows, ROW_GROUP_ROWS)
+            with lake.writer(table, day, plan.provenance(self.definition, day)) as writer:
+                for rows in ahead(inputs.parts(self._view, day), 1):
+                    if sorted(rows.columns) != sorted(table.schema.names):
+                        raise DepthstoreError(
+                            f"{self.name} returned the columns {rows.columns} for {day}, but has "
+                            f"{table.schema.names}. A view must return the same columns for every day."
+                        )
+                    writer.write(rows.to_arrow(), ROW_GROUP_ROWS)
+            yield table, writer.staged
 
         yield make
 

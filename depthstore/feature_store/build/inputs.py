@@ -1,6 +1,6 @@
 """Reading a view's inputs from the lake: only the row groups and columns in its reach, and no held-back day."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -23,17 +23,17 @@ from depthstore.feature_store.build.unfinished import are_finished
 from depthstore.features.arrays import TIME, micros, null_unless
 from depthstore.features.inputs import Input
 from depthstore.features.view import LABEL_START, STAMPS, Definition, Span, View
+from depthstore.ingest.ahead import ahead
 from depthstore.lake import Day, Lake, Stored
 from depthstore.market import lookup
 from depthstore.market.schemas import GAPS, TRADES, books_table
 from depthstore.market.series import BUILT_IN_SERIES, is_series, stored_series
 from depthstore.market.size_units import size_unit_of_books
 from depthstore.market.soundness import PROOF_COLUMNS, without_unproven
-from depthstore.market.stored_stream import snapshot_reach
 from depthstore.market.timeline import NO_SPANS, default_max_age
 from depthstore.times import DAY, HOUR, day_of, midnight
 
-_PIECE_ROWS = 200_000
+_PIECE_ROWS, _PIECE_VALUES = 200_000, 3_000_000
 _ALWAYS = ("ts", "available_at", "release_at", "known_at")
 
 
@@ -76,19 +76,23 @@ class Inputs:
         return Span(day.venue, day.symbol, start, start + DAY, size_unit_of_books(self.lake, day))
 
     def rows(self, view: View, day: Day) -> pl.DataFrame | None:
-        """A view's partition. A large day is computed in pieces, so that its inputs are never all in memory."""
-        definition = view.definition
-        span = self.whole_day(day)
-        edges = np.unique(
-            np.clip([span.start, span.end, *self._seams(definition, day)], span.start, span.end)
-        )
-        pieces = (span._replace(start=start, end=end) for start, end in pairwise(edges.tolist()))
-        parts = (compute(view, self.load(definition, piece), piece) for piece in pieces)
-        found = [part for part in parts if part is not None and part.height]
-        if not found:
-            return None
-        rows = found[0] if len(found) == 1 else pl.concat(found, how="vertical_relaxed")
-        return numbered(self.completed(definition, span, rows))
+        """A view's whole partition."""
+        parts = list(self.parts(view, day))
+        return pl.concat(parts, how="vertical_relaxed") if parts else None
+
+    def parts(self, view: View, day: Day) -> Iterator[pl.DataFrame]:
+        """A view's partition in order. A large day comes in pieces, so that it is never all in memory."""
+        definition, span = view.definition, self.whole_day(day)
+        seams = (time for time in self._seams(definition, day) if span.start < time < span.end)
+        edges = sorted({span.start, span.end, *seams})
+        pieces = (span._replace(start=start, end=end) for start, end in pairwise(edges))
+        loaded = ahead(((self.load(definition, piece), piece) for piece in pieces), 1)
+        computed = (part for each in loaded if (part := compute(view, *each)) is not None and part.height)
+        for rows in computed:
+            # Only the whole day tells which `sequence` to give rows that have none.
+            if "sequence" not in rows.columns and (rest := list(computed)):
+                rows = pl.concat([rows, *rest], how="vertical_relaxed")
+            yield numbered(self.completed(definition, span, rows))
 
     def completed(self, view: Definition, span: Span, rows: pl.DataFrame) -> pl.DataFrame:
         """What a function gave for a span within one day, with the store's nulls and its input's `sequence`."""
@@ -101,11 +105,18 @@ class Inputs:
         if view.streamed:
             days = (Day(*read.instrument(instrument_of(day)), day.date) for read in view.streamed)
             return [time for each in days for time in book_updates.stretch_edges(self.lake, each)[1:-1]]
-        largest = self.largest(view, day)
-        if not largest or largest.rows <= _PIECE_ROWS or view.restarts_daily or view.lookback > HOUR:
+        largest, widths = self.largest(view, day), (self._width(read) for read in view.inputs.values())
+        rows = min(_PIECE_ROWS, _PIECE_VALUES // max(widths))
+        if not largest or largest.rows <= rows or view.restarts_daily or view.lookback > HOUR:
             return []
         starts = self.plan.lookup.starts(largest)
-        return list(starts[:: max(1, len(starts) * _PIECE_ROWS // largest.rows)][1:])
+        return list(starts[:: max(1, len(starts) * rows // largest.rows)][1:].tolist())
+
+    def _width(self, read: Input) -> int:
+        """About how many columns an input has."""
+        if read.columns is None and read.source == "books":
+            return len(books_table(self.lake.settings.depth).schema)
+        return len(read.columns or ()) + len(STAMPS)
 
     def _guarded(self, view: Definition, day: Day, rows: pl.DataFrame) -> pl.DataFrame:
         """Null the rows whose window lost data, or that lack their warm-up."""
@@ -230,7 +241,7 @@ class Inputs:
         frame = pl.DataFrame(rows.combine_chunks().to_reader())
         if not masked:
             return frame
-        return without_unproven(frame, any(snapshot_reach(self.lake, day) for day in days)).select(columns)
+        return without_unproven(frame, any(map(self.plan.feeds.snapshot_reach, days))).select(columns)
 
     def _groups(self, stored: Stored, columns: list[str], start: int, end: int) -> list[pa.RecordBatch]:
         first, last = np.searchsorted(self.plan.lookup.starts(stored), [start, end]).tolist()
