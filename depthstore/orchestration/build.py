@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from depthstore.errors import DepthstoreError
 from depthstore.feature_store.training.saved import migrate
 from depthstore.ingest.pipeline import notices, register_changes
 from depthstore.ingest.recovery import mend_logs, unregistered_days
-from depthstore.lake import Derivation, Lake
+from depthstore.lake import Day, Derivation, Key, Lake
 from depthstore.lake.catalog import write_catalog
 from depthstore.lake.derivation import Progress, quiet
 from depthstore.lake.graph import Graph
@@ -26,6 +27,7 @@ from depthstore.lake.reconcile import reconcile
 from depthstore.lake.workers import worker_pool, workers
 from depthstore.operations.discovery import graph_of
 from depthstore.operations.repair import repair, still_damaged
+from depthstore.progress import Step
 from depthstore.times import Month
 
 _ABOUT_REFUSED = (
@@ -34,6 +36,7 @@ _ABOUT_REFUSED = (
 )
 _SLOW_SECONDS = 10
 """Work that takes longer than this shows its progress, and is followed by a new catalog."""
+_FEW_DAYS = 3
 _DISK_FULL = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT)]
 """Matched as text, since Delta's errors have no errno."""
 
@@ -43,11 +46,20 @@ class Built(NamedTuple):
     problems: list[str]
 
 
-class _Task(NamedTuple):
+@dataclass
+class _Task:
     """One group's work on one month. Its derivations share a process, since they read the same rows."""
 
     title: str
-    periods: Mapping[str, Period]
+    periods: dict[str, Period] = field(default_factory=dict)
+    keys: set[Key] = field(default_factory=set)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it is worth starting a process for: many days, or a month of a model."""
+        return len(self.keys) > _FEW_DAYS or any(
+            len(key) > 1 and not isinstance(key, Day) for key in self.keys
+        )
 
 
 def build(
@@ -61,19 +73,27 @@ def build(
     graph = graph_of(lake := mend_logs(lake, progress))
     chosen = graph.named(name for each in select for name in each.split(",")) if select else graph.order
     periods, unrepaired = graph.needs(chosen, Period.of(first, last)), repair(graph, lake, progress)
-    changes = register_changes(lake, progress)
+    wanted = {each.name: period for each, period in periods.items()}
+    changes = register_changes(lake, progress, build=wanted, workers=workers(lake))
     problems = [*(f"{error} {_ABOUT_REFUSED}" for error in changes.failed), *unregistered_days(lake.latest())]
     for problem in migrate(lake):
         progress(f"warning: {problem}")
-    partitions, catalog_at = 0, time.monotonic()
+    partitions, done, catalog_at = len(changes.days), 0, time.monotonic()
+    waves = [
+        own for wave in graph.waves if (own := {each: periods[each] for each in wave if each in periods})
+    ]
     with _Workers(graph, lake, progress) as pool:
-        for wave in graph.waves:
-            tasks = _tasks(
-                lake := lake.latest(), {each: periods[each] for each in wave if each in periods}, problems
-            )
+        for place, wave in enumerate(waves):
+            tasks = _tasks(lake := lake.latest(), wave, problems)
+            # Later waves are not planned yet. They are taken to be as large as the mean of those so far.
+            total = round((done + len(tasks)) * len(waves) / (place + 1))
+            if tasks and not done:
+                progress(Step(f"Building {tasks[0].title}", done, total))
             for number, (task, built, seconds) in enumerate(pool.execute(tasks), 1):
-                outcome = "failed" if built.problems else "done"
-                progress(f"[{number}/{len(tasks)}] {task.title}: {outcome} in {seconds:.1f} s")
+                outcome, done = "failed" if built.problems else "done", done + 1
+                progress(
+                    Step(f"[{number}/{len(tasks)}] {task.title}: {outcome} in {seconds:.1f} s", done, total)
+                )
                 partitions, problems = partitions + built.partitions, problems + built.problems
             if tasks and time.monotonic() - catalog_at > _SLOW_SECONDS:
                 write_catalog(lake)
@@ -91,7 +111,7 @@ def build(
 
 def _tasks(lake: Lake, periods: Mapping[Derivation, Period], problems: list[str]) -> list[_Task]:
     """Split the pending work into tasks. Planning errors are appended to `problems`."""
-    tasks: dict[str, dict[str, Period]] = defaultdict(dict)
+    tasks: dict[str, _Task] = {}
     for derivation, period in periods.items():
         try:
             derivation.prepare(lake := lake.latest(), period)
@@ -99,11 +119,15 @@ def _tasks(lake: Lake, periods: Mapping[Derivation, Period], problems: list[str]
         except DepthstoreError as error:
             problems.append(str(error))
             continue
-        for month in sorted(set(map(month_of, keys))) if derivation.monthly else ():
-            tasks[f"{month} {derivation.group}"][derivation.name] = period.within(month)
-        if keys and not derivation.monthly:
-            tasks[derivation.name][derivation.name] = period
-    return [_Task(title, tasks[title]) for title in sorted(tasks)]
+        by_month = defaultdict(list)
+        for key in keys:
+            by_month[month_of(key) if derivation.monthly else None].append(key)
+        for month, own in by_month.items():
+            title = f"{month} {derivation.group}" if month else derivation.name
+            task = tasks.setdefault(title, _Task(title))
+            task.periods[derivation.name] = period.within(month) if month else period
+            task.keys.update(own)
+    return [tasks[title] for title in sorted(tasks)]
 
 
 class _Runner:
@@ -136,7 +160,7 @@ class _Runner:
 
 
 class _Workers(ExitStack):
-    """Runs tasks in this process until a wave has several, then in a pool that all later waves reuse."""
+    """Runs tasks in this process until a wave has several long ones, then in a pool that all later waves reuse."""
 
     def __init__(self, graph: Graph, lake: Lake, progress: Progress) -> None:
         super().__init__()
@@ -144,7 +168,7 @@ class _Workers(ExitStack):
         self._pool: ProcessPoolExecutor | None = None
 
     def execute(self, tasks: list[_Task]) -> Iterator[tuple[_Task, Built, float]]:
-        if self._pool is None and min(len(tasks), workers(self._lake)) > 1:
+        if self._pool is None and min(sum(task.is_long for task in tasks), workers(self._lake)) > 1:
             self._pool = self.enter_context(worker_pool(workers(self._lake)))
         if self._pool is None:
             return map(self._here.run, tasks)

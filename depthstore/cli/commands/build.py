@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from depthstore.cli.bar import progress_bar
 from depthstore.cli.options import DEFAULT_LAKE, FromOption, LakeOption, ToOption
 from depthstore.cli.output import fail_for, progress
 from depthstore.errors import DepthstoreError
@@ -29,7 +30,8 @@ def build(
         raise DepthstoreError(f"--from {start} is after --to {end}. Swap them.")
     opened = mend_logs(Lake(lake), progress)
     validate(opened)
-    built = runs.build(opened, start, end, select or (), progress)
+    with progress_bar() as bar:
+        built = runs.build(opened, start, end, select or (), bar)
     write_catalog(opened)
     for warning in idle_settings(opened.latest()):
         progress(f"warning: {warning}")

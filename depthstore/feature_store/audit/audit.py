@@ -22,6 +22,8 @@ from depthstore.feature_store.registry.tables import LEAKY_VIEWS, leaks
 from depthstore.features.arrays import micros
 from depthstore.features.view import Span, View
 from depthstore.lake import Day, Lake, Provenance, Staged, Stored, fingerprint
+from depthstore.lake.derivation import Progress, quiet
+from depthstore.progress import counted
 from depthstore.times import DAY, HOUR
 
 _PROBE_CUTS = 12
@@ -39,10 +41,12 @@ class Audited(NamedTuple):
     days: list[Day]
 
 
-def audit_lake(lake: Lake, wanted: Callable[[Day], bool] = lambda day: True) -> list[Audited]:
+def audit_lake(
+    lake: Lake, wanted: Callable[[Day], bool] = lambda day: True, progress: Progress = quiet
+) -> list[Audited]:
     """Audit every declared view, on the probe and on a seeded few of its wanted days."""
     views, results = declared_views(lake), []
-    for view in (each for each in views.values() if not each.definition.training):
+    for view in counted([each for each in views.values() if not each.definition.training], progress):
         lake = lake.latest()
         try:
             if is_registered(lake, view):
