@@ -66,11 +66,27 @@ def training_days(plan: ViewPlan, view: Definition, key: FoldKey) -> list[Day]:
     """The instrument's days in the fold's training span, less those that are held back."""
     train, end = Training.of(view).train, key.start
     own = (day for day in plan.candidates(view) if day[:2] == key[:2] and midnight(day.date) < end)
+    days = (day for day in own if train is None or midnight(day.date) + DAY > end - train)
+    read = _read_by(plan, view).values()
     return [
         day
-        for day in own
-        if (train is None or midnight(day.date) + DAY > end - train) and plan.expects(view, day)
+        for day in days
+        if plan.expects(view, day) and not any(plan.holds.is_held(each, day) for each in read)
     ]
+
+
+def prediction_marks(plan: ViewPlan, view: Definition, day: Day) -> dict[str, str]:
+    """What a day's predictions depend on beside the features' rows: the fold, and whether those rows are served."""
+    marks = {"fold": fold_provenance(plan, view, month_key(day)).fingerprint}
+    return marks | ({"features": "held back"} if plan.holds.is_held(_features_of(view), day) else {})
+
+
+def _features_of(view: Definition) -> Definition:
+    return replace(view, name=f"features of {view}", training=None)
+
+
+def _read_by(plan: ViewPlan, view: Definition) -> dict[str, Definition]:
+    return {"features": _features_of(view), "labels": label_definition(plan, view)}
 
 
 def label_definition(plan: ViewPlan, view: Definition) -> Definition:
@@ -86,13 +102,9 @@ def fold_provenance(plan: ViewPlan, view: Definition, key: FoldKey) -> Provenanc
     known = _provenances.setdefault(plan, {})
     if (str(view), key) not in known:
         days = training_days(plan, view, key)
-        read = {
-            "features": replace(view, name=f"features of {view}", training=None),
-            "labels": label_definition(plan, view),
-        }
         inputs = {
             name: fingerprint([(day.date, plan.provenance(each, day).fingerprint) for day in days])
-            for name, each in read.items()
+            for name, each in _read_by(plan, view).items()
         }
         known[str(view), key] = Provenance(f"fold of {view}", inputs)
     return known[str(view), key]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.build.folds import fold_provenance, month_key
+from depthstore.feature_store.build.folds import prediction_marks
 from depthstore.feature_store.build.sparse import SparseDays
 from depthstore.features.inputs import CALENDAR_INPUTS, MARKET_INPUTS, Input, Instrument
 from depthstore.features.settings import feature_settings
@@ -26,6 +26,7 @@ from depthstore.times import DAY, midnight
 
 if TYPE_CHECKING:
     from depthstore.feature_store.build.releases import CalendarReach
+    from depthstore.feature_store.holds import Holds
 
 _KEPT_BYTES = 128 << 20
 """Room for a month of minute snapshots, which several views read in turn."""
@@ -95,6 +96,12 @@ class ViewPlan:
         from depthstore.feature_store.build.releases import CalendarReach
 
         return self.lake.cached(CalendarReach, *CALENDAR_INPUTS)
+
+    @cached_property
+    def holds(self) -> Holds:
+        from depthstore.feature_store.holds import Holds
+
+        return Holds.of(self.lake)
 
     @cached_property
     def _sparse(self) -> SparseDays:
@@ -194,7 +201,7 @@ class ViewPlan:
             if view.takes_size_unit:
                 inputs["size unit"] = str(size_unit_of_books(self.lake, day))
             if view.training:
-                inputs["fold"] = fold_provenance(self, view, month_key(day)).fingerprint
+                inputs |= prediction_marks(self, view, day)
             self._provenances[key] = Provenance(str(view), dict(sorted(inputs.items())))
         return self._provenances[key]
 
