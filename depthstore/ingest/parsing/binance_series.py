@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,7 +29,8 @@ class RecordedSeries:
     """A frame that cannot be used is left out with a warning: it must not cost a recording its books."""
 
     def __init__(self, file: SourceFile, instrument: Callable[[str], tuple[str, str]]) -> None:
-        self._file, self._instrument = file, cache(instrument)
+        self._file, self._instrument = file, instrument
+        self._instruments: dict[str, tuple[str, str]] = {}
         self._waiting: list[Series] = []
         self._last_at: dict[str, int] = {}
         self._left_out: dict[str, tuple[int, int]] = {}
@@ -118,7 +118,9 @@ class RecordedSeries:
 
     def _named(self, lines: Lines, rows: np.ndarray, stated: str) -> tuple[str, str] | None:
         try:
-            return self._instrument(stated)
+            if stated not in self._instruments:
+                self._instruments[stated] = self._instrument(stated)
+            return self._instruments[stated]
         except InputError:
             self._leave_out(lines, rows, "their instrument is not the one that --venue and --symbol give")
             return None

@@ -104,6 +104,9 @@ class SourceFile(PackedFile):
     def _too_long(self, pieces: int, start: np.ndarray) -> InputError:
         """Build the error for an overlong line. Finding its number means reading the earlier pieces again."""
         before = sum(map(_line_feeds, itertools.islice(self.whole_lines(), pieces))) + _line_feeds(start.data)
+        with self.open() as stream:
+            for at in range(0, self.skipped_bytes, BLOCK_BYTES):
+                before += stream.read(min(BLOCK_BYTES, self.skipped_bytes - at)).count(b"\n")
         return self.error(
             f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. Check that the file has one "
             "message or row a line.",

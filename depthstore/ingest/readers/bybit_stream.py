@@ -12,7 +12,7 @@ from depthstore.book.messages import Rule
 from depthstore.ingest.batches import Batch, Feed, Trades, Updates
 from depthstore.ingest.parsing.instruments import settle
 from depthstore.ingest.parsing.recordings import Dialect, Frames, Keys
-from depthstore.ingest.parsing.recordings.rows import Trade, milliseconds, trade_frames
+from depthstore.ingest.parsing.recordings.trades import TradeList
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.sources.options import Options
 from depthstore.times import HOUR
@@ -21,8 +21,7 @@ if TYPE_CHECKING:
     from depthstore.ingest.parsing.recordings.lines import Lines
 
 VENUES = ("bybit-linear", "bybit-spot", "bybit-inverse")
-_KEYS = Keys(wholes="u", times="ts cts", texts="topic type s", bids="b", asks="a")
-_SIDES = {"Buy": "buy", "Sell": "sell"}
+_KEYS = Keys(wholes="u", times="ts cts", texts="topic type s", places="data", bids="b", asks="a")
 
 
 def _is_frame(value: Any) -> bool:
@@ -46,7 +45,7 @@ class _Bybit(Frames):
                 yield _updates(lines, rows, *self.instrument(self.venue, match[2]), int(match[1]))
             elif match := re.fullmatch(r"publicTrade\.(.+)", topic or ""):
                 feed = Feed("bybit-public-trade")
-                for _, frame in trade_frames(lines, rows, _trades, lines.times(rows, "ts", required=True)):
+                for _, frame in _TRADES.read(lines, rows, lines.times(rows, "ts", required=True)):
                     yield Trades(*self.instrument(self.venue, match[1]), feed, frame)
 
 
@@ -69,17 +68,8 @@ def _updates(lines: Lines, rows: np.ndarray, venue: str, symbol: str, depth: int
     return Updates(venue, symbol, Feed("bybit-orderbook", depth, Rule.BYBIT), messages, price, size)
 
 
-def _trades(frame: Any) -> Iterator[Trade]:
-    for each in frame["data"]:
-        yield (
-            "",
-            milliseconds(each["T"]),
-            str(each["i"]),
-            _SIDES[each["S"]],
-            float(each["p"]),
-            float(each["v"]),
-        )
-
-
+_TRADES = TradeList(
+    "data", time="T", price="p", size="v", side="S", buy_and_sell=("Buy", "Sell"), trade_id="i"
+)
 DIALECT = Dialect(_is_frame, _KEYS, _Bybit)
 read = DIALECT.read

@@ -10,11 +10,13 @@ import numpy as np
 from depthstore.book.messages import NO_ID, Rule
 from depthstore.ingest.batches import Batch, Feed, Trades, Updates
 from depthstore.ingest.parsing.recordings import Dialect, Frames, Keys
-from depthstore.ingest.parsing.recordings.rows import Trade, iso_time, trade_frames
+from depthstore.ingest.parsing.recordings.trades import TradeList
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.sources.options import Options
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from depthstore.book.stretches import CodedMessages
     from depthstore.ingest.parsing.recordings.lines import Lines
 
@@ -23,14 +25,14 @@ _KEYS = Keys(
     wholes="sequence_num",
     times="timestamp",
     texts="channel type product_id",
+    places="events",
     bids="updates",
     nesting=3,
     within_lists=True,
     level=("price_level", "new_quantity", "side", "event_time"),
 )
+_EVENT_KEYS = Keys(texts="type", places="trades", nesting=1)
 _FEED = Feed("coinbase-level2", None, Rule.COINBASE)
-_TAKER_SIDES = {"SELL": "buy", "BUY": "sell"}
-"""Coinbase gives the maker's."""
 
 
 def _is_frame(value: Any) -> bool:
@@ -69,9 +71,7 @@ class _Coinbase(Frames):
     def _batches(self, lines: Lines) -> Iterator[Batch]:
         runs, first_ids = self._number_runs(lines)
         trades = np.flatnonzero(lines.says("channel", "market_trades") & lines.has("sequence_num"))
-        for symbol, frame in trade_frames(
-            lines, trades, _trades, lines.times(trades, "timestamp", required=True)
-        ):
+        for symbol, frame in _trades(lines, trades) if len(trades) else ():
             yield Trades(*self.instrument(VENUE, symbol), Feed("coinbase-market-trades"), frame)
         for (channel, product), rows in lines.groups("channel", "product_id"):
             if channel == "l2_data" and product:
@@ -143,20 +143,33 @@ def _a_frame_a_product(frame: Any) -> Iterator[Any]:
     return (frame | {"events": [event]} for event in events.values())
 
 
-def _trades(frame: Any) -> Iterator[Trade]:
-    """A snapshot of trades is history, and may repeat those of the connection before. A frame has the newest first."""
-    trades = (each for event in frame["events"] if event["type"] == "update" for each in event["trades"])
-    for each in sorted(trades, key=lambda each: int(each["trade_id"])):
-        time, side = iso_time(each["time"]), _TAKER_SIDES[each["side"]]
-        yield (
-            each["product_id"],
-            time,
-            str(each["trade_id"]),
-            side,
-            float(each["price"]),
-            float(each["size"]),
-        )
+def _trades(lines: Lines, rows: np.ndarray) -> Iterator[tuple[str, pl.DataFrame]]:
+    """A snapshot of trades is history, and may repeat those of the connection before."""
+    published = lines.times(rows, "timestamp", required=True)
+    events, owners = lines.items(rows, "events", _EVENT_KEYS)
+    if len(bad := np.flatnonzero(~events.has("type"))):
+        raise events.error(bad[0], 'the event has no "type"')
+    updates = np.flatnonzero(events.says("type", "update"))
+    return _TRADES.read(events, updates, published[owners[updates]])
 
 
+def _oldest_first(trades: pl.DataFrame) -> pl.DataFrame:
+    """A frame has the newest first."""
+    ids = trades["trade_id"]
+    return trades.sort("line", ids.str.len_bytes(), ids, maintain_order=True)
+
+
+# Coinbase gives the maker's side.
+_TRADES = TradeList(
+    "trades",
+    time="time",
+    price="price",
+    size="size",
+    side="side",
+    buy_and_sell=("SELL", "BUY"),
+    trade_id="trade_id",
+    symbol="product_id",
+    arrange=_oldest_first,
+)
 DIALECT = Dialect(_is_frame, _KEYS, _Coinbase)
 read = DIALECT.read

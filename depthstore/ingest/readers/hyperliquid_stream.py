@@ -10,16 +10,20 @@ import numpy as np
 from depthstore.book.messages import NO_ID
 from depthstore.ingest.batches import Batch, Feed, Snapshots, Trades
 from depthstore.ingest.parsing.recordings import Dialect, Frames, Keys
-from depthstore.ingest.parsing.recordings.rows import Trade, book_frame, milliseconds, trade_frames
+from depthstore.ingest.parsing.recordings.rows import book_frame
+from depthstore.ingest.parsing.recordings.trades import TradeList
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.sources.options import Options
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from depthstore.ingest.parsing.recordings.lines import Lines
 
 VENUE = "hyperliquid"
-_KEYS = Keys(flags="fast", times="time", texts="channel coin", sides="levels", level=("px", "sz"))
-_SIDES = {"B": "buy", "A": "sell"}
+_KEYS = Keys(
+    flags="fast", times="time", texts="channel coin", places="data", sides="levels", level=("px", "sz")
+)
 
 
 def _is_frame(value: Any) -> bool:
@@ -43,7 +47,7 @@ class _Hyperliquid(Frames):
             self._note_subscription(lines, row)
         for (channel, coin), rows in lines.groups("channel", "coin"):
             if channel == "trades":
-                for symbol, frame in trade_frames(lines, rows, _trades):
+                for symbol, frame in _TRADES.read(lines, rows):
                     yield Trades(*self.instrument(VENUE, symbol), Feed("hyperliquid-trades"), frame)
             elif channel in ("l2Book", "fastBook"):
                 if not coin:
@@ -71,13 +75,23 @@ class _Hyperliquid(Frames):
                 self.file.warn(f"{problem} Subscribe without it.", line)
 
 
-def _trades(frame: Any) -> Iterator[Trade]:
+def _without_history(trades: pl.DataFrame) -> pl.DataFrame:
     """A frame has the trades of one block. One with several times is the history that opens a subscription."""
-    trades = frame["data"]
-    for each in trades if len({each["time"] for each in trades}) == 1 else ():
-        time, side = milliseconds(each["time"]), _SIDES[each["side"]]
-        yield (each["coin"], time, str(each["tid"]), side, float(each["px"]), float(each["sz"]))
+    import polars as pl
+
+    return trades.filter(pl.col("ts").n_unique().over("line") == 1)
 
 
+_TRADES = TradeList(
+    "data",
+    time="time",
+    price="px",
+    size="sz",
+    side="side",
+    buy_and_sell=("B", "A"),
+    trade_id="tid",
+    symbol="coin",
+    arrange=_without_history,
+)
 DIALECT = Dialect(_is_frame, _KEYS, _Hyperliquid)
 read = DIALECT.read

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,17 +12,22 @@ from depthstore.book.messages import NO_ID
 from depthstore.ingest.batches import Batch, Feed, Trades
 from depthstore.ingest.parsing.kraken_books import VENUE, KrakenFrames
 from depthstore.ingest.parsing.recordings import Dialect, Keys
-from depthstore.ingest.parsing.recordings.rows import Trade, trade_frames
-from depthstore.times import SECOND
+from depthstore.ingest.parsing.recordings.trades import TradeList
 
 if TYPE_CHECKING:
     from depthstore.ingest.parsing.recordings.lines import Lines
 
 _KEYS = Keys(
-    decimals="c", texts="#1 #2", bids="b bs", asks="a as", flags="bs as", within_lists=True, extras=True
+    decimals="c",
+    texts="#1 #2",
+    places="#list",
+    bids="b bs",
+    asks="a as",
+    flags="bs as",
+    within_lists=True,
+    extras=True,
 )
 _BOOK = re.compile(r"book-([1-9]\d{0,3})")
-_SIDES = {"b": "buy", "s": "sell"}
 
 
 def _is_frame(value: Any) -> bool:
@@ -38,7 +42,7 @@ class _KrakenV1(KrakenFrames):
         lines.require_spelling("#1", "trade")
         for (channel, pair), rows in lines.groups("#1", "#2"):
             if pair and channel == "trade":
-                for _, frame in trade_frames(lines, rows, _trades):
+                for _, frame in _TRADES.read(lines, rows):
                     yield Trades(*self.instrument(VENUE, pair), Feed("kraken-v1-trades"), frame)
             elif pair and (book := _BOOK.fullmatch(channel or "")):
                 new = lines.coded_messages(rows, both_sides=False)
@@ -51,10 +55,6 @@ class _KrakenV1(KrakenFrames):
                 yield from self.updates(pair, int(book[1]), new)
 
 
-def _trades(frame: Any) -> Iterator[Trade]:
-    for price, size, time, side, *_ in frame[1]:
-        yield ("", int(Decimal(time) * SECOND), None, _SIDES[side], float(price), float(size))
-
-
+_TRADES = TradeList("#list", price="#1", size="#2", time="#3", side="#4", buy_and_sell=("b", "s"))
 DIALECT = Dialect(_is_frame, _KEYS, _KrakenV1)
 read = DIALECT.read

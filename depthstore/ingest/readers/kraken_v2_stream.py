@@ -13,7 +13,7 @@ from depthstore.ingest.batches import Batch, Feed, Trades, Updates
 from depthstore.ingest.parsing.kraken_books import VENUE, KrakenFrames
 from depthstore.ingest.parsing.recordings import Dialect, Keys
 from depthstore.ingest.parsing.recordings.layout import mapping_for
-from depthstore.ingest.parsing.recordings.rows import Trade, iso_time, trade_frames
+from depthstore.ingest.parsing.recordings.trades import TradeList
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.sources.options import Options
 
@@ -24,6 +24,7 @@ _KEYS = Keys(
     wholes="checksum depth",
     times="timestamp",
     texts="channel type symbol method",
+    places="data",
     bids="bids",
     asks="asks",
     nesting=3,
@@ -31,7 +32,6 @@ _KEYS = Keys(
     level=("price", "qty"),
 )
 _DEPTHS = (10, 25, 100, 500, 1000)
-_SIDES = {"buy": "buy", "sell": "sell"}
 
 
 def _is_frame(value: Any) -> bool:
@@ -56,7 +56,7 @@ class _KrakenV2(KrakenFrames):
         lines.require_spelling("type", "snapshot", "update")
         # A snapshot of trades is history, and may repeat those of the connection before.
         trades = np.flatnonzero(lines.says("channel", "trade") & lines.says("type", "update"))
-        for symbol, frame in trade_frames(lines, trades, _trades):
+        for symbol, frame in _TRADES.read(lines, trades):
             yield Trades(*self.instrument(VENUE, symbol), Feed("kraken-v2-trades"), frame)
         is_update = lines.says("type", "update")
         for (channel, pair), rows in lines.groups("channel", "symbol"):
@@ -93,11 +93,15 @@ class _KrakenV2(KrakenFrames):
             )
 
 
-def _trades(frame: Any) -> Iterator[Trade]:
-    for each in frame["data"]:
-        time, side = iso_time(each["timestamp"]), _SIDES[each["side"]]
-        yield (each["symbol"], time, str(each["trade_id"]), side, float(each["price"]), float(each["qty"]))
-
-
+_TRADES = TradeList(
+    "data",
+    time="timestamp",
+    price="price",
+    size="qty",
+    side="side",
+    buy_and_sell=("buy", "sell"),
+    trade_id="trade_id",
+    symbol="symbol",
+)
 DIALECT = Dialect(_is_frame, _KEYS, _KrakenV2)
 read = DIALECT.read

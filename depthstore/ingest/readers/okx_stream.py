@@ -12,7 +12,8 @@ from depthstore.book.messages import NO_ID, Rule
 from depthstore.ingest.batches import Batch, Feed, Snapshots, Trades, Updates
 from depthstore.ingest.parsing.instruments import okx_market
 from depthstore.ingest.parsing.recordings import Dialect, Frames, Keys
-from depthstore.ingest.parsing.recordings.rows import Trade, book_frame, milliseconds, trade_frames
+from depthstore.ingest.parsing.recordings.rows import book_frame
+from depthstore.ingest.parsing.recordings.trades import TradeList
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.sources.options import Options
 
@@ -23,6 +24,7 @@ _KEYS = Keys(
     wholes="seqId prevSeqId checksum",
     times="ts",
     texts="channel instId action event op count",
+    places="data",
     bids="bids",
     asks="asks",
     nesting=3,
@@ -32,7 +34,6 @@ _KEYS = Keys(
 )
 _DEPTHS = {"books": 400, "books-l2-tbt": 400, "books50-l2-tbt": 50}
 _ARCHIVE_DEPTHS = (400, 5000)
-_SIDES = {"buy": "buy", "sell": "sell"}
 
 
 def _is_frame(value: Any) -> bool:
@@ -74,7 +75,7 @@ class _Okx(Frames):
                 # With a count, a row merges the fills of one order at one price.
                 merged = lines.has("count")[rows]
                 for some, aggregated in ((rows[merged], True), (rows[~merged], False)):
-                    for _, frame in trade_frames(lines, some, _trades):
+                    for _, frame in _TRADES.read(lines, some):
                         yield Trades(
                             *self._instrument(symbol), Feed("okx-trades", aggregated=aggregated), frame
                         )
@@ -102,11 +103,8 @@ class _Okx(Frames):
         return Updates(*self._instrument(symbol), feed, messages, price, size)
 
 
-def _trades(frame: Any) -> Iterator[Trade]:
-    for each in frame["data"]:
-        time, side = milliseconds(each["ts"]), _SIDES[each["side"]]
-        yield ("", time, str(each["tradeId"]), side, float(each["px"]), float(each["sz"]))
-
-
+_TRADES = TradeList(
+    "data", time="ts", price="px", size="sz", side="side", buy_and_sell=("buy", "sell"), trade_id="tradeId"
+)
 DIALECT = Dialect(_is_frame, _KEYS, _Okx)
 read = DIALECT.read

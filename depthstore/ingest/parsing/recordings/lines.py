@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from depthstore.book.dictionary import Coded, code, narrow
 from depthstore.book.messages import Messages, new_messages
 from depthstore.book.stretches import CodedMessages
 from depthstore.errors import InputError
 from depthstore.ingest.batches import MAX_LEVELS_A_MESSAGE
-from depthstore.ingest.parsing.recordings import scan
+from depthstore.ingest.parsing.recordings import scan, scan_values
 from depthstore.ingest.parsing.recordings.keys import Keys
 from depthstore.ingest.parsing.recordings.scan import ASKS, BIDS, MISSING
 from depthstore.ingest.parsing.recordings.scan_levels import Amounts
@@ -30,7 +31,6 @@ _FAULTS = {
     scan.REPEATED_KEY: "a key appears twice",
 }
 _COLUMNS = {"#bids": BIDS, "#asks": ASKS, "#origin": scan.ORIGIN, "#level_time": scan.LEVEL_TIME}
-_PARSED_AT_ONCE = 32
 _DECIMAL = re.compile(rb"[\d.]+(?:[eE][-+]?\d+)?")
 _STRING = re.compile(rb'"(?:[^"\\]|\\.)*"')
 
@@ -73,7 +73,8 @@ class Lines:
 
     def says(self, key: str, *texts: str | None) -> np.ndarray:
         """Whether each line has one of these texts, or for None has none."""
-        return np.isin(self.values(key), [MISSING if each is None else hash_of(each) for each in texts])
+        hashes = np.array([MISSING if each is None else hash_of(each) for each in texts])
+        return np.asarray((self.values(key) == hashes[:, None]).any(axis=0))
 
     def require_spelling(self, key: str, *texts: str) -> None:
         """Refuse a text that is nearly one of these. Its frame would be passed over as one of another channel."""
@@ -137,17 +138,31 @@ class Lines:
         """Parse the whole frame with `json`, for fields that the scanner does not keep."""
         return self._load(row, self._data[self._fields[scan.START, row] : self._fields[scan.END, row]])
 
-    def all_parsed(self, rows: np.ndarray) -> Iterator[Any]:
-        """The same for many, a few in each call: more would live long enough to busy the garbage collector."""
-        starts, ends = self._fields[scan.START : scan.END + 1].take(rows, axis=1).tolist()
-        for first in range(0, len(rows), _PARSED_AT_ONCE):
-            some = slice(first, first + _PARSED_AT_ONCE)
-            texts = [self._data[start:end] for start, end in zip(starts[some], ends[some], strict=True)]
-            try:
-                frames = json.loads(b"[%b]" % b",".join(texts))
-            except ValueError:
-                frames = [self.parsed(row) for row in rows[some]]
-            yield from frames
+    def ids(self, key: str) -> pa.Array:
+        """As text, every line's value of one of the `places`, which is a string or a whole number."""
+        data, starts = np.frombuffer(self._data, np.uint8), self.values(key)
+        text, offsets = np.empty(len(data), np.uint8), np.empty(len(self) + 1, np.int64)
+        if (row := scan_values.copy_ids(data, starts, text, offsets)) < len(self):
+            raise self.error(row, f'the message has no valid "{key}"')
+        buffers = pa.py_buffer(offsets), pa.py_buffer(text[: offsets[-1]].copy())
+        return pa.LargeStringArray.from_buffers(len(self), *buffers)
+
+    def items(self, rows: np.ndarray, key: str, keys: Keys) -> tuple["Lines", np.ndarray]:
+        """The items of the list at one of the `places`, scanned for `keys`; and for each, its index into `rows`."""
+        room = int((self._fields[scan.END, rows] - self._fields[scan.START, rows]).sum())
+        text, counts = np.empty(room, np.uint8), np.empty(len(rows), np.int64)
+        data, starts = np.frombuffer(self._data, np.uint8), self.values(key)[rows]
+        done, size = scan_values.split_lists(data, starts, text, counts)
+        if done < len(rows):
+            raise self.error(rows[done], f'the message has no valid list "{key}"')
+        owners = np.repeat(np.arange(len(rows)), counts)
+        scanned = scan.new_scanned(keys, size, len(owners))
+        *_, count, levels = scan.scan_lines(text[:size], 0, 0, scan.compiled(keys)[0], scanned)
+        if count < len(owners):
+            raise self.error(rows[owners[count]], f'the list "{key}" is garbled')
+        for column in (scan.LINE, scan.RECEIVED):
+            scanned.fields[:, column] = self._fields[column, rows[owners]]
+        return Lines(self.file, keys, text[:size].data, scanned, count, levels), owners
 
     def messages(self, rows: np.ndarray) -> Messages:
         messages, price, size = self.coded_messages(rows)

@@ -40,11 +40,11 @@ BAD_LEVEL, REPEATED_KEY = range(2)
 """Values of FAULT. They matter only in a frame that is used."""
 NOT_WHOLE = -(2**63) + 1
 """Stands for a text or a fraction where a whole number belongs."""
-_HASH, _WHOLE, _FLAG, _TIME, _TEXT, _DECIMAL, _SIDE, _KINDS = range(8)
+_HASH, _WHOLE, _FLAG, _TIME, _TEXT, _DECIMAL, _SIDE, _PLACE, _KINDS = range(9)
 _BOTH_SIDES = -2
 _ROWS = 32_768
 _SLOTS = 256
-_FIRST_STRING = hash_of("#1")
+_FIRST_STRING, _LIST = hash_of("#1"), hash_of("#list")
 _AFTER_TIME = np.frombuffer(b":,;|", np.uint8)
 _PONG = np.frombuffer(b"pong", np.uint8)
 
@@ -81,7 +81,8 @@ def compiled(keys: Keys) -> tuple[KeyTable, dict[str, int], int]:
         slots[slot, [_HASH, kind]] = hash_of(name), column
 
     columns, count = {}, _OWN
-    for kind, names in ((_WHOLE, keys.wholes), (_FLAG, keys.flags), (_TIME, keys.times), (_TEXT, keys.texts)):
+    kept = {_WHOLE: keys.wholes, _FLAG: keys.flags, _TIME: keys.times, _TEXT: keys.texts, _PLACE: keys.places}
+    for kind, names in kept.items():
         for name in names.split():
             keep(name, kind, count)
             columns[name], count = count, count + 1 + (kind == _TEXT)
@@ -95,9 +96,9 @@ def compiled(keys: Keys) -> tuple[KeyTable, dict[str, int], int]:
     return KeyTable(slots, keys.nesting, keys.within_lists, form), columns, count
 
 
-def new_scanned(keys: Keys, most_bytes: int) -> Scanned:
+def new_scanned(keys: Keys, most_bytes: int, most_rows: int = _ROWS) -> Scanned:
     """Allocate buffers for scans of up to `most_bytes`. Each scan overwrites the last."""
-    rows = min(_ROWS, most_bytes)
+    rows = min(most_rows, most_bytes)
     fields = np.empty((rows, compiled(keys)[2]), np.int64)
     return Scanned(fields, np.empty((rows, len(keys.decimals.split()))), new_levels(most_bytes // 5 + 1))
 
@@ -193,6 +194,8 @@ def _frame(
     slot, strings = MISSING, 0
     while True:
         start, opened, end = i, False, -1
+        if slot != MISSING and table.slots[slot, _PLACE] != MISSING:
+            row[table.slots[slot, _PLACE]] = i
         if slot != MISSING and data[i] == OPEN_LIST and table.slots[slot, _SIDE] != MISSING:
             end, count = _sides(data, i, table.slots[slot], row, out.levels, count, table.form)
         if end >= 0:
@@ -224,6 +227,8 @@ def _frame(
                 slot = _slot_of(table, name)
         elif depth == 1 and data[i] == QUOTE:
             slot, strings = _slot_of(table, _FIRST_STRING + strings), strings + 1
+        elif depth == 1 and data[i] == OPEN_LIST:
+            slot = _slot_of(table, _LIST)
 
 
 @inner
