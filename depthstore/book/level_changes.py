@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint64
 
-from depthstore.book import checksums, replay
+from depthstore.book import replay
 from depthstore.book.compiled import inlined, inner, kernel_using
 from depthstore.book.dictionary import code
+from depthstore.book.ladder import COVERED, LEVELS, TOP_WORD, Changes, Ladder
 from depthstore.book.messages import Messages
 from depthstore.book.order_book import OrderBook
-from depthstore.book.replay import COVERED, LEVELS, TOP_WORD, Changes, Ladder, Replayed
+from depthstore.book.replay import Replayed
 from depthstore.book.stretches import stored_stretch
 from depthstore.market.stored_stream import StoredStream
 
@@ -132,7 +133,7 @@ def _mark_edge(
         out.at_edge[uint64(j)] = (rests > rested) & was_beyond | (rested > rests) & is_beyond
 
 
-@kernel_using(replay, checksums)
+@kernel_using(replay, *replay.CALLEES)
 def _describe(ladder: Ladder, new: Changes, rule: int, depth: int, room: _Room, out: Described) -> None:
     """Replay the messages one at a time, and look at the ladder on either side of each."""
     end, tally = 0, ladder.tally

@@ -8,8 +8,10 @@ import numpy as np
 
 from depthstore.book import replay
 from depthstore.book.checksums import new_checker
+from depthstore.book.ladder import TALLIES, Changes, Ladder
 from depthstore.book.messages import NO_ID, Rule
-from depthstore.book.replay import Changes, Ladder, Replayed
+from depthstore.book.replay import Replayed
+from depthstore.book.sequence import LAST_AT, LAST_ID, OUTCOME, STATE_SIZE
 from depthstore.book.stretches import CodedMessages
 
 _SIDES = (("bid", 1.0), ("ask", -1.0))
@@ -18,8 +20,8 @@ _SIDES = (("bid", 1.0), ("ask", -1.0))
 class OrderBook:
     def __init__(self, saved: Mapping[str, np.ndarray] | None = None) -> None:
         if saved is None:
-            state = np.zeros(replay.STATE_SIZE, np.int64)
-            state[replay.LAST_ID], state[replay.OUTCOME] = NO_ID, replay.NO_SNAPSHOT
+            state = np.zeros(STATE_SIZE, np.int64)
+            state[LAST_ID], state[OUTCOME] = NO_ID, replay.NO_SNAPSHOT
             names = ("suspects", "bid_price", "bid_size", "ask_price", "ask_size")
             saved = {"state": state, "bounds": np.full(2, -np.inf)} | dict.fromkeys(names, np.empty(0))
         self.checkpoint = saved
@@ -29,17 +31,17 @@ class OrderBook:
     @property
     def outcome(self) -> int:
         """The replay outcome of the last message that was not a duplicate."""
-        return int(self.checkpoint["state"][replay.OUTCOME])
+        return int(self.checkpoint["state"][OUTCOME])
 
     @property
     def last_available_at(self) -> int:
         """Zero before any message."""
-        return int(self.checkpoint["state"][replay.LAST_AT])
+        return int(self.checkpoint["state"][LAST_AT])
 
     def forget(self) -> None:
         """Invalidate the book until the next snapshot."""
         state = self.checkpoint["state"].copy()
-        state[replay.OUTCOME] = replay.NO_SNAPSHOT
+        state[OUTCOME] = replay.NO_SNAPSHOT
         self.checkpoint = {**self.checkpoint, "state": state}
 
     def replay(
@@ -75,7 +77,7 @@ class OrderBook:
         prices = np.unique(np.concatenate([new_prices, saved["bid_price"], saved["ask_price"]]))
         keys, sizes = np.stack([prices, -prices[::-1]]), np.zeros((2, len(prices)))
         flags = np.zeros((2, len(prices) // 64 * 64 + 64), np.bool_)
-        tally = np.zeros((2, replay.TALLIES), np.int64)
+        tally = np.zeros((2, TALLIES), np.int64)
         suspect = np.isin(keys, saved["suspects"])
         for side, (name, sign) in enumerate(_SIDES):
             rungs = np.searchsorted(keys[side], sign * saved[f"{name}_price"])

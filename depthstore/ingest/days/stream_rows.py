@@ -10,6 +10,7 @@ from depthstore.book import replay
 from depthstore.book.dictionary import Coded, code
 from depthstore.book.messages import NO_ID
 from depthstore.book.replay import Replayed
+from depthstore.book.sequence import LAST_ID, LAST_TS
 from depthstore.ingest.days.encodings import packed, runs
 from depthstore.lake.parquet.pages import Chunk
 from depthstore.market.schemas import level_columns
@@ -59,9 +60,7 @@ def book_rows(stretch: Stretch, after_gap: np.ndarray, source_depth: int | None)
 def check_rows(stretch: Stretch) -> pa.Table:
     differing, messages = stretch.replayed.differing, stretch.messages
     compared = np.flatnonzero(differing != replay.NOT_COMPARED)
-    name, last = (
-        ("ts", replay.LAST_TS) if messages["update_id"][0] == NO_ID else ("update_id", replay.LAST_ID)
-    )
+    name, last = ("ts", LAST_TS) if messages["update_id"][0] == NO_ID else ("update_id", LAST_ID)
     same = np.diff(messages[name], prepend=stretch.before["state"][last])[compared] == 0
     return _table(stretch, compared, {"same_update_id": same, "differing_levels": differing[compared]})
 

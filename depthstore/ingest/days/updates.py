@@ -13,6 +13,7 @@ import pyarrow as pa
 from depthstore.book import replay
 from depthstore.book.messages import Rule, bound_snapshots
 from depthstore.book.order_book import OrderBook
+from depthstore.book.sequence import LAST_AT
 from depthstore.book.stretches import CodedMessages, stretches
 from depthstore.ingest.days.choice import Part
 from depthstore.ingest.days.encodings import encoded
@@ -68,7 +69,7 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs, book: OrderBook)
 
         def save(saved: Mapping[str, np.ndarray]) -> None:
             place = {
-                "available_at": saved["state"][replay.LAST_AT],
+                "available_at": saved["state"][LAST_AT],
                 "sequence": sequence,
                 "level_offset": levels,
             }

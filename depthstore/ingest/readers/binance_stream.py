@@ -11,11 +11,13 @@ import numpy as np
 
 from depthstore.book.messages import Messages, Rule, bound_snapshots
 from depthstore.ingest.batches import Batch, Feed, Series, Snapshots, Trades, Updates
+from depthstore.ingest.parsing.binance_clock import Clock, event_times, is_untimed, next_exchange_times
+from depthstore.ingest.parsing.binance_opening import is_futures, unnamed_partial_depth
 from depthstore.ingest.parsing.binance_series import EVENTS, RecordedSeries
 from depthstore.ingest.parsing.instruments import settle
 from depthstore.ingest.parsing.late_snapshots import LateSnapshots
 from depthstore.ingest.parsing.lone_snapshots import LoneSnapshots, symbol_in
-from depthstore.ingest.parsing.recordings import Dialect, Frames, Keys, Undecided
+from depthstore.ingest.parsing.recordings import Dialect, Frames, Keys
 from depthstore.ingest.parsing.recordings.rows import book_frame
 from depthstore.ingest.parsing.source_file import SourceFile
 from depthstore.ingest.parsing.tickers import Tickers
@@ -35,9 +37,7 @@ _KEYS = Keys(
     asks="a asks",
 )
 _MARKET_EVENTS = ("depthUpdate", "trade", "aggTrade", "bookTicker")
-_PARTIAL_DEPTHS = (5, 10, 20)
 _OFF_BOOK = ("INSURANCE_FUND", "ADL", "NA")
-_ALL_MARKS = ("!markPrice@arr", "!markPrice@arr@1s")
 _DIFFS = "diffs"
 
 
@@ -56,9 +56,9 @@ def _frames(file: SourceFile, options: Options, opening: Lines) -> Frames:
     _pass_over_unused(opening)
     rows = np.flatnonzero(opening.has("lastUpdateId"))
     others = opening.has("e") | opening.has("stream") | opening.has("u")
-    if len(rows) and not others.any() and not _unnamed_partial_depth(opening):
+    if len(rows) and not others.any() and not unnamed_partial_depth(opening):
         is_named = options.symbol or all(symbol_in(opening, row) for row in rows.tolist())
-        if not is_named or _is_untimed(opening, rows).any():
+        if not is_named or is_untimed(opening, rows).any():
             return LoneSnapshots(file, options, opening, _diffs_of)
     return _Binance(file, options, opening)
 
@@ -82,9 +82,9 @@ class _Binance(Frames):
     def __init__(self, file: SourceFile, options: Options, lines: Lines) -> None:
         super().__init__(file, options, lines)
         _pass_over_unused(lines)
-        self.futures = _is_futures(file, lines, options)
+        self.futures = is_futures(file, lines, options)
         self.rule = Rule.BINANCE_FUTURES if self.futures else Rule.BINANCE_SPOT
-        self.unnamed_depth = _unnamed_partial_depth(lines)
+        self.unnamed_depth = unnamed_partial_depth(lines)
         used = (
             lines.has("U")
             | lines.has("m")
@@ -99,14 +99,11 @@ class _Binance(Frames):
         """Partial depth with no time, which waits for the next exchange time."""
         self.tickers: dict[str, Tickers] = defaultdict(Tickers)
         self.series = RecordedSeries(file, self._instrument)
-        # Lines before the first exchange time use its clock offset or, with no receive times, that time.
-        received, _, clocks = _clocks(lines)
-        first_published, behind = clocks[0] if len(clocks) else (-1, 0)
-        self.clock = np.array([-1 if (received > 0).any() else first_published, behind])
+        self.clock = Clock(lines)
 
     def feed(self, lines: Lines) -> Iterator[Batch]:
         _pass_over_unused(lines)
-        seen_at, next_at = self._seen_at(lines), _next_exchange_times(lines)
+        seen_at, next_at = self.clock.seen_at(lines), next_exchange_times(lines)
         if len(lines) and next_at[0] > 0:
             for books in self.untimed_books:
                 at = np.maximum(books.frame["available_at"].to_numpy(), next_at[0])
@@ -166,7 +163,7 @@ class _Binance(Frames):
             if kind == _DIFFS:
                 yield from self._updates(lines, rows, symbol, seen_at[rows], self.tickers[stated])
             elif kind.isdigit():
-                untimed = _is_untimed(lines, rows)
+                untimed = is_untimed(lines, rows)
                 at = np.where(untimed, np.maximum(seen_at[rows], next_at[rows]), seen_at[rows])
                 books, waits = (
                     self._snapshots(lines, rows, symbol, at, int(kind)),
@@ -205,9 +202,9 @@ class _Binance(Frames):
         self, lines: Lines, rows: np.ndarray, stated: str, seen_at: np.ndarray, next_at: np.ndarray
     ) -> Iterator[Series]:
         """One with no time takes that of the next line that has one, as partial depth does."""
-        untimed = _is_untimed(lines, rows)
+        untimed = is_untimed(lines, rows)
         at = np.where(untimed, np.maximum(seen_at[rows], next_at[rows]), seen_at[rows])
-        stamps = {"ts": self._ts(lines, rows, at), "available_at": at}
+        stamps = {"ts": event_times(lines, rows, at), "available_at": at}
         return self.series.quotes(lines, rows, stated, stamps, waits=untimed & (next_at[rows] < 0))
 
     def _instrument(self, stated: str) -> tuple[str, str]:
@@ -233,18 +230,6 @@ class _Binance(Frames):
             stated = "binance-coinm" if re.search(r"USD_(PERP|\d+)$", symbol) else "binance-usdm"
         return settle(self.file, "venue", stated, self.options.venue)
 
-    def _seen_at(self, lines: Lines) -> np.ndarray:
-        """Each line's `available_at`. Receive times are shifted by the latest offset to the exchange's clock."""
-        received, stamped, clocks = _clocks(lines)
-        clocks = np.vstack([self.clock, clocks])
-        self.clock = clocks[-1]
-        last_published, behind = clocks[np.cumsum(stamped)].T
-        return np.asarray(np.maximum(np.where(received > 0, received + behind, -1), last_published))
-
-    def _ts(self, lines: Lines, rows: np.ndarray, seen_at: np.ndarray) -> np.ndarray:
-        matched, published = lines.times(rows, "T"), lines.times(rows, "E")
-        return np.where(matched > 0, matched, np.where(published > 0, published, seen_at))
-
     def _update_ids(self, lines: Lines, rows: np.ndarray) -> np.ndarray:
         rest = lines.has("lastUpdateId")[rows]
         ids = np.empty(len(rows), np.int64)
@@ -257,13 +242,13 @@ class _Binance(Frames):
         new = lines.messages(rows)
         messages, diffs = new.messages, ~lines.has("lastUpdateId")[rows]
         lines.times(rows[diffs], "E", required=True)
-        messages["ts"], messages["available_at"] = self._ts(lines, rows, seen_at), seen_at
+        messages["ts"], messages["available_at"] = event_times(lines, rows, seen_at), seen_at
         messages["update_id"], messages["is_snapshot"] = self._update_ids(lines, rows), ~diffs
         first_ids = messages["first_id"][diffs] = lines.numbers(rows[diffs], "U")
         messages["previous_id"][diffs] = lines.numbers(rows[diffs], "pu") if self.futures else first_ids - 1
         bound_snapshots(messages, new.price)
         tickers.bound(messages, lines.line_numbers(rows))
-        new = self.untimed[symbol].push(new, _is_untimed(lines, rows))
+        new = self.untimed[symbol].push(new, is_untimed(lines, rows))
         final = new if self.is_live else self.streams.setdefault(symbol, LateSnapshots(self.rule)).push(new)
         if len(final.messages):
             yield self._batch(symbol, final)
@@ -272,7 +257,7 @@ class _Binance(Frames):
         self, lines: Lines, rows: np.ndarray, symbol: str, seen_at: np.ndarray, depth: int
     ) -> Snapshots:
         frame = book_frame(
-            lines, rows, self._ts(lines, rows, seen_at), seen_at, self._update_ids(lines, rows)
+            lines, rows, event_times(lines, rows, seen_at), seen_at, self._update_ids(lines, rows)
         )
         return Snapshots(self._venue(symbol), symbol, Feed("binance-partial-depth", depth), frame)
 
@@ -301,57 +286,6 @@ class _Binance(Frames):
         feed = Feed("binance-trade-stream", aggregated=merged)
         # Binance voids a trade by sending it with price and quantity zero.
         return Trades(venue, symbol, feed, frame.filter((price > 0) | (size > 0)))
-
-
-def _clocks(lines: Lines) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return receive times, a mask of lines with an exchange time, and those lines' (time, recorder's lag)."""
-    rows = np.arange(len(lines))
-    received, published = lines.times(rows, None), np.maximum(lines.times(rows, "E"), lines.times(rows, "T"))
-    behind = np.where(received > 0, np.maximum(published - received, 0), 0)
-    return received, published > 0, np.column_stack([published, behind])[published > 0]
-
-
-def _is_untimed(lines: Lines, rows: np.ndarray) -> np.ndarray:
-    return np.asarray(np.all([lines.times(rows, key) < 0 for key in (None, "E", "T")], axis=0))
-
-
-def _next_exchange_times(lines: Lines) -> np.ndarray:
-    """For each line, the exchange time of the first line from it on that has one, or -1."""
-    _, stamped, clocks = _clocks(lines)
-    return np.asarray(np.append(clocks[:, 0], -1)[np.cumsum(stamped) - stamped])
-
-
-def _is_futures(file: SourceFile, lines: Lines, options: Options) -> bool:
-    diffs, trades = lines.has("U"), lines.has("m")
-    if diffs.any():
-        return bool(lines.has("pu").any())
-    if trades.any():
-        return not lines.has("M").any()
-    if lines.has("lastUpdateId").any():
-        return bool(lines.has("T").any())
-    if lines.says("e", "bookTicker", *EVENTS).any() or lines.says("stream", *_ALL_MARKS).any():
-        return True
-    remedy = (
-        "its first lines do not say whether it is spot or futures. Pass --venue binance-spot or binance-usdm."
-    )
-    if not options.venue:
-        raise Undecided(file.path, remedy)
-    return settle(file, "venue", None, options.venue) != "binance-spot"
-
-
-def _unnamed_partial_depth(lines: Lines) -> int | None:
-    """Detect the depth of a top-N stream saved without its name. On futures it has the same keys as a diff."""
-    rows = np.flatnonzero(
-        lines.has("#bids") & ~lines.has("stream") & (lines.has("U") | lines.has("lastUpdateId"))
-    )
-    if lines.has("U").any():
-        rows = rows[lines.has("U")[rows]]
-    if not len(rows):
-        return None
-    messages, _, size = lines.messages(rows)
-    counts = np.concatenate([messages["bids"], messages["asks"]])
-    depth = int(counts.max())
-    return depth if depth in _PARTIAL_DEPTHS and size.all() and (counts == depth).mean() > 0.5 else None
 
 
 DIALECT = Dialect(_is_frame, _KEYS, _frames)
