@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from depthstore import notebook
 from depthstore.feature_store.read.features import FeatureReader, age_limit
 from depthstore.feature_store.read.requests import as_frame, batches_of
 from depthstore.feature_store.registry.reference import reference
@@ -21,6 +22,8 @@ from depthstore.feature_store.training.rows import Time, asked_rows
 from depthstore.feature_store.training.training_set import TrainingSet
 from depthstore.features.view import Duration
 from depthstore.lake import Lake
+from depthstore.market.coverage import by_day, by_instrument
+from depthstore.market.schemas import is_synthetic
 from depthstore.sampling import Sampler
 
 if TYPE_CHECKING:
@@ -44,6 +47,19 @@ class FeatureStore:
 
     def __repr__(self) -> str:
         return f"FeatureStore({self.address!r}, as_of={self.as_of and self.as_of.isoformat()!r})"
+
+    def _repr_html_(self) -> str:
+        reader = self._reader()
+        views = [each for each in reader.versions.all() if each.table_name not in reader.versions.unserved]
+        facts = {
+            "As of": self.as_of,
+            "Features": ", ".join(str(each) for each in views if not each.is_label)
+            or "none: run `depthstore build`",
+            "Labels": ", ".join(str(each) for each in views if each.is_label),
+            "Saved training sets": ", ".join(saved.names(reader.lake)),
+        }
+        instruments = notebook.table("Instruments", by_instrument(by_day(reader.lake)))
+        return notebook.card(f"FeatureStore at {self.address}", is_synthetic(reader.lake), facts, instruments)
 
     def __reduce__(self) -> tuple[type, tuple[str, datetime | None]]:
         return type(self), (self.address, self.as_of)

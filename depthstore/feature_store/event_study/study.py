@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
+from depthstore import notebook
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.event_study.estimates import EventMeans
 from depthstore.feature_store.event_study.windows import WEEK, Choice, Windows, offsets_of
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_VALUES = 100_000_000
 _READ_ROWS = 500_000
+_MOST_SHOWN_CURVES = 6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,12 +46,24 @@ class EventStudy:
     synthetic: bool
 
     def __repr__(self) -> str:
+        return "\n".join([f"EventStudy({self._size('synthetic ' * self.synthetic)})", *self.notes])
+
+    def _repr_html_(self) -> str:
+        from depthstore.charts import data_uri
+
+        facts = {"Intervals": f"{self.level * 100:g}%", "Notes": " ".join(self.notes)}
+        shown = ["venue", "symbol", "feature", "part", "events", "event", "control", "^difference.*$"]
+        parts = [notebook.table("Means before and after the event", self.summary.select(shown))]
+        if self.frame.n_unique(["venue", "symbol", "feature"]) <= _MOST_SHOWN_CURVES:
+            parts.append(notebook.image(data_uri(self.plot(), "png"), "The features around the events"))
+        return notebook.card(f"EventStudy of {self._size()}", self.synthetic, facts, *parts)
+
+    def _size(self, kind_of_events: str = "") -> str:
         events, controls = (self.windows.filter(kind=kind)["at"].n_unique() for kind in ("event", "control"))
-        about = (
-            f"EventStudy({events:,} {'synthetic ' * self.synthetic}events, {controls:,} controls, "
-            f"{self.frame['feature'].n_unique()} features, {self.frame['offset'].n_unique():,} offsets)"
+        return (
+            f"{events:,} {kind_of_events}events, {controls:,} controls, "
+            f"{self.frame['feature'].n_unique()} features, {self.frame['offset'].n_unique():,} offsets"
         )
-        return "\n".join([about, *self.notes])
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """A Matplotlib figure with a row for each instrument and feature. It is saved too, if `path` is given."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from depthstore import notebook
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.read.requests import times_of
 from depthstore.feature_store.training import splits
@@ -21,6 +22,7 @@ from depthstore.features.view import LABEL_START, Duration
 from depthstore.lake import Day, Lake
 
 HELD_BACK_SCHEMA = {"venue": pl.String, "symbol": pl.String, "date": pl.Date, "check_name": pl.String}
+_MOST_DESCRIBED = 60
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,25 @@ class TrainingSet:
             f"TrainingSet({self.frame.height:,} {'synthetic ' * self.manifest.synthetic}rows, "
             f"{len(self.feature_names)} features, labels {self.label_names}, {self.unlabelled:,} requests without a "
             f"label left out, {self.held_back.n_unique(Day._fields)} days held back)"
+        )
+
+    def _repr_html_(self) -> str:
+        times = self.frame["ts"]
+        facts = {
+            "Times": len(self) and f"{times.min()!s} to {times.max()!s}",
+            "Sampling": self.manifest.sampling,
+            "History": self.manifest.history and f"{self.manifest.history} steps",
+            "Left out for want of a label": self.unlabelled and f"{self.unlabelled:,}",
+        }
+        roles = dict.fromkeys(self.label_names, "label") | dict.fromkeys(self.feature_names, "feature")
+        columns = [_described(self.frame[name], role) for name, role in roles.items()]
+        return notebook.card(
+            f"TrainingSet of {len(self):,} rows",
+            self.manifest.synthetic,
+            facts,
+            notebook.table("Labels and features", pl.DataFrame(columns), _MOST_DESCRIBED),
+            notebook.table("Days held back", self.held_back),
+            notebook.table("Rows", self.frame, 5),
         )
 
     def __len__(self) -> int:
@@ -154,3 +175,13 @@ class TrainingSet:
 
     def _times(self) -> tuple[np.ndarray, np.ndarray]:
         return times_of(self.frame), micros(self.frame, AVAILABLE_AT)
+
+
+def _described(column: pl.Series, role: str) -> dict[str, object]:
+    numbers = (
+        column.cast(pl.Float64)
+        if column.dtype.is_numeric() or column.dtype == pl.Boolean
+        else pl.Series([], dtype=pl.Float64)
+    )
+    figures = {"mean": numbers.mean(), "std": numbers.std(), "min": numbers.min(), "max": numbers.max()}
+    return {"column": column.name, "role": role, "nulls": column.null_count(), **figures}

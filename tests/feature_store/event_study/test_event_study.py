@@ -161,6 +161,8 @@ def test_the_plot_draws_the_frame(store):
     drawn = {line.get_label(): line.get_xydata() for axes in study.plot().axes[2:] for line in axes.lines}
     for kind in ("event", "control", "difference"):
         assert drawn[kind].T.tolist() == [[-40, -20, 0, 20, 40], study.frame[kind][5:].to_list()]
+    page = study._repr_html_()
+    assert f"<td>{study.summary['difference'][-1]:.6g}</td>" in page and 'src="data:image/png' in page
 
 
 def test_the_command_gives_the_same_study(store, tmp_path):
