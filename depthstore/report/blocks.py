@@ -1,17 +1,22 @@
 """The blocks of a report section: text, tables and charts. The page escapes all text."""
 
-import base64
-import io
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import ceil
+from typing import Any
 
 import polars as pl
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from depthstore.charts import BLUE, GREEN, GREY, ORANGE, RED, drawing
+from depthstore.charts import data_uri, drawing
+from depthstore.report import words
 
-__all__ = ["BLUE", "GREEN", "GREY", "ORANGE", "RED", "Block", "Chart", "Heading", "Notice", "Rows", "Text"]
+WIDE, NARROW = 10.0, 3.7
+"""Inches. In a window of 390 px, the narrow chart's labels are 12 px high."""
+_LEGEND_LETTERS, _KEY_LETTERS, _LEGEND_ROW = 15.5, 7, 0.2
+"""The letters that fit in an inch, those that a key takes beside its label, and the inches of a row."""
 
 
 @dataclass(frozen=True)
@@ -32,41 +37,76 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Link:
+    text: str
+    href: str
+
+
+class Conclusion(Text):
+    """One finding, in sentences made from the scores. The page sets it apart."""
+
+
+@dataclass(frozen=True)
 class Rows:
-    """A table. `formats` has format specifications by column, and `folded` hides it behind its caption."""
+    """A table, shown in `words`. `formats` has format specifications by column; `folded` shows only the caption."""
 
     frame: pl.DataFrame
     caption: str = ""
     formats: Mapping[str, str] = field(default_factory=dict)
     folded: bool = False
 
+    def headings(self) -> list[str]:
+        return [words.heading(name) for name in self.frame.columns]
+
     def cells(self) -> Iterator[list[str]]:
         for row in self.frame.iter_rows(named=True):
-            yield [_cell(value, self.formats.get(name)) for name, value in row.items()]
+            yield [words.cell(name, value, self.formats.get(name)) for name, value in row.items()]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One layout of a chart. It grows to hold its panels and its legend."""
+
+    figure: Figure
+    narrow: bool
+
+    def panels(
+        self, count: int, height: float, across: int = 4, narrow_across: int = 1, **shared: Any
+    ) -> list[Axes]:
+        """In rows that are so many inches high."""
+        across = min(count, narrow_across if self.narrow else across)
+        self.figure.set_figheight(height * ceil(count / across))
+        grid = list(self.figure.subplots(ceil(count / across), across, squeeze=False, **shared).flat)
+        for spare in grid[count:]:
+            spare.set_visible(False)
+        return grid[:count]
+
+    def legend(self, keys: Sequence[Artist] = ()) -> None:
+        """Below the panels. By default it has each label that was drawn, once."""
+        drawn = (key for axes in self.figure.axes for key in axes.get_legend_handles_labels()[0])
+        labelled = {str(key.get_label()): key for key in keys or drawn}
+        widths = [(len(label) + _KEY_LETTERS) / _LEGEND_LETTERS for label in labelled]
+        room = self.figure.get_figwidth()
+        across = len(widths) if sum(widths) <= room else max(int(room // max(widths)), 1)
+        self.figure.set_figheight(self.figure.get_figheight() + _LEGEND_ROW * ceil(len(labelled) / across))
+        self.figure.legend(handles=[*labelled.values()], loc="outside lower center", ncols=across)
 
 
 @dataclass
 class Chart:
-    """A picture with its caption. Draw it inside `with chart.drawing(height) as figure`."""
+    """A picture with its caption. Draw it inside `for sheet in chart.sheets()`: once wide, and once for a phone."""
 
     caption: str
     source: str = ""
+    narrow_source: str = ""
 
-    @contextmanager
-    def drawing(self, height: float) -> Iterator[Figure]:
-        with drawing(height) as figure:
-            yield figure
-            svg = io.BytesIO()
-            figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        self.source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-
-
-Block = Heading | Text | Notice | Rows | Chart
+    def sheets(self) -> Iterator[Sheet]:
+        sources = []
+        for width in (WIDE, NARROW):
+            with drawing(1, width) as figure:
+                yield Sheet(figure, width == NARROW)
+            sources.append(data_uri(figure, "svg"))
+        self.source, self.narrow_source = sources
 
 
-def _cell(value: object, specification: str | None) -> str:
-    if value is None:
-        return "\N{EN DASH}"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return format(value, specification or {float: ".4f", int: ","}.get(type(value), ""))
+Block = Heading | Text | Notice | Link | Rows | Chart

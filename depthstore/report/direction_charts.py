@@ -1,14 +1,18 @@
 """The charts of the direction study. Each takes rows of its scores or markouts."""
 
+import textwrap
+
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
 
+from depthstore.charts import BLUE, GREEN, GREY, ORANGE, RED
 from depthstore.features.smoothers import LAG, savgol_weights
 from depthstore.models.direction.tables import WALK_FORWARD
-from depthstore.report.blocks import BLUE, GREEN, GREY, ORANGE, RED, Chart
+from depthstore.report.blocks import Chart
+from depthstore.report.words import sentence_case, word
 
-LEAKS = " (leaks)"
 _COLOURS = (BLUE, ORANGE, GREEN, GREY, "#7a52a1", "#8c6239", "#222222")
 """Red is kept for the leak."""
 _ACCURACY = ("accuracy", "ci_low", "ci_high")
@@ -17,107 +21,111 @@ _ACCURACY = ("accuracy", "ci_low", "ci_high")
 def smoother_by_model(scores: pl.DataFrame, caption: str) -> Chart:
     chart, tests = Chart(caption), scores.partition_by("test_set")
     smoothers, models = (_values(scores, name) for name in ("smoother", "model"))
-    with chart.drawing(3.2) as figure:
-        panels = figure.subplots(1, len(tests), sharey=True, squeeze=False)[0]
-        for axes, rows in zip(panels, tests, strict=True):
+    names = [textwrap.fill(word("smoother", each), 9) for each in smoothers]
+    for sheet in chart.sheets():
+        for axes, rows in zip(sheet.panels(len(tests), 3, sharey=True), tests, strict=True):
             for number, model in enumerate(models):
-                own = rows.filter(model=model)
+                own, colour = rows.filter(model=model), _COLOURS[number]
                 places = np.array([smoothers.index(each) for each in own["smoother"]])
-                _points(axes, places + _dodge(number, len(models)), own, _ACCURACY, model, _COLOURS[number])
-            axes.axhline(rows["majority_rate"][0], color=GREY, linestyle=":", label="majority rate")
-            axes.set_xticks(
-                range(len(smoothers)), [each.replace(LEAKS, "\n(leaks)") for each in smoothers], size=8
-            )
-            for place, label in enumerate(axes.get_xticklabels()):
-                if smoothers[place].endswith(LEAKS):
-                    label.set_color(RED)
-                    axes.axvspan(place - 0.5, place + 0.5, color=RED, alpha=0.08, linewidth=0)
-            axes.set(title=f"{rows['test_set'][0]}: {rows['n'][0]:,} rows", xlim=(-0.5, len(smoothers) - 0.5))
-        panels[0].set_ylabel("accuracy")
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=8)
+                _points(
+                    axes, places + _dodge(number, len(models)), own, _ACCURACY, word("model", model), colour
+                )
+            axes.axhline(rows["majority_rate"][0], color=GREY, linestyle=":", label="base rate")
+            axes.set_xticks(range(len(smoothers)), names, size=8.5)
+            for place in map(smoothers.index, _values(scores.filter("leaky"), "smoother")):
+                axes.get_xticklabels()[place].set_color(RED)
+                axes.axvspan(place - 0.5, place + 0.5, color=RED, alpha=0.08, linewidth=0)
+            test = sentence_case(word("test_set", rows["test_set"][0]))
+            axes.set(title=f"{test}: {rows['n'][0]:,} rows", xlim=(-0.5, len(smoothers) - 0.5))
+            _accuracy_axis(axes)
+        sheet.legend()
     return chart
 
 
 def by_day(days: pl.DataFrame, caption: str) -> Chart:
     chart, models = Chart(caption), _values(days, "model")
     panels = {"balanced_accuracy": "balanced accuracy", "edge_bps": "edge, bp"}
-    with chart.drawing(3.0) as figure:
-        for axes, (name, title) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+    for sheet in chart.sheets():
+        for axes, (name, title) in zip(sheet.panels(2, 2.6), panels.items(), strict=True):
             for (model, test_set), rows in days.partition_by("model", "test_set", as_dict=True).items():
                 style, colour = ".-" if test_set == WALK_FORWARD else ".:", _COLOURS[models.index(model)]
-                axes.plot(rows["day"].dt.day(), rows[name], style, color=colour, label=f"{model}, {test_set}")
+                label = f"{word('model', str(model))}, {word('test_set', str(test_set))}"
+                axes.plot(rows["day"].dt.day(), rows[name], style, color=colour, label=label)
             axes.set(xlabel="day of the month", ylabel=title)
             axes.locator_params(axis="x", integer=True)
         axes.axhline(0, color=GREY, linewidth=0.6)
-        figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+        sheet.legend()
     return chart
 
 
 def leak(scores: pl.DataFrame, caption: str) -> Chart:
-    chart, horizons = Chart(caption), _values(scores, "horizon_ms")
-    with chart.drawing(3.2) as figure:
-        window, accuracy = figure.subplots(1, 2)
-        offsets = np.arange(-LAG, LAG + 1) * 100
+    chart, horizons, groups = Chart(caption), _values(scores, "horizon_ms"), scores.partition_by("smoother")
+    offsets = np.arange(-LAG, LAG + 1) * 100
+    for sheet in chart.sheets():
+        window, accuracy = sheet.panels(2, 2.7)
         window.axvspan(0, 1_050, color=RED, alpha=0.08, linewidth=0)
         window.axhline(0, color=GREY, linewidth=0.6)
         window.plot(offsets - LAG * 100, savgol_weights(0), ".-", color=GREEN)
         window.plot(offsets, savgol_weights(0), ".-", color=RED)
         window.text(-LAG * 100, 0.114, "lagged", color=GREEN, ha="center")
-        window.text(0, 0.114, "centred" + LEAKS, color=RED, ha="center")
-        window.text(400, -0.05, "the future", color=RED, ha="center")
-        window.set(xlabel="ms from the prediction", ylabel="weight", ylim=(-0.07, 0.13))
-        groups = scores.partition_by("smoother")
+        window.text(0, 0.114, "centred (leaks)", color=RED, ha="center")
+        window.text(450, -0.065, "the future", color=RED, ha="center")
+        window.set(xlabel="ms from the prediction", ylabel="weight", ylim=(-0.075, 0.13))
+        window.locator_params(nbins=4)
         for number, rows in enumerate(groups):
             places = np.array([horizons.index(each) for each in rows["horizon_ms"]])
-            colour = RED if rows["leaky"][0] else _COLOURS[number]
-            _points(
-                accuracy, places + _dodge(number, len(groups)), rows, _ACCURACY, rows["smoother"][0], colour
+            colour, label = (
+                RED if rows["leaky"][0] else _COLOURS[number],
+                word("smoother", rows["smoother"][0]),
             )
+            _points(accuracy, places + _dodge(number, len(groups)), rows, _ACCURACY, label, colour)
         accuracy.set_xticks(range(len(horizons)), [f"{each} ms" for each in horizons])
-        accuracy.set_ylabel("accuracy")
-        figure.legend(loc="outside lower right", ncols=5)
+        _accuracy_axis(accuracy)
+        sheet.legend()
     return chart
 
 
 def depth_against_completeness(scores: pl.DataFrame, caption: str) -> Chart:
     chart, depths, models = Chart(caption), _values(scores, "depth"), _values(scores, "model")
-    with chart.drawing(3.0) as figure:
-        accuracy, support = figure.subplots(1, 2, width_ratios=[3, 2])
+    for sheet in chart.sheets():
+        accuracy, support = sheet.panels(2, 2.5)
         for shift, (sample, face) in enumerate([("all", None), ("complete", "white")]):
             for number, model in enumerate(models):
                 rows = scores.filter(model=model, sample=sample)
                 places = np.array([depths.index(each) for each in rows["depth"]])
                 dodged = places + _dodge(2 * number + shift, 2 * len(models))
-                _points(accuracy, dodged, rows, _ACCURACY, f"{model}, {sample}", _COLOURS[number], face)
-            bars = support.bar(
-                places + 0.4 * shift - 0.2, rows["n"], 0.36, color=face or GREY, edgecolor=GREY
-            )
-            support.bar_label(bars, [f"{sample}\n{n:,}" for n in rows["n"]], size=7)
-        for axes, name in ((accuracy, "accuracy"), (support, "rows scored")):
+                label = f"{word('model', model)}, {word('sample', sample)}"
+                _points(accuracy, dodged, rows, _ACCURACY, label, _COLOURS[number], face)
+            support.bar(places + 0.4 * shift - 0.2, rows["n"], 0.36, color=face or GREY, edgecolor=GREY)
+        for axes in (accuracy, support):
             axes.set_xticks(range(len(depths)), [f"{each} levels" for each in depths])
-            axes.set_ylabel(name)
-        support.margins(y=0.2)
-        figure.legend(loc="outside lower left", ncols=4)
+        _accuracy_axis(accuracy)
+        support.set(ylabel="rows scored", title="All rows (filled), and complete books")
+        sheet.legend()
     return chart
 
 
 def markouts(deciles: pl.DataFrame, caption: str) -> Chart:
     chart, models = Chart(caption), deciles.partition_by("model")
     gross = ("markout_gross_bps", "markout_gross_bps_low", "markout_gross_bps_high")
-    nets = {"markout_net_spread_bps": "net of the spread", "markout_net_bps": "net of the spread and fees"}
-    with chart.drawing(2.9) as figure:
-        panels = figure.subplots(1, 3, sharex=True)
+    nets = {"markout_net_spread_bps": "After the spread", "markout_net_bps": "After the spread and fees"}
+    for sheet in chart.sheets():
+        panels = sheet.panels(3, 2.4)
         for number, rows in enumerate(models):
             places = rows["decile"].to_numpy() + _dodge(number, len(models))
-            _points(panels[0], places, rows, gross, rows["model"][0], _COLOURS[number])
+            _points(panels[0], places, rows, gross, word("model", rows["model"][0]), _COLOURS[number])
             for axes, name in zip(panels[1:], nets, strict=True):
                 axes.plot(places, rows[name], "o", color=_COLOURS[number], markersize=4)
-        for axes, title in zip(panels, ["gross", *nets.values()], strict=True):
+        for axes, title in zip(panels, ["Before costs", *nets.values()], strict=True):
             axes.axhline(0, color=GREY, linewidth=0.6)
-            axes.set(title=title, xlabel="confidence decile", xticks=range(1, 11))
-        panels[0].set_ylabel("mean markout, bp")
-        figure.legend(loc="outside lower center", ncols=7)
+            axes.set(title=title, xlabel="confidence decile", ylabel="bp a trade", xticks=range(1, 11))
+        sheet.legend()
     return chart
+
+
+def _accuracy_axis(axes: Axes) -> None:
+    axes.set_ylabel("accuracy")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _values(rows: pl.DataFrame, name: str) -> list:

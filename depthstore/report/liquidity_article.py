@@ -6,6 +6,7 @@ import polars as pl
 
 from depthstore.models.liquidity.scores import ALL
 from depthstore.report.blocks import Block, Heading, Notice, Rows
+from depthstore.report.words import heading, step, word
 
 _JOINT_GAINS = (
     ("state", "marginal", "0.034", "0.045"),
@@ -38,14 +39,14 @@ def comparison(scores: pl.DataFrame, synthetic: bool) -> list[Block]:
         return cells
 
     rows = [
-        row(f"{model} over {baseline}", model, baseline, "joint_gain", printed)
+        row(step(model, baseline), model, baseline, "joint_gain", printed)
         for model, baseline, *printed in _JOINT_GAINS
     ]
     rows += [
-        row(f"tree: {column.replace('_', ' ')}", "tree", "state", column, printed)
+        row(f"{word('model', 'tree')}: {heading(column).lower()}", "tree", "state", column, printed)
         for column, *printed in _TREE
     ]
-    rows.append(row("state: share of rows won", "state", "marginal", "win_share", ["about 2/3"] * 2))
+    rows.append(row("earlier state: share of rows won", "state", "marginal", "win_share", ["about 2/3"] * 2))
     return [
         Heading("Beside the article"),
         Notice(

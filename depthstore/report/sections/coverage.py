@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 
 import polars as pl
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.dates import date2num
 from matplotlib.patches import Patch
 
+from depthstore.charts import BLUE, GREEN, GREY, ORANGE, RED, time_axis
 from depthstore.lake import Lake
+from depthstore.market.coverage import INSTRUMENT, by_day, by_instrument
 from depthstore.market.schemas import GAPS
 from depthstore.market.verdicts import Verdicts
 from depthstore.market.verification import METHODS, verified_by
 from depthstore.quality.results import LEVEL_COMPLETENESS, QUALITY_RESULTS
 from depthstore.quality.suites import LEVELS
-from depthstore.report.blocks import BLUE, GREEN, GREY, ORANGE, RED, Block, Chart, Notice, Rows
+from depthstore.report.blocks import Block, Chart, Notice, Rows
 
-_INSTRUMENT = ("venue", "symbol")
 _COLOURS = {
     "books and trades": BLUE,
     "books only": GREEN,
@@ -25,12 +26,11 @@ _COLOURS = {
 
 
 def blocks(lake: Lake) -> Iterator[Block]:
-    verdicts = Verdicts.of(lake)
-    days = _days(lake, verdicts)
+    days = by_day(lake)
     if days.is_empty():
         yield Notice("The lake has no books or trades. Add some with `depthstore ingest`.")
         return
-    if unjudged := len(verdicts.unjudged()):
+    if unjudged := len(Verdicts.of(lake).unjudged()):
         yield Notice(f"{unjudged:,} instrument-days have not been checked. Run `depthstore build`.")
     yield from (
         _calendar(days),
@@ -39,15 +39,6 @@ def blocks(lake: Lake) -> Iterator[Block]:
         *_completeness(lake),
         *_failures(lake),
     )
-
-
-def _days(lake: Lake, verdicts: Verdicts) -> pl.DataFrame:
-    tables = [lake.files(name) for name in ("books", "trades")]
-    rows = [
-        (*day, *(files[day].rows if day in files else 0 for files in tables), verdicts.is_held_back(day))
-        for day in verdicts.days()
-    ]
-    return pl.DataFrame(rows, [*_INSTRUMENT, "date", "books", "trades", "held_back"], orient="row")
 
 
 def _calendar(days: pl.DataFrame) -> Chart:
@@ -64,20 +55,21 @@ def _calendar(days: pl.DataFrame) -> Chart:
         .otherwise(3)
     )
     run = (pl.col("date").cast(pl.Int32) - pl.int_range(pl.len())).alias("run")
-    instruments = days.with_columns(status=status).partition_by(_INSTRUMENT, as_dict=True)
+    instruments = days.with_columns(status=status).partition_by(INSTRUMENT, as_dict=True)
     chart = Chart("Instrument-days in the lake. A blank is a day with no data.")
-    with chart.drawing(0.75 + 0.25 * len(instruments)) as figure:
-        axes, colours = figure.subplots(), list(_COLOURS.values())
+    colours = list(_COLOURS.values())
+    for sheet in chart.sheets():
+        (axes,) = sheet.panels(1, 0.5 + (0.38 if sheet.narrow else 0.25) * len(instruments))
         for row, part in enumerate(instruments.values()):
             runs = part.group_by("status", run, maintain_order=True).agg(pl.col("date").min(), pl.len())
             for kind, _, first, length in runs.iter_rows():
                 axes.barh(row, length, 0.7, left=date2num(first), color=colours[kind])
-        axes.set_yticks(range(len(instruments)), [" ".join(key) for key in instruments])
+        axes.set_yticks(
+            range(len(instruments)), [("\n" if sheet.narrow else " ").join(key) for key in instruments]
+        )
         axes.invert_yaxis()
-        axes.xaxis.set_major_locator(locator := AutoDateLocator())
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-        patches = [Patch(color=colour, label=name) for name, colour in _COLOURS.items()]
-        figure.legend(handles=patches, loc="outside upper right", ncols=len(patches))
+        time_axis(axes, 4 if sheet.narrow else 10)
+        sheet.legend([Patch(color=colour, label=name) for name, colour in _COLOURS.items()])
     return chart
 
 
@@ -85,20 +77,11 @@ def _totals(lake: Lake, days: pl.DataFrame) -> Rows:
     length = (pl.col("end_at") - pl.col("start_at")).dt.total_microseconds().sum() / 1e6
     gaps = (
         lake.scan(GAPS)
-        .group_by(_INSTRUMENT)
+        .group_by(INSTRUMENT)
         .agg(pl.len().alias("gaps"), length.alias("gap seconds"))
         .collect()
     )
-    date = pl.col("date")
-    totals = days.group_by(_INSTRUMENT, maintain_order=True).agg(
-        date.min().alias("first"),
-        date.max().alias("last"),
-        pl.len().alias("days"),
-        ((date.max() - date.min()).dt.total_days() + 1 - pl.len()).alias("missing"),
-        pl.col("held_back").sum().alias("held back"),
-        pl.col("books", "trades").sum(),
-    )
-    totals = totals.join(gaps, _INSTRUMENT, "left", maintain_order="left").fill_null(0)
+    totals = by_instrument(days).join(gaps, INSTRUMENT, "left", maintain_order="left").fill_null(0)
     return Rows(totals, formats={"gap seconds": ",.1f"})
 
 
@@ -106,8 +89,8 @@ def _verification(lake: Lake) -> list[Block]:
     found = [(*day[:2], method) for day, method in verified_by(lake).items()]
     if not found:
         return []
-    days = pl.DataFrame(found, [*_INSTRUMENT, "method"], orient="row").group_by(
-        _INSTRUMENT, maintain_order=True
+    days = pl.DataFrame(found, [*INSTRUMENT, "method"], orient="row").group_by(
+        INSTRUMENT, maintain_order=True
     )
     rows = days.agg((pl.col("method") == name).sum().alias(name) for name in METHODS)
     return [Rows(rows, "Verification: the days of books, by the strongest check that they passed.")]
@@ -122,13 +105,13 @@ def _completeness(lake: Lake) -> list[Block]:
         .alias(name)
         for column, name in names.items()
     ]
-    rows = lake.scan(LEVEL_COMPLETENESS).group_by(_INSTRUMENT).agg(shares).sort(_INSTRUMENT).collect()
+    rows = lake.scan(LEVEL_COMPLETENESS).group_by(INSTRUMENT).agg(shares).sort(INSTRUMENT).collect()
     caption = "Completeness: the share of books with so many levels on both sides."
     return [Rows(rows, caption, dict.fromkeys(names.values(), ".1%"))] if len(rows) else []
 
 
 def _failures(lake: Lake) -> list[Block]:
-    check = [*_INSTRUMENT, "table_name", "check_name", "severity"]
+    check = [*INSTRUMENT, "table_name", "check_name", "severity"]
     failed = (
         lake.scan(QUALITY_RESULTS)
         .filter(~pl.col("passed"))
@@ -146,4 +129,5 @@ def _failures(lake: Lake) -> list[Block]:
     caption = (
         f"Quality checks: {errors:,} errors, which hold a day back unless accepted, and {warnings:,} warnings"
     )
+    failed = failed.with_columns(pl.col("table_name", "check_name").str.replace_all("_", " "))
     return [Rows(failed, caption, folded=True)] if len(failed) else []

@@ -1,6 +1,7 @@
 """The direction study: smoother by model, the leak, depth against completeness, and markouts."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
@@ -11,8 +12,6 @@ from depthstore.models.direction.settings import BASELINE
 from depthstore.models.direction.tables import (
     ARM,
     DAY_SCORES,
-    LAST_DAY,
-    LATER_MONTH,
     MARKOUTS,
     NOTES,
     SAMPLES,
@@ -21,47 +20,49 @@ from depthstore.models.direction.tables import (
     WALK_FORWARD,
     Study,
 )
+from depthstore.report import conclusions
 from depthstore.report import direction_charts as charts
-from depthstore.report.blocks import Block, Heading, Notice, Rows, Text
+from depthstore.report.blocks import Block, Conclusion, Heading, Notice, Rows, Text
+from depthstore.report.words import counted, sentence_case, word
 
 _ARTICLE = pl.DataFrame(
     {
-        "smoother": ["raw", "kalman", "savgol_centered (leaks)"],
-        "logistic": [0.6517, 0.4882, 0.7284],
-        "xgboost": [0.6542, 0.6301, 0.7281],
-        "deeplob": [0.6333, 0.4825, 0.7189],
+        "smoother": ["raw", "kalman", "savgol_centered"],
+        "logistic regression": [0.6517, 0.4882, 0.7284],
+        "XGBoost": [0.6542, 0.6301, 0.7281],
+        "DeepLOB": [0.6333, 0.4825, 0.7189],
     }
 )
-_TEST_SETS = {
-    WALK_FORWARD: "the walk forward",
-    LATER_MONTH: "the month after training",
-    LAST_DAY: "the held-out last day",
-    TEST: "the test after training",
-}
+_ARM = [name for name in ARM if name != "leaky"]
 
 
 def blocks(lake: Lake) -> Iterator[Block]:
     notes = lake.scan(NOTES).collect()
     scored = [Study(*key) for key, stored in lake.files(SCORES.name).items() if stored.rows]
     latest = {study[:2]: study for study in scored}
-    yield Text(
-        "Does the book tell which way the mid will move within a second? Labels come from the raw mid, splits "
-        "are in time order, and bars are 95% intervals. The centred smoother reads one second "
-        "of the future. It is here only to measure that leak, and is marked wherever it appears."
-    )
     if any(pending(each, lake).keys for each in derivations(lake)):
         yield Notice("This study is not up to date with the lake. Run depthstore build.")
     if not scored:
         yield Notice("No scores. The study needs a few unbroken minutes of books from a 100 ms feed.")
-    for study in latest.values():
-        yield from _study(lake, study)
+    scores = {study: lake.scan(SCORES, [study]).collect() for study in latest.values()}
+    for study, cells in scores.items():
+        yield Heading(str(study))
+        yield from map(Conclusion, _conclusion(cells))
+    yield Text(
+        "The study asks whether the book tells which way the mid will move within a second. Each arm is one model "
+        "with one choice of inputs. Labels come from the raw mid, splits are in time order, and bars are 95% "
+        "intervals. The centred smoother reads one second of the future. It is here only to measure that leak, and "
+        "is marked wherever it appears."
+    )
+    for study, cells in scores.items():
+        yield from _study(lake, study, cells)
     if len(scored) > len(latest):
         yield Text("Each instrument's latest month is shown. direction_scores has them all.")
     if scored:
         caption = (
             "Wang's binary accuracies at 500 ms and 40 levels. Different data: Bybit BTCUSDT, 2025-01-30"
         )
-        yield Rows(_ARTICLE, caption)
+        yield Rows(_ARTICLE, caption, dict.fromkeys(_ARTICLE.columns, ".2%"))
     if notes.height:
         months = pl.col("month")
         grouped = notes.group_by("venue", "symbol", "statement", maintain_order=True).agg(
@@ -70,15 +71,45 @@ def blocks(lake: Lake) -> Iterator[Block]:
         yield Rows(grouped, "What was left out, and why", folded=bool(scored))
 
 
-def _study(lake: Lake, study: Study) -> Iterator[Block]:
-    marked = pl.when("leaky").then(pl.col("smoother") + charts.LEAKS).otherwise("smoother").alias("smoother")
-    scores, markouts, days = (
-        lake.scan(each, [study]).with_columns(marked).collect() for each in (SCORES, MARKOUTS, DAY_SCORES)
+def _conclusion(scores: pl.DataFrame) -> list[str]:
+    numbers = scores.filter(pl.col("accuracy").is_not_null(), sample="all")
+    if numbers["leaky"].all():
+        return ["There is no conclusion, as no arm that keeps to the past has a score."]
+    cell = _reference(numbers)
+    twins = numbers.filter(
+        "leaky", **{name: cell[name] for name in (*_ARM, "test_set") if name != "smoother"}
     )
+    return list(conclusions.direction(cell, next(twins.iter_rows(named=True), None), _judged(scores)))
+
+
+def _reference(numbers: pl.DataFrame) -> dict[str, Any]:
+    """Binary at 500 ms, smallest input, longer test set, or the nearest with a score. Never the best score."""
+    return numbers.sort(
+        "leaky",
+        "task",
+        (pl.col("horizon_ms") - 500).abs(),
+        -pl.col("markout_n"),
+        pl.col("test_set") != WALK_FORWARD,
+        pl.col("model") != BASELINE,
+        maintain_order=True,
+    ).row(0, named=True)
+
+
+def _judged(scores: pl.DataFrame) -> pl.DataFrame:
+    return scores.filter(pl.col("robust").is_not_null(), sample="all", test_set=WALK_FORWARD)
+
+
+def _study(lake: Lake, study: Study, scores: pl.DataFrame) -> Iterator[Block]:
+    markouts, days = (lake.scan(each, [study]).collect() for each in (MARKOUTS, DAY_SCORES))
     samples = lake.scan(SAMPLES, [study]).filter(pl.col("n") > 0).collect()
     stamps = pl.col("first_at", "last_at").dt.strftime("%Y-%m-%d %H:%M:%S")
-    yield Heading(str(study))
-    yield from _verdicts(scores)
+    yield Heading(f"In detail: {study}")
+    if (judged := _judged(scores)).height:
+        surest = judged.sort("edge_bps_low", descending=True).head(10)
+        shown = [*_ARM, "robust", "beats_logistic", "^edge_bps.*$", "markout_net_bps"]
+        yield Rows(
+            surest.select(shown), "The ten surest edges: the markout before costs, less the market's drift"
+        )
     yield Rows(
         samples.select("part", "n", "days", stamps, "embargo_ms"), "Rows, in UTC", {"embargo_ms": ",.0f"}
     )
@@ -106,62 +137,31 @@ def _study(lake: Lake, study: Study) -> Iterator[Block]:
     yield Rows(
         costs, "Median training time and one-row forward latency", {"forward_latency_us": ",.0f"}, True
     )
-    shown = [name for name in ARM if name != "leaky"] + [
-        "test_set",
-        "robust",
-        "n",
-        "accuracy",
-        "majority_rate",
-    ]
-    shown += ["ci_low", "ci_high", "balanced_accuracy", "log_loss", "accuracy_gain"]
-    yield Rows(scores.filter(sample="all").select(shown), "Every cell, on all rows", folded=True)
-
-
-def _verdicts(scores: pl.DataFrame) -> Iterator[Block]:
-    judged = scores.filter(pl.col("robust").is_not_null(), sample="all", test_set=WALK_FORWARD)
-    if not judged.height:
-        yield Text(
-            "No verdict: that takes three days which follow a model's training. The intervals below speak for the "
-            "days scored, and leave out how much one day differs from another."
-        )
-        return
-    yield Text(
-        f"{judged['robust'].sum()} of {judged.height} arms are robust over {judged['days'].max()!s} days of walking "
-        "forward: their markout from a book that an order could reach, less the drift, is above zero before costs. "
-        f"{judged['beats_logistic'].sum()} of those also beat logistic regression."
+    shown = [*_ARM, "test_set", "robust", "n", "accuracy", "ci_low", "ci_high", "majority_rate"]
+    shown += ["balanced_accuracy", "log_loss", "accuracy_gain"]
+    yield Rows(
+        scores.filter(sample="all").select(shown),
+        "Every cell, on all rows",
+        {"ci_low": ".1%", "ci_high": ".1%"},
+        True,
     )
-    shown = [name for name in ARM if name != "leaky"] + [
-        "robust",
-        "beats_logistic",
-        "^edge_bps.*$",
-        "markout_net_bps",
-    ]
-    yield Rows(judged.sort("edge_bps_low", descending=True).head(10).select(shown), "The ten surest edges")
 
 
 def _findings(
     numbers: pl.DataFrame, scores: pl.DataFrame, markouts: pl.DataFrame, days: pl.DataFrame
 ) -> Iterator[Block]:
-    """Chart one reference cell: binary at 500 ms, smallest input, longer test set, or the nearest with a score."""
-    distance = (pl.col("horizon_ms") - 500).abs()
-    nearest = numbers.sort(
-        "leaky",
-        "task",
-        distance,
-        -pl.col("markout_n"),
-        pl.col("test_set") != WALK_FORWARD,
-        pl.col("model") != BASELINE,
-        maintain_order=True,
-    ).row(0, named=True)
+    """Charts around the reference cell."""
+    nearest = _reference(numbers)
     cell = {name: nearest[name] for name in ("task", "horizon_ms", "test_set")}
     shape = {name: nearest[name] for name in ("inputs", "depth", "history")}
-    test = _TEST_SETS[cell["test_set"]]
-    where = f"{cell['task'].capitalize()} at {cell['horizon_ms']} ms, on {test}"
-    seen = f"{shape['inputs']} of {shape['depth']} levels, history {shape['history']}"
+    test, smoother = word("test_set", cell["test_set"]), word("smoother", nearest["smoother"])
+    task = f"{sentence_case(word('task', cell['task']))} at {cell['horizon_ms']} ms"
+    where = f"{task}, on {test}"
+    seen = f"{word('inputs', shape['inputs'])} of {shape['depth']} levels and {counted(shape['history'], 'book')}"
     same = numbers.filter(sample="all", task=cell["task"], **shape)
     yield charts.smoother_by_model(
         same.filter(pl.col("test_set").is_in([TEST, cell["test_set"]]), horizon_ms=cell["horizon_ms"]),
-        f"Smoother by model. {cell['task'].capitalize()} at {cell['horizon_ms']} ms, from {seen}.",
+        f"Smoother by model. {task}, from {seen}.",
     )
     daily = days.filter(
         smoother=nearest["smoother"], task=cell["task"], horizon_ms=cell["horizon_ms"], **shape
@@ -169,26 +169,26 @@ def _findings(
     if daily["day"].n_unique() > 1:
         yield charts.by_day(
             daily,
-            f"Day by day, from {seen}, smoother {nearest['smoother']}. Solid lines are refitted as they walk forward, "
+            f"Day by day, from {seen}, with {smoother}. Solid lines are refitted as they walk forward, "
             "and dotted ones were trained before the month.",
         )
     by_horizon = same.filter(model=BASELINE, test_set=cell["test_set"])
     if by_horizon["leaky"].any():
         yield charts.leak(
             by_horizon,
-            "The leak. Left: the same 21 weights, dated two ways; the centred ones cover the label. Right: logistic "
+            "The leak. First, the same 21 weights, dated two ways; the centred ones cover the label. Then logistic "
             f"accuracy by horizon, on {test}.",
         )
     depths = scores.filter(inputs="book", smoother=nearest["smoother"], history=shape["history"], **cell)
     if depths["accuracy"].is_not_null().any():
         yield charts.depth_against_completeness(
             depths,
-            f"Depth against completeness. {where}, smoother {nearest['smoother']}. A rise along all rows comes from "
+            f"Depth against completeness. {where}, with {smoother}. A rise along all rows comes from "
             "the deeper input; a difference between the two at one depth, from the sample.",
         )
     yield charts.markouts(
         markouts.filter(smoother=nearest["smoother"], **shape, **cell),
-        f"Markouts by confidence decile, on every test row. {where}, from {seen}, smoother {nearest['smoother']}, "
+        f"Markouts by confidence decile, on every test row. {where}, from {seen}, with {smoother}, "
         f"entered {nearest['entry_latency_ms']:g} ms later.",
     )
     columns = pl.col("markout_gross_bps", "markout_net_spread_bps", "markout_net_bps")
@@ -199,10 +199,9 @@ def _findings(
             "n",
             "accuracy",
             "majority_rate",
-            columns.name.replace("^markout_", ""),
+            columns,
             "passive_fill_rate",
             "passive_markout_bps",
         ),
-        f"{where}. Markouts are gross, net of the spread, and net of a fee of {nearest['fee_bps']:g} bp each way too. "
-        "The passive one is of the orders that were filled",
+        f"{where}. What a trade earns, with a fee of {nearest['fee_bps']:g} bp each way.",
     )

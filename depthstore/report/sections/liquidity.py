@@ -14,13 +14,14 @@ from depthstore.models.liquidity import tables
 from depthstore.models.liquidity.derivations import Scores
 from depthstore.models.liquidity.plan import FoldPlan
 from depthstore.models.liquidity.scores import ALL, FLOW_CELL, HEADLINE
+from depthstore.report import conclusions
 from depthstore.report import liquidity_charts as charts
-from depthstore.report.blocks import Block, Heading, Notice, Rows, Text
+from depthstore.report.blocks import Block, Conclusion, Heading, Notice, Rows, Text
 from depthstore.report.liquidity_article import comparison
 
 _LOPSIDED = 0.9
-_VERDICT = ["robust", "admitted", "joint_gain", "context_gain", "context_ci_low"]
-_GATE = [*_VERDICT, "n", "ci_low", "ci_high", "null_p95", "p_value"]
+_VERDICT = ["robust", "admitted", "joint_gain", "ci_low", "ci_high", "context_gain", "context_ci_low"]
+_GATE = [*_VERDICT, "n", "null_p95", "p_value"]
 
 
 def blocks(lake: Lake) -> Iterator[Block]:
@@ -34,9 +35,13 @@ def blocks(lake: Lake) -> Iterator[Block]:
         yield Notice("Data or settings have changed since the study was built. Run `depthstore build`.")
         return
     scores = lake.scan(tables.SCORES).collect()
+    venues = {str(venue): cells for (venue,), cells in scores.partition_by("venue", as_dict=True).items()}
+    for venue, cells in venues.items():
+        yield Heading(venue)
+        yield from map(Conclusion, conclusions.liquidity(_main_steps(cells), plan.settings.interval))
     yield _introduction(scores)
-    for (venue,), cells in scores.partition_by("venue", as_dict=True).items():
-        yield from _venue(plan, str(venue), cells)
+    for venue, cells in venues.items():
+        yield from _venue(plan, venue, cells)
     yield from _windows(lake)
     for venue, symbol, note in lake.scan(tables.NOTES).collect().iter_rows():
         yield Notice(note if symbol == ALL else f"{venue} {symbol}: {note}")
@@ -46,11 +51,11 @@ def _introduction(scores: pl.DataFrame) -> Block:
     if scores.is_empty():
         return Notice("There is too little data for any score. What is missing is listed below.")
     return Text(
-        "Does the book's state before a scheduled release (calm, mixed or stressed) predict its state after it? A "
-        "joint gain is the mean of the gains in log-loss and Brier score on months that the model never saw. Go by "
-        "robust: the layer is admitted, and still gains when both models also know the price level, the clock and the "
-        "recent past. Admitted is the article's gate: the interval is above zero, and the gain is above the 95th "
-        "percentile of its shuffle null. Price drift or a daily cycle alone can pass that."
+        "Each model predicts the book's state after a scheduled release, and is compared with a simpler one. Its gain "
+        "is the mean of its gains in log-loss and Brier score. It is admitted, which is the article's test, if the "
+        "gain's interval is above zero and the gain is above 95% of those that shuffled inputs give by luck. Price "
+        "drift or a daily cycle alone can pass that, so go by robust: it is admitted, and still gains when both "
+        "models also know the context of price level, clock and recent past."
     )
 
 
@@ -61,7 +66,8 @@ def _venue(plan: FoldPlan, venue: str, scores: pl.DataFrame) -> Iterator[Block]:
 
     level = f"{plan.settings.interval:.0%}"
     yield Heading(f"Verdicts: {venue}")
-    yield _verdicts(scores)
+    steps = _main_steps(scores).select("model", "baseline", "symbol", "horizon", *_VERDICT)
+    yield Rows(steps, "The main steps, on event windows")
     yield Heading(f"The ladder of gains: {venue}")
     yield charts.ladder(scores, level)
     more = [
@@ -92,13 +98,9 @@ def _venue(plan: FoldPlan, venue: str, scores: pl.DataFrame) -> Iterator[Block]:
     yield from comparison(scores, is_synthetic(plan.lake))
 
 
-def _verdicts(scores: pl.DataFrame) -> Block:
+def _main_steps(scores: pl.DataFrame) -> pl.DataFrame:
     cells = scores.filter(pl.col("symbol") != ALL, panel="events", regime=ALL)
-    steps = pl.concat(cells.filter(model=model, baseline=baseline) for model, baseline in HEADLINE)
-    return Rows(
-        steps.select("model", "baseline", "symbol", "horizon", *_VERDICT),
-        "The main steps on event windows. context_gain is the step's gain when both models have the context.",
-    )
+    return pl.concat(cells.filter(model=model, baseline=baseline) for model, baseline in HEADLINE)
 
 
 def _counts(counts: pl.DataFrame) -> Iterator[Block]:

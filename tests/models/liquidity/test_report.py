@@ -25,6 +25,15 @@ def test_the_report_has_the_whole_study_and_loads_nothing(planted):
     pictures = [link.partition(",")[2] for link in links if not link.startswith("#")]
     assert len(pictures) == 7 and "<script" not in page
     assert all(ElementTree.fromstring(base64.b64decode(each)).tag.endswith("svg") for each in pictures)
+    assert page.index('class="conclusion"') < page.index("Verdicts")
+    assert not re.findall(r"<t[hd]\b[^>]*>\w+_\w+<", page)
+    # A phone is given a chart whose points are no smaller than its pixels.
+    narrow = [
+        ElementTree.fromstring(base64.b64decode(each)) for each in re.findall(r'srcset="[^,]*,([^"]*)', page)
+    ]
+    assert len(narrow) == 7 and all(
+        float(each.get("width").removesuffix("pt")) < 390 * 0.75 for each in narrow
+    )
 
 
 def test_stale_scores_are_not_shown(copied):
