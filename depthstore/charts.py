@@ -27,6 +27,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, RED, GREY]),
     "axes.formatter.useoffset": False,
+    "figure.constrained_layout.h_pad": 0.06,
     "legend.frameon": False,
     # A symbol with dollar signs is not a formula.
     "text.parse_math": False,

@@ -60,12 +60,16 @@ def _held_back(verdicts: Verdicts, day: Day) -> str | None:
 
 def _gap_around(lake: Lake, day: Day, time: int) -> str | None:
     """A gap has a row for each day that it touches, and is named whole."""
-    near = pl.concat(_gaps(lake, day.shifted(by)) for by in (-1, 0, 1))
-    moment = from_micros(time)
-    found = near.filter(pl.col("start_at") <= moment, pl.col("end_at") > moment)
-    if found.is_empty():
+    # A gap is on record for the day on which it was detected, which can be the next.
+    days = [
+        each
+        for each in book_source(lake, day.venue, day.symbol).days
+        if abs((each.date - day.date).days) <= 1
+    ]
+    rows = (row for each in days for row in _gaps(lake, each).iter_rows())
+    if not (found := next((row for row in rows if row[0] <= from_micros(time) < row[2]), None)):
         return None
-    start, _, end, cause = found.row(0)
+    start, _, end, cause = found
     while (before := _continued(lake, day, start, "end_at")) and before[0] < start:
         start, cause = before[0], before[3]
     while (after := _continued(lake, day, end, "start_at")) and after[2] > end:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm, to_rgba
 from matplotlib.dates import date2num
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from depthstore.charts import GREY
 from depthstore.plots.scene import Books, Scene
@@ -19,7 +20,8 @@ _HEAT = LinearSegmentedColormap.from_list(
 )
 _GREYS = LinearSegmentedColormap.from_list("greys", ["#453f3c", UNPROVEN, "#e2dbd7"])
 TRADES = {"buy": ("#22c58b", "buys"), "sell": ("#f2495c", "sells"), None: (GREY, "side unknown")}
-_MOST_BANDS = 300
+_MOST_BANDS, _MOST_CENTRED_BANDS = 300, 70
+_MEDIAN_SHADE = 0.26
 _NEAR_LEVELS = 30
 _FAR_TRAVEL = 12
 """Once the mid's range is so many times the book's reach, the book is too thin a ribbon on a price axis."""
@@ -52,7 +54,7 @@ def travels_far(books: Books) -> bool:
     return bool(_travel(books) > _FAR_TRAVEL * _reach(books) > 0)
 
 
-def draw_depth(axes: Axes, scene: Scene, centred: bool, whole: bool) -> tuple[ScalarMappable, float]:
+def draw_depth(axes: Axes, scene: Scene, centred: bool, whole: bool) -> tuple[PowerNorm, float]:
     """Return the colour scale and the height of a band. Unless `whole`, levels far from the mid are out of view."""
     books = scene.books
     price = books.price - books.mid[:, None, None] if centred else books.price
@@ -62,10 +64,8 @@ def draw_depth(axes: Axes, scene: Scene, centred: bool, whole: bool) -> tuple[Sc
         for chosen in (~books.unproven, books.unproven)
     )
     sizes = proven + unproven
-    scale = ScalarMappable(
-        PowerNorm(0.7, 0, np.quantile(sizes[sizes > 0], 0.99) if sizes.any() else 1), _HEAT
-    )
-    shades = np.clip(scale.norm(sizes), 0, 1)
+    scale = _scale(sizes[sizes > 0])
+    shades = np.clip(scale(sizes), 0, 1)
     colours = np.where(unproven[..., None] > 0, _GREYS(shades), _HEAT(shades))
     colours[:, ~books.found] = to_rgba(NO_BOOK)
     start, end = dates(scene.edges[[0, -1]])
@@ -76,20 +76,34 @@ def draw_depth(axes: Axes, scene: Scene, centred: bool, whole: bool) -> tuple[Sc
     return scale, bands.height
 
 
+def draw_scale(axes: Axes, scale: PowerNorm, band: float) -> None:
+    ticks = [float(f"{size:.2g}") for size in scale.inverse(np.linspace(0, 0.95, 6))]
+    label = f"Resting size in each {number_text(band)} of price"
+    place, colours = axes.inset_axes((1.012, 0, 0.014, 1)), ScalarMappable(scale, _HEAT)
+    Colorbar(place, colours, extend="max", ticks=ticks, format=FuncFormatter(number_text), label=label)
+
+
 def draw_price(axes: Axes, scene: Scene, colour: str) -> None:
     """The mid as a line, and each slot's trades as a disc whose area is their volume."""
     draw_steps(axes, scene, scene.books.mid, colour)
     if len(trades := scene.trades.sort("volume", descending=True)):
-        areas = 2 + 190 * trades["volume"] / trades["volume"][0]
+        volume = trades["volume"].to_numpy()
+        areas = (190 * volume / max(volume[0], 12 * np.median(volume))).clip(min=3)
         faces = [TRADES[side][0] for side in trades["side"]]
         at = dates(trades["time"].to_numpy())
-        axes.scatter(at, trades["price"], areas, faces, alpha=0.8, linewidths=0, zorder=1.5, label="_trades")
-    axes.yaxis.set_major_formatter(number_text)
+        axes.scatter(at, trades["price"], areas, faces, alpha=0.8, linewidths=0, zorder=1.5)
 
 
 def draw_steps(axes: Axes, scene: Scene, values: np.ndarray, colour: str) -> None:
     """One value across each column, so that a lone value shows and a null is a hole."""
     axes.plot(dates(scene.edges).repeat(2)[1:-1], values.repeat(2), color=colour, linewidth=0.85)
+    axes.yaxis.set_major_formatter(number_text)
+
+
+def _scale(sizes: np.ndarray) -> PowerNorm:
+    """The median size is a quiet blue, however long the tail, and the largest hundredth share the brightest colour."""
+    median, top = np.quantile(sizes, [0.5, 0.99]) if len(sizes) else (1, 1)
+    return PowerNorm(np.log(_MEDIAN_SHADE) / np.log(np.clip(median / top, 1e-3, _MEDIAN_SHADE)), 0, top)
 
 
 def _travel(books: Books) -> float:
@@ -100,11 +114,11 @@ def _travel(books: Books) -> float:
 def _reach(books: Books, levels: int | None = None) -> float:
     """How far from the mid so many levels usually go."""
     distances = np.fmax.reduce(np.abs(books.price[:, :levels] - books.mid[:, None, None]), axis=(1, 2))
-    return float(np.nanmedian(distances)) if np.isfinite(distances).any() else 0.0
+    return float(np.nanquantile(distances, 0.75)) if np.isfinite(distances).any() else 0.0
 
 
 def _bands(books: Books, centred: bool, whole: bool) -> Bands:
-    steps = np.abs(np.diff(books.price, axis=1, append=books.price[:, :1, ::-1]))
+    steps = np.abs(np.append(np.diff(books.price, axis=1), np.diff(books.price[:, 0])))
     reach = _reach(books)
     margin = 1.04 * (reach if whole else min(reach, max(_travel(books), 2 * _reach(books, _NEAR_LEVELS))))
     anchors = np.zeros(1) if centred else books.mid if reach else books.price[books.found]
@@ -112,9 +126,8 @@ def _bands(books: Books, centred: bool, whole: bool) -> Bands:
         return Bands(0, 1, 1)
     low, high = np.nanmin(anchors) - margin, np.nanmax(anchors) + margin
     tick = float(f"{steps[steps > 0].min(initial=high - low or abs(high) / 1e4 or 1):.6g}")
-    ticks = MaxNLocator(_MOST_BANDS, steps=[1, 2, 3, 4, 5, 10]).tick_values(
-        0, max((high - low) / tick, _MOST_BANDS)
-    )
+    most = _MOST_CENTRED_BANDS if centred else _MOST_BANDS
+    ticks = MaxNLocator(most, steps=[1, 2, 3, 4, 5, 10]).tick_values(0, max((high - low) / tick, most))
     height = tick * (ticks[1] - ticks[0])
     # Prices are whole ticks and distances from the mid are half ticks, so that none lies on a band's edge.
     low = (np.floor(low / height) * height) - tick / (4 if centred else 2)

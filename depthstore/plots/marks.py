@@ -14,7 +14,7 @@ from depthstore.plots.scene import Scene
 
 _RELEASE = "#a06cd5"
 _IMPORTANCE = {"high": 0, "medium": 1, "low": 2}
-_NAME_LETTERS = 28
+_FEW_RELEASES, _NAME_LETTERS = 50, 28
 _NAME_SHARE = 0.22
 """The share of the time axis that a release's name may take."""
 
@@ -49,7 +49,7 @@ def mark_releases(panels: Sequence[Axes], scene: Scene) -> None:
         np.ones(len(times)),
         "v",
         color=_RELEASE,
-        ms=5,
+        ms=6 if len(times) <= _FEW_RELEASES else 2.5,
         transform=place,
         clip_on=False,
         zorder=5,

@@ -29,6 +29,7 @@ from depthstore.plots.heatmap import (
     dates,
     draw_depth,
     draw_price,
+    draw_scale,
     draw_steps,
     number_text,
     travels_far,
@@ -151,13 +152,11 @@ def _draw_span(
     heights = [*([1.7, 3] if centred else [4.7]), *[1.1] * len(features)]
     panels = list(figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0])
     price, depth = panels[0], panels[centred]
-    scale, band = draw_depth(depth, scene, centred, whole)
+    draw_scale(depth, *draw_depth(depth, scene, centred, whole))
     draw_price(price, scene, _INK if centred else "white")
     price.set_ylabel("Price")
     if centred:
         depth.set_ylabel("Distance from the mid")
-    bar = figure.colorbar(scale, depth.inset_axes((1.012, 0, 0.014, 1)), extend="max")
-    bar.set_label(f"Resting size in each {number_text(float(f'{band:.6g}'))} of price")
     for axes, values in zip(panels[1 + centred :], features, strict=True):
         draw_steps(axes, scene, values.cast(pl.Float64).to_numpy(), BLUE)
         axes.set_title(values.name + " (null throughout)" * (not values.count()), loc="left", size=9, pad=3)
