@@ -13,6 +13,7 @@ from numba import njit
 Decorator = Callable[[Callable[..., Any]], Any]
 
 # Without Numba's runtime, code counts no references to arrays, and cannot allocate any.
+# With it, scanning takes three times as long.
 _NO_ALLOCATION: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint64
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
+from depthstore.book.bits import leading_zeros, trailing_zeros
 from depthstore.book.checksums import Checker
 from depthstore.book.compiled import inlined, inner
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from depthstore.book import checksums, sequence
+from depthstore.book import bits, checksums, sequence
 from depthstore.book import ladder as ladder_kernels
 from depthstore.book.compiled import inlined, inner, kernel_using
 from depthstore.book.ladder import (
@@ -37,7 +37,7 @@ from depthstore.book.sequence import (
 REPEAT, BOOK, BOOK_AFTER_LOSS, NO_SNAPSHOT, SEQUENCE_BREAK, CROSSED, WRONG_CHECKSUM = range(7)
 """A message's outcome. The last four leave no valid book; only CROSSED can recover without a snapshot."""
 NOT_COMPARED = -1
-CALLEES = (checksums, ladder_kernels, sequence)
+CALLEES = (bits, checksums, ladder_kernels, sequence)
 """The modules that are compiled into `replay`."""
 
 
@@ -55,9 +55,9 @@ def _has_wrong_checksum(ladder: Ladder, message: np.void, rule: int) -> bool:
     top = ladder.checker.top
     depth = checksums.OKX_LEVELS if rule == Rule.OKX else checksums.KRAKEN_LEVELS
     for side in range(2):
-        count, (word, bits) = min(ladder.tally[side, LEVELS], depth), touch(ladder, side)
+        count, (word, rest) = min(ladder.tally[side, LEVELS], depth), touch(ladder, side)
         for k in range(count):
-            rung, word, bits = next_rung(ladder.present[side], word, bits)
+            rung, word, rest = next_rung(ladder.present[side], word, rest)
             top[side, k, 0], top[side, k, 1] = abs(ladder.keys[side, rung]), ladder.sizes[side, rung]
         for k in range(count, depth):
             top[side, k, 1] = 0
@@ -71,12 +71,12 @@ def _has_wrong_checksum(ladder: Ladder, message: np.void, rule: int) -> bool:
 def _emit(ladder: Ladder, out: Replayed, row: int) -> None:
     for side in range(2):
         keys, sizes, present = ladder.keys[side], ladder.sizes[side], ladder.present[side]
-        count, (word, bits) = ladder.tally[side, LEVELS], touch(ladder, side)
+        count, (word, rest) = ladder.tally[side, LEVELS], touch(ladder, side)
         out.counts[side, row] = count
         for k in range(len(out.top) // 4):
             price = size = np.nan
             if k < count:
-                rung, word, bits = next_rung(present, word, bits)
+                rung, word, rest = next_rung(present, word, rest)
                 price, size = price_of(keys[uint64(rung)], side), sizes[uint64(rung)]
             column = uint64(4 * k + 2 * side)
             out.top[column, uint64(row)], out.top[column + uint64(1), uint64(row)] = price, size

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 from numba import int64, uint64
-from numba.cpython.unsafe.numbers import leading_zeros
 
+from depthstore.book.bits import leading_zeros
 from depthstore.book.compiled import inlined, inner, kernel
 from depthstore.book.dictionary import code
 from depthstore.lake.parquet.pages import Chunk

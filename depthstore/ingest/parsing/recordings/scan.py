@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint64
 
+from depthstore.book import bits
 from depthstore.book.compiled import inlined, inner, kernel, kernel_using
 from depthstore.ingest.parsing import scan_numbers, vectors
 from depthstore.ingest.parsing.recordings import scan_levels, scan_text, scan_times
@@ -258,7 +259,7 @@ def _is_pong(data: np.ndarray, i: int) -> bool:
     return data[spaces(data, i)] == FEED
 
 
-@kernel_using(scan_levels, scan_numbers, scan_text, scan_times, vectors)
+@kernel_using(bits, scan_levels, scan_numbers, scan_text, scan_times, vectors)
 def scan_lines(
     data: np.ndarray, i: int, line: int, table: KeyTable, out: Scanned
 ) -> tuple[bool, int, int, int, int]:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
 
+from depthstore.book.bits import trailing_zeros
 from depthstore.book.compiled import inlined, inner
 from depthstore.ingest.parsing.recordings.scan_text import (
     CLOSE_LIST,
