@@ -15,6 +15,7 @@ from depthstore.simulate.files import created
 
 OKX_DAY = TickMarket(seed=21, depth=400, changes=12, tick="0.1", lot="0.01")
 """At five times the speed, a day is 1.9 GB unpacked, which is within the range of BTC-USDT-SWAP."""
+COINBASE = TickMarket(depth=1000, changes=10)
 
 
 class Case(NamedTuple):
@@ -95,6 +96,6 @@ CASES = (
     Case("OKX with checksums", replace(OKX_DAY, changes=30), 250_000, recording("okx"), "okx"),
     Case("Kraken v1", TickMarket(depth=25, changes=8), 500_000, recording("kraken-v1"), "kraken_v1"),
     Case("Kraken v2", TickMarket(depth=25, changes=8), 300_000, recording("kraken-v2")),
-    Case("Coinbase", TickMarket(depth=1000, changes=10), 200_000, recording("coinbase"), "coinbase"),
+    Case("Coinbase", COINBASE, 200_000, recording("coinbase"), "coinbase"),
     Case("Hyperliquid", TickMarket(), 170_000, recording("hyperliquid")),
 )
