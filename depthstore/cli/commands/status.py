@@ -7,6 +7,7 @@ from depthstore.cli.options import DEFAULT_LAKE, Format, FormatOption, LakeOptio
 from depthstore.cli.output import printable, progress, write_rows
 
 _SOURCES_SHOWN = 20
+_DRIFTS_SHOWN = 5
 _TO_READ = ("new", "changed")
 
 
@@ -16,6 +17,7 @@ class StatusPart(StrEnum):
     TABLES = "tables"
     SOURCES = "sources"
     CALENDAR = "calendar"
+    DRIFT = "drift"
 
 
 def status(
@@ -30,6 +32,7 @@ def status(
     from depthstore.market.schemas import is_synthetic
     from depthstore.operations.settings_check import idle_settings
     from depthstore.operations.status import Status, folded
+    from depthstore.quality.drift import describe_drift
 
     found = Status(Lake(lake))
     for warning in idle_settings(found.lake):
@@ -48,6 +51,12 @@ def status(
         print("No books or trades yet. Add some with `depthstore ingest`.")
     for problem in filter(None, found.views()["problem"].to_pylist()):
         print(printable(f"\n{problem}"))
+    if drift := found.drift().to_pylist():
+        print(
+            f"\nDrift from one month to the next, which only warns (--show drift lists all {len(drift):,}):"
+        )
+        for row in drift[:_DRIFTS_SHOWN]:
+            print(printable(f"  {describe_drift(row)}"))
     behind = [row for row in found.tables().to_pylist() if row["state"] != "up to date"]
     if whole := [f"{row['name']} ({row['state']})" for row in behind if row["month"] is None]:
         print(f"\nTables that span all months: {', '.join(whole)}")
@@ -61,7 +70,7 @@ def status(
     if len(sources) > _SOURCES_SHOWN:
         print(f"  and {len(sources) - _SOURCES_SHOWN:,} more; --show sources lists them")
     if (
-        whole
+        behind
         or any(each for name in ("stale", "unbuilt", "studies") for each in months[name].to_pylist())
         or any(source["state"] in _TO_READ for source in sources)
     ):
