@@ -12,6 +12,7 @@ import pyarrow as pa
 from depthstore.book import replay
 from depthstore.book.messages import NO_ID, Messages, Rule
 from depthstore.book.order_book import OrderBook
+from depthstore.book.sequence import LAST_AT, LAST_ID, LAST_TS
 from depthstore.book.stretches import CodedMessages, stored_stretch
 from depthstore.feature_store.build.book_updates import StreamFacts, level_changes, stretch_edges
 from depthstore.feature_store.build.plan import InstrumentFeed
@@ -164,10 +165,10 @@ class StreamedBooks(Books):
             for name, sign, bound in zip(("bid_price", "ask_price"), (1, -1), saved["bounds"], strict=True)
         )
         about = {
-            "ts": state[replay.LAST_TS],
-            "available_at": state[replay.LAST_AT],
+            "ts": state[LAST_TS],
+            "available_at": state[LAST_AT],
             "sequence": self._count - 1,
-            "update_id": state[replay.LAST_ID] if self._has_ids else None,
+            "update_id": state[LAST_ID] if self._has_ids else None,
             "proven_levels": min(int(each.sum()) for each in proven),
         }
         return {name: saved[name] for name in LEVEL_FIELDS}, about
@@ -270,7 +271,7 @@ class StreamedBooks(Books):
         """Undo the last diffs, which now follow a snapshot. That replaces every level, so only the ids go back."""
         first = placed.messages[1]
         state = self._book.checkpoint["state"].copy()
-        state[replay.LAST_ID] = min(first["previous_id"], placed.messages["update_id"][0] - 1)
+        state[LAST_ID] = min(first["previous_id"], placed.messages["update_id"][0] - 1)
         self._book = OrderBook({**self._book.checkpoint, "state": state})
         self._count = max(self._count - diffs, 0)
         since = max(int(first["available_at"]), self.seam)

@@ -1,8 +1,11 @@
 """Finding the vendor files under a folder."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import xxhash
 
 from depthstore.lake.settings import FILE_NAME
 
@@ -65,3 +68,13 @@ def _walk(folder: str, seen: set[str], top: bool = False) -> Iterator[str]:
             yield from _walk(os.path.realpath(entry) if entry.is_symlink() else entry.path, seen)
         elif name not in (FILE_NAME, "catalog.duckdb"):
             yield entry.path
+
+
+def hash_of(path: Path, size: int | None = None) -> str:
+    """Of a file's first `size` bytes, or of all."""
+    digest, left = xxhash.xxh3_64(), math.inf if size is None else size
+    with path.open("rb") as file:
+        while chunk := file.read(int(min(1 << 20, left))):
+            digest.update(chunk)
+            left -= len(chunk)
+    return digest.hexdigest()

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import json
-import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import accumulate, chain
 from pathlib import Path
 
-import xxhash
-
 from depthstore.errors import InputError
 from depthstore.ingest import readers
 from depthstore.ingest.ahead import ahead
-from depthstore.ingest.batches import Releases
+from depthstore.ingest.batches import Batch, Releases
 from depthstore.ingest.days.spool import OutOfOrder, Spool
 from depthstore.ingest.parsing.packed_file import SeveralFiles
 from depthstore.ingest.parsing.recordings.layout import venues_in
 from depthstore.ingest.parsing.source_file import SourceFile
-from depthstore.ingest.sources.discovery import absolute, files_under
+from depthstore.ingest.sources.discovery import absolute, files_under, hash_of
 from depthstore.ingest.sources.options import IngestSettings, Options
 from depthstore.ingest.sources.registry import EMPTY, FOLDER, RECORDINGS, Source, Timing, ignored, stamp_of
 from depthstore.lake import Lake, fingerprint
@@ -66,7 +63,7 @@ class SourceScanner:
         path = Path(source.path)
         if not path.is_file():
             return False
-        source_id = source.source_id if source.is_unchanged() else _hash_of(path, source.recorded_bytes)
+        source_id = source.source_id if source.is_unchanged() else hash_of(path, source.recorded_bytes)
         return (
             self._fingerprint(source_id, source.format, *self.options(path, source.given))
             == source.fingerprint
@@ -112,8 +109,8 @@ class SourceScanner:
                 name = name or readers.recognise(file, options)
                 if name in RECORDINGS and stamp is not None:
                     file.recorded_bytes = size or int(stamp.split()[0])
-                hashing = pool.submit(_hash_of, path, file.recorded_bytes)
-                for batch in () if name == EMPTY else ahead(readers.reader(name).read(file, options)):
+                hashing = pool.submit(hash_of, path, file.recorded_bytes)
+                for batch in () if name == EMPTY else ahead(self._batches(name, file, options)):
                     spool.add(batch)
             source_id = hashing.result()
             if stamp is None or (stamp != stamp_of(path) and not _has_only_grown(file, source_id)):
@@ -140,6 +137,14 @@ class SourceScanner:
             str(path), name, *identity, stamp, dict(given), synthetic, spool.pieces, timing, file.unfinished
         )
         return source._replace(edition=readers.EDITIONS.get(name, 0)), spool
+
+    def _batches(self, name: str, file: SourceFile, options: Options) -> Iterator[Batch]:
+        if name not in RECORDINGS or not (old := self.known.get(str(file.path))):
+            return readers.reader(name).read(file, options)
+        from depthstore.ingest.sources.bookmark import read_on
+
+        has_grown = 0 < (old.recorded_bytes or 0) < (file.recorded_bytes or 0)
+        return read_on(readers.reader(name).DIALECT, file, options, self.lake.storage.workspace, has_grown)
 
     def options(self, path: Path, given: Mapping[str, str]) -> tuple[Options, int]:
         chosen = self._chosen(path, given)
@@ -188,18 +193,9 @@ def _find_latency(parts: str, wanted: str) -> int | None:
 
 
 def _has_only_grown(file: SourceFile, source_id: str) -> bool:
-    if file.recorded_bytes is None or _hash_of(file.path, file.recorded_bytes) != source_id:
+    if file.recorded_bytes is None or hash_of(file.path, file.recorded_bytes) != source_id:
         return False
     return SourceFile(file.path).head.startswith(file.head)
-
-
-def _hash_of(path: Path, size: int | None) -> str:
-    digest, left = xxhash.xxh3_64(), math.inf if size is None else size
-    with path.open("rb") as file:
-        while chunk := file.read(int(min(1 << 20, left))):
-            digest.update(chunk)
-            left -= len(chunk)
-    return digest.hexdigest()
 
 
 def _is_synthetic(file: SourceFile, spool: Spool) -> bool:
