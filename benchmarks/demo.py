@@ -7,6 +7,7 @@ from benchmarks.harness import DEPTHSTORE, Figure, process
 
 
 def run(work: Path, quick: bool) -> Iterator[Figure]:
-    cold, size = ("env", f"NUMBA_CACHE_DIR={work / 'kernels'}"), ["--small"] if quick else []
-    cost = process(*cold, *DEPTHSTORE, "demo", "--lake", work / "lake", *size)
-    yield Figure("`depthstore demo`, compiling its kernels", cost.seconds, cost.peak_mb)
+    cold = ("env", f"NUMBA_CACHE_DIR={work / 'kernels'}")
+    for number, what in enumerate(["compiling its kernels", "again, in a new lake"][: 2 - quick]):
+        cost = process(*cold, *DEPTHSTORE, "demo", "--lake", work / f"lake-{number}")
+        yield Figure(f"`depthstore demo`, {what}", cost.seconds, cost.peak_mb)

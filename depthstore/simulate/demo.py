@@ -1,8 +1,11 @@
 """The inputs of `depthstore demo`."""
 
+import zipfile
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
+
+import polars as pl
 
 from depthstore.ingest.sources.options import Options
 from depthstore.simulate.bybit import write_bybit, write_bybit_trades
@@ -41,3 +44,22 @@ def write_demo(folder: Path, small: bool = False) -> list[tuple[Path, Options]]:
         *write_calendar(minutes, folder),
     ]
     return [(path, Options(venue="bybit-linear")) for path in bybit] + [(path, Options()) for path in others]
+
+
+def write_faulty_files(folder: Path) -> list[Path]:
+    """Bybit files of the minutes around a midnight, with two faults that real ones have.
+
+    SYNTHETICBTC's books lack the message of 23:59:00, and all of SYNTHETICETH's trades are marked as buys.
+    """
+    market = replace(SMALL_TICKS, start="2025-01-30T23:57:00Z", length="6m")
+    before, after = write_bybit(market, folder)
+    with zipfile.ZipFile(before) as archive:
+        lines = archive.read(name := archive.namelist()[0]).splitlines(keepends=True)
+    del lines[1_200]
+    with zipfile.ZipFile(before, "w") as archive:
+        archive.writestr(name, b"".join(lines))
+    other = replace(market, symbol="SYNTHETICETH", seed=1, length="3m", move_chance=0.3)
+    (trades,) = write_bybit_trades(other, folder)
+    all_buys = pl.read_csv(trades, infer_schema=False).with_columns(side=pl.lit("Buy"))
+    all_buys.write_csv(trades, compression="gzip")
+    return [before, after, *write_bybit_trades(market, folder), *write_bybit(other, folder), trades]

@@ -10,31 +10,25 @@ _SAMPLE = """
 select venue, symbol, count(*) as books, count(distinct date) as days, round(avg(rel_spread) * 1e4, 3) as spread_bps
 from features.book_state group by all order by all
 """
-_LIQUIDITY = """
-select model, baseline, symbol, robust, admitted, round(joint_gain, 3) as joint_gain
-from liquidity_scores
-where horizon = '5m' and panel = 'all' and regime = 'all' and symbol != 'all'
-    and (model, baseline) in (('state', 'marginal'), ('tree', 'state'), ('tree_flow', 'tree'))
-order by model, symbol
-"""
-
-
-def _quietly(line: str) -> None:
-    """A line for each of a thousand small files would bury the rest."""
 
 
 def demo(
-    small: Annotated[bool, typer.Option("--small", help="Just enough data for both studies.")] = False,
+    small: Annotated[
+        bool,
+        typer.Option("--small/--large", help="A month of minute books, or six, which take some minutes."),
+    ] = True,
     lake: LakeOption = "demo-lake",
 ) -> None:
-    """Simulate vendor files, build everything from them, and write the report."""
+    """Show three faults being caught. Then simulate vendor files, build a lake from them, and write its report."""
     from pathlib import Path
 
     from depthstore.cli.commands.build import build
     from depthstore.cli.commands.sql import sql
+    from depthstore.cli.tour import tour
     from depthstore.ingest import pipeline
     from depthstore.ingest.sources.registry import FOLDER, registered
     from depthstore.lake import Lake
+    from depthstore.lake.derivation import quiet
     from depthstore.lake.settings import FILE_NAME, INITIAL_TEXT
     from depthstore.lake.workers import workers
     from depthstore.report.page import write_report
@@ -52,13 +46,13 @@ def demo(
         settings += '\n[calendar]\nscheduled = ["Synthetic *"]\n'
         opened.storage.put(FILE_NAME, settings.encode())
     folder = (opened.storage.workspace if opened.storage.remote else Path(opened.address)) / "synthetic-files"
-    progress(f"Simulating vendor files in {folder}")
+    progress("Simulating and ingesting synthetic files (the first run also compiles the kernels)")
+    tour(Path(folder.parent, "gap.png"))
     files = write_demo(folder, small)
-    progress(f"Ingesting {len(files)} synthetic files (the first run also compiles the kernels)")
+    print(f"4. A whole lake, from the {len(files)} synthetic files in {folder}\n", flush=True)
     for venue in dict.fromkeys(options.venue for _, options in files):
         paths = [path for path, options in files if options.venue == venue]
-        fail_for(pipeline.ingest(opened, paths, _quietly, workers(opened), venue=venue).failed)
+        fail_for(pipeline.ingest(opened, paths, quiet, workers(opened), venue=venue).failed)
     build(lake=lake)
-    sql(_LIQUIDITY, lake=lake)
     sql(_SAMPLE, lake=lake)
     print(f"Report on synthetic data: {write_report(Lake(lake))}")
