@@ -51,7 +51,7 @@ def script_of(page):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
-    return folder / "demo-lake", run(["depthstore", "demo", "--small"], folder)
+    return folder / "demo-lake", run(["depthstore", "demo"], folder)
 
 
 def test_the_demo_builds_both_studies_and_says_that_it_is_synthetic(demo):
@@ -60,6 +60,19 @@ def test_the_demo_builds_both_studies_and_says_that_it_is_synthetic(demo):
     assert all(store.sql(f"from {name}_scores").height for name in ("liquidity", "direction"))
     assert "synthetic" in output and "synthetic" in (lake / "report.html").read_text().lower()
     assert run(["depthstore", "build", "--lake", lake], lake) == "Everything is up to date.\n"
+
+
+def test_the_demo_shows_a_gap_a_leak_and_a_held_back_day(demo):
+    lake, output = demo
+    gap, leak, held_back = re.split(r"^\d\. ", output, flags=re.MULTILINE)[1:4]
+    assert "sequence_break" in gap and [line.endswith("NULL") for line in re.findall(r".*BTC .*", gap)] == [
+        0,
+        1,
+        0,
+    ]
+    assert "smooth_mid@1 failed the leakage audit" in leak
+    assert "one_sided_trades" in held_back and "NULL" in held_back
+    assert (lake / "gap.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_query_is_told_when_a_study_is_behind_the_lake(demo, tmp_path):
