@@ -5,7 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from depthstore.models.direction.metrics import Mean
-from depthstore.models.evaluation.intervals import FEWEST_BLOCKS, Interval, block_interval
+from depthstore.models.evaluation.intervals import (
+    FEWEST_BLOCKS,
+    Interval,
+    block_interval,
+    unseen_rows_interval,
+    widest,
+)
 from depthstore.times import DAY, SECOND
 
 LEVEL = 0.95
@@ -14,6 +20,8 @@ MOST_DAY_BLOCKS = 10
 """So a month's blocks are three days long, as one day tends to be like the next."""
 FEWEST_SHORT_BLOCKS, MOST_SHORT_BLOCKS = 5, 6
 """Few and long, since a model does well or badly for many minutes on end."""
+LONGER_BLOCKS = 4
+"""Short blocks can be alike or lopsided, and then cover too little. So the rows are also cut into this many."""
 SHORTEST_BLOCK = 3 * SECOND
 HORIZONS_A_BLOCK = 3
 
@@ -25,6 +33,14 @@ class Estimate(NamedTuple):
 
 
 def estimate(mean: Mean, walk_forward: Mean | None, horizon: int) -> Estimate:
+    found = _from_blocks(mean, walk_forward, horizon)
+    if not mean.counts_rows:
+        return found
+    least = unseen_rows_interval(mean.score, len(mean.values), LEVEL)
+    return found._replace(interval=widest(found.interval, least))
+
+
+def _from_blocks(mean: Mean, walk_forward: Mean | None, horizon: int) -> Estimate:
     """From the rows' own days if they have enough. If not, as wide as the same score's days in the walk forward show.
 
     Where that is too short as well, the blocks lie within days, and the interval speaks for those days alone.
@@ -35,24 +51,31 @@ def estimate(mean: Mean, walk_forward: Mean | None, horizon: int) -> Estimate:
         low, high = np.array(longer.interval, float) - walk_forward.score
         scale, score = np.sqrt(len(walk_forward.values) / len(mean.values)), mean.score
         return Estimate(Interval(score + low * scale, score + high * scale), BORROWED, longer.blocks)
-    length = max(SHORTEST_BLOCK, HORIZONS_A_BLOCK * horizon)
-    blocks, count = _joined((mean.times - mean.times[0]) // length, MOST_SHORT_BLOCKS)
+    return _within_days(mean, max(SHORTEST_BLOCK, HORIZONS_A_BLOCK * horizon))
+
+
+def _within_days(mean: Mean, shortest: int) -> Estimate:
+    periods = _numbered((mean.times - mean.times[0]) // shortest)
+    count = min(int(periods[-1]) + 1, MOST_SHORT_BLOCKS)
     if count < FEWEST_SHORT_BLOCKS:
         return Estimate(Interval(None, None), WITHIN_DAYS, count)
-    return Estimate(block_interval(mean.values, blocks, LEVEL, mean.strata), WITHIN_DAYS, count)
+    found = (_in_blocks(mean, periods, each) for each in (count, LONGER_BLOCKS))
+    return Estimate(widest(*found), WITHIN_DAYS, count)
 
 
 def _by_days(mean: Mean) -> Estimate | None:
     if mean.times[-1] // DAY - mean.times[0] // DAY + 1 < FEWEST_BLOCKS:
         return None
-    blocks, count = _joined(mean.times // DAY, MOST_DAY_BLOCKS)
-    if count < FEWEST_BLOCKS:
-        return None
-    return Estimate(block_interval(mean.values, blocks, LEVEL, mean.strata), DAYS, count)
+    days = _numbered(mean.times // DAY)
+    count = min(int(days[-1]) + 1, MOST_DAY_BLOCKS)
+    return Estimate(_in_blocks(mean, days, count), DAYS, count) if count >= FEWEST_BLOCKS else None
 
 
-def _joined(periods: np.ndarray, most: int) -> tuple[np.ndarray, int]:
-    """Each row's block and the number of blocks, once neighbouring periods are joined into at most so many."""
-    number = np.cumsum(np.diff(periods, prepend=periods[0]) > 0)
-    count = min(int(number[-1]) + 1, most)
-    return number * count // (number[-1] + 1), count
+def _numbered(periods: np.ndarray) -> np.ndarray:
+    """Number the periods that have rows, from zero."""
+    return np.cumsum(np.append(False, periods[1:] > periods[:-1]))
+
+
+def _in_blocks(mean: Mean, periods: np.ndarray, count: int) -> Interval:
+    """The interval once neighbouring periods are joined into so many blocks."""
+    return block_interval(mean.values, periods * count // (periods[-1] + 1), LEVEL, mean.strata)

@@ -55,6 +55,8 @@ class Mean(NamedTuple):
     times: np.ndarray
     strata: np.ndarray | None = None
     """With these, it is the mean of each stratum's mean."""
+    counts_rows: bool = False
+    """Whether it is a share of the rows, or the difference of two shares."""
 
     @property
     def score(self) -> float:
@@ -76,12 +78,13 @@ def classification_means(labelled: HeldOut, paired: bool) -> dict[str, Mean]:
         log_loss(labelled.probabilities, labels + 1),
     )
     means = {
-        "accuracy": Mean(right * 1.0, times),
-        "balanced_accuracy": Mean((labelled.balanced_call == labels) * 1.0, times, labels),
+        "accuracy": Mean(right * 1.0, times, counts_rows=True),
+        "balanced_accuracy": Mean((labelled.balanced_call == labels) * 1.0, times, labels, counts_rows=True),
         "log_loss": Mean(losses, times),
     }
     if paired:
-        means["accuracy_gain"] = Mean(right * 1.0 - (signals.calls(labelled.baseline) == labels), times)
+        gains = right * 1.0 - (signals.calls(labelled.baseline) == labels)
+        means["accuracy_gain"] = Mean(gains, times, counts_rows=True)
         means["log_loss_gain"] = Mean(log_loss(labelled.baseline, labels + 1) - losses, times)
     return means
 

@@ -1,12 +1,35 @@
 """Intervals for a model's mean gain. `block_interval` is defined lower down, since event studies use it too."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
 
 from depthstore.intervals import FEWEST_BLOCKS, Interval, block_interval
 
-__all__ = ["FEWEST_BLOCKS", "Interval", "block_interval", "bootstrap_interval"]
+__all__ = [
+    "FEWEST_BLOCKS",
+    "Interval",
+    "block_interval",
+    "bootstrap_interval",
+    "unseen_rows_interval",
+    "widest",
+]
+
+
+def widest(*intervals: Interval) -> Interval:
+    """The interval that holds all of these. It has no ends if one of them has none."""
+    lows, highs = zip(*intervals, strict=True)
+    return Interval(None, None) if None in lows else Interval(min(lows), max(highs))
+
+
+def unseen_rows_interval(share: float, rows: int, level: float) -> Interval:
+    """The least interval of a share of rows: it allows for a kind of row too rare to have been seen.
+
+    Two models that never disagreed in `rows` rows show no variation, yet at 95% may disagree in 3 of so many.
+    """
+    reach = -math.log(1 - level) / rows
+    return Interval(share - reach, share + reach)
 
 
 def bootstrap_interval(

@@ -88,3 +88,17 @@ def test_intervals_allow_for_days_that_differ_even_that_of_one_day(days):
 
 def test_too_few_blocks_give_no_interval():
     assert estimate(Mean(np.arange(100.0), np.arange(100) * STEP), None, STEP).interval == (None, None)
+
+
+def test_the_gain_of_a_model_that_seldom_disagrees_is_not_given_as_certain():
+    rng, times, chance = np.random.default_rng(3), np.arange(4_000) * DAY // 400, 1 / 4_000
+    gains = (Mean((rng.random(len(times)) < chance) * 1.0, times, counts_rows=True) for _ in range(200))
+    assert np.mean([covers(estimate(each, None, STEP), chance) for each in gains]) >= 0.95
+
+
+def test_the_interval_within_a_day_covers_a_lopsided_gain_that_wanders():
+    rng, times, found = np.random.default_rng(4), np.arange(600) * STEP, []
+    for _ in range(600):
+        wander = np.convolve(rng.normal(size=699), np.full(100, 0.1), "valid")
+        found.append(covers(estimate(Mean(np.exp(wander / 2), times), None, STEP), np.exp(1 / 8)))
+    assert np.mean(found) >= 0.9
