@@ -1,6 +1,6 @@
 """How often the liquidity study's verdicts are right on simulated markets, and how often its intervals cover.
 
-It counts, and times nothing. The context, `surviving_share` and the planted sizes were chosen on seeds from 1000 up,
+It counts, and times nothing. The context, `surviving_share` and the planted sizes were chosen on seeds below 10,000,
 which it does not use.
 """
 
@@ -12,7 +12,18 @@ import polars as pl
 
 from benchmarks.harness import Figure
 from depthstore.models.liquidity.scores import ALL, HEADLINE
-from tests.models.liquidity.trials import CYCLE, DRIFT, ECHO, NOISE, PLANTED, WANDERING, Trial, covered
+from tests.models.coverage import share
+from tests.models.liquidity.trials import (
+    CYCLE,
+    DRIFT,
+    ECHO,
+    HOLDS,
+    NOISE,
+    PLANTED,
+    WANDERING,
+    Trial,
+    intervals,
+)
 
 MARKETS = {
     "Pure noise": {},
@@ -29,20 +40,19 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
     coverages = []
     for number, (name, effects) in enumerate(MARKETS.items()):
         market = replace(NOISE, **effects)
-        trials = [Trial(market, 100 * number + seed) for seed in range(2 if quick else 20)]
+        trials = [Trial(market, 10_000 + 100 * number + seed) for seed in range(4 if quick else 20)]
         cells = pl.concat(trial.cells for trial in trials)
         for model, baseline in HEADLINE:
             yield _verdicts(f"{name}: {model} over {baseline}", cells.filter(model=model))
-        if not market.price_drift:
-            coverages.append(covered(trials))
-            yield _coverage(name, coverages[-1].filter(_WHOLE))
-        else:
-            yield _coverage(name, covered(trials, drifting=True).filter(_WHOLE))
+        found = intervals(trials, drifting=bool(market.price_drift))
+        coverages.append(found)
+        yield _coverage(name, found.filter(_WHOLE))
+        yield _coverage(f"{name}, own windows alone", found.filter(_WHOLE, own=True))
     pooled = pl.concat(coverages)
     for model, _ in HEADLINE:
-        yield _coverage(f"All without drift, {model}", pooled.filter(_WHOLE, model=model))
-    yield _coverage("All without drift", pooled.filter(_WHOLE))
-    yield _coverage("All without drift, cells of one earlier state", pooled.filter(~_WHOLE))
+        yield _coverage(f"All markets, {model}", pooled.filter(_WHOLE, model=model))
+    yield _coverage("All markets, own windows alone", pooled.filter(_WHOLE, own=True))
+    yield _coverage("All markets, cells of one earlier state", pooled.filter(~_WHOLE))
 
 
 def _verdicts(name: str, cells: pl.DataFrame) -> Figure:
@@ -56,5 +66,6 @@ def _verdicts(name: str, cells: pl.DataFrame) -> Figure:
 
 
 def _coverage(name: str, cells: pl.DataFrame) -> Figure:
-    shares = ", ".join(f"{each.name} {each.mean():.1%}" for each in cells.drop("model", "regime"))
-    return Figure(f"{name}: coverage of the 90% intervals", 0, note=f"of {len(cells)} cells, {shares}")
+    related = ["seed"] if cells["own"].all() else ["seed", "sample"]
+    shares = ", ".join(f"{each} {share(cells, holds, *related)}" for each, holds in HOLDS.items())
+    return Figure(f"{name}: coverage of the 90% intervals", 0, note=f"of {len(cells):,} cells, {shares}")

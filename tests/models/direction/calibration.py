@@ -118,5 +118,5 @@ def coverage(scores, market, *keys):
             truth = (pl.col(name).sum().over(cell) - pl.col(name)) / (pl.len().over(cell) - 1)
             truth = pl.lit(0.0) if name == "edge_bps" and market in NULL_MARKETS else truth
             holds = truth.is_between(f"{start}_low", f"{start}_high")
-            found.append(rows.select("test_set", "interval_basis", score=pl.lit(name), holds=holds))
+            found.append(rows.select("symbol", "test_set", "interval_basis", score=pl.lit(name), holds=holds))
     return pl.concat(found)

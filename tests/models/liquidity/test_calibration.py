@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from depthstore.features.library import windows
 from depthstore.models.liquidity.settings import LiquiditySettings
 from tests.models.liquidity import conftest
-from tests.models.liquidity.trials import ECHO, NOISE, PLANTED, SYMBOL, WANDERING, Trial, covered
+from tests.models.liquidity.trials import ECHO, HOLDS, NOISE, PLANTED, SYMBOL, WANDERING, Trial, intervals
 
 SHORT = replace(NOISE, start=date(2024, 1, 20), days=36, releases_a_month=700, trades_a_minute=1)
 """One fold."""
@@ -61,6 +61,10 @@ def test_noise_earns_no_verdict_and_the_intervals_cover():
     market = replace(SHORT, start=date(2024, 1, 10), days=92, releases_a_month=200)
     trials = [Trial(market, seed) for seed in range(4)]
     assert whole_cells(*trials)["robust"].mean() <= 0.1
+    found, cell = intervals(trials), ["panel", "regime", "model"]
+    ends = pl.col("^.*ci_(low|high)$")
+    stated, judged = trials[0].cells.sort(cell), found.filter(own=True, seed=0).sort(cell)
+    assert_frame_equal(judged.select(ends), stated.select(ends), check_column_order=False)
     # The true gains come from only three other seeds here, and their error counts against the intervals.
-    shares = covered(trials).drop("model", "regime").mean().row(0)
+    shares = found.select(**HOLDS).mean().row(0)
     assert all(0.7 <= share < 1 for share in shares), shares

@@ -18,7 +18,9 @@ from depthstore.features.events.settings import HORIZONS, EventSettings
 from depthstore.features.library import windows as views
 from depthstore.features.library.book_state import book_state
 from depthstore.market.schemas import TRADES
+from depthstore.models.evaluation.intervals import block_interval
 from depthstore.models.evaluation.losses import joint_loss
+from depthstore.models.liquidity import resampling
 from depthstore.models.liquidity.fold import LiquidityFold, predict
 from depthstore.models.liquidity.layers import CONTEXT_MODEL, Layer, ladder
 from depthstore.models.liquidity.nulls import Null
@@ -34,6 +36,7 @@ from depthstore.simulate.ticks import taker_side
 from depthstore.times import DAY, MILLISECOND, MINUTE, Month, midnight
 
 SYMBOL = "SYNTHETICBTC"
+_CELL = ("panel", "regime", "model")
 SETTINGS = LiquiditySettings(shuffles=FEWEST_SHUFFLES)
 
 NOISE = MinuteMarket(symbols=(SYMBOL,), months=4, trades_a_minute=2, releases_a_month=250)
@@ -59,7 +62,8 @@ class Trial:
         first, *later = sorted(set(map(Month.of, market.dates)))
         self.horizon, self._settings, self._layers = ("5m", "1m")[seed % 2], settings, _main_steps(settings)
         self._market = replace(market, month_seeds={str(month): seed for month in (first, *later)})
-        self.windows = _windows(self._market, true_releases(market))
+        self.seed = seed
+        self.windows = _windows(self._market, true_releases(market)).with_columns(sample=pl.lit(str(seed)))
         self._folds = [
             LiquidityFold(self.windows.filter(horizon=self.horizon), month, settings) for month in later
         ]
@@ -70,14 +74,20 @@ class Trial:
             self.cells = self._scores()
 
     def other_events(self) -> pl.DataFrame:
-        """The windows of a much fuller calendar in the same market, each moved a little from the usual slots."""
-        releases = true_releases(replace(self._market, releases_a_month=4_000))
-        moves = pl.Series(np.random.default_rng(0).integers(-15, 15, len(releases)))
-        moved = releases.with_columns(pl.col("time") + pl.duration(minutes=moves)).sort("time")
-        return _windows(self._market, moved).filter(kind="event")
+        """The events of a much fuller calendar in the same market, each moved a little from the usual slots.
 
-    def true_gains(self, fresh: pl.DataFrame) -> pl.DataFrame:
-        """Its cells, with the gains that its fitted models have on fresh windows of the same months."""
+        They are dealt at random into samples of about the usual size.
+        """
+        releases, rng = true_releases(replace(self._market, releases_a_month=4_000)), np.random.default_rng(0)
+        moves = pl.Series(rng.integers(-15, 15, len(releases)))
+        moved = releases.with_columns(pl.col("time") + pl.duration(minutes=moves)).sort("time")
+        events = _windows(self._market, moved).filter(kind="event")
+        _, cluster = np.unique(micros(events, "cluster_at"), return_inverse=True)
+        samples = rng.integers(12, size=cluster.max() + 1)[cluster]
+        return events.with_columns(sample=pl.format(f"{self.seed}/{{}}", pl.Series(samples)))
+
+    def gains(self, fresh: pl.DataFrame) -> pl.DataFrame:
+        """What each step of its fitted models gains on each of these windows, which are of the same months."""
         fresh, rows = fresh.filter(horizon=self.horizon), []
         for fold, fitted in zip(self._folds, self._fitted, strict=True):
             earlier = fold.windows.filter(pl.col("month") < str(fold.month))
@@ -86,15 +96,19 @@ class Trial:
             for name, layer in self._layers.items():
                 probabilities = np.column_stack(list(predict(layer, fitted[name], test).values()))
                 losses[name] = joint_loss(probabilities, test["label"].to_numpy())
+            about = test.select(
+                "sample",
+                "kind",
+                cluster=pl.col("cluster_at").dt.epoch(),
+                day=pl.col("window_at").dt.epoch("d"),
+                month=fold.month.first.toordinal(),
+                regime=regimes,
+            )
             for model, baseline in HEADLINE:
                 below, above = (losses[self._layers[name].counterpart] for name in (baseline, model))
-                gains = {"true_gain": losses[baseline] - losses[model], "true_context_gain": below - above}
-                rows.append(test.select("kind", regime=regimes, model=pl.lit(model), **gains))
-        each = pl.concat(rows).with_columns(panel=pl.lit(ALL))
-        each = pl.concat([each, each.filter(kind="event").with_columns(panel=pl.lit("events"))])
-        each = pl.concat([each, each.with_columns(regime=pl.lit(ALL))])
-        cell = ["panel", "regime", "model"]
-        return self.cells.join(each.group_by(cell).agg(pl.col("^true_.*$").mean()), on=cell)
+                gains = {"gain": losses[baseline] - losses[model], "context_gain": below - above}
+                rows.append(about.with_columns(model=pl.lit(model), **gains))
+        return pl.concat(rows)
 
     def _scores(self) -> pl.DataFrame:
         predictions = pl.concat(
@@ -134,24 +148,69 @@ def _main_steps(settings: LiquiditySettings) -> dict[str, Layer]:
     }
 
 
-def covered(trials: list[Trial], drifting: bool = False) -> pl.DataFrame:
-    """For each cell of each trial, whether each of its intervals holds the true gain.
+def intervals(trials: list[Trial], drifting: bool = False) -> pl.DataFrame:
+    """The study's intervals for each trial's models on many samples of test windows, with the true gains.
 
-    That is the gain on the other seeds. Where a level drifts those are other markets, so it is the gain on other
-    events of the same seed.
+    A trial's own windows are one sample, and those of the other seeds are more. Where a level drifts, the other
+    seeds are other markets, so the samples are other events of the same seed. The truth is the gain on all samples
+    but the one judged. `market_gain` is that of the other trials' models: the gain in other months like these.
     """
-    if drifting:
-        cells = pl.concat(one.true_gains(one.other_events()) for one in trials).filter(panel="events")
-    else:
-        cells = pl.concat(
-            one.true_gains(pl.concat(each.windows for each in trials if each is not one)) for one in trials
-        )
-    truths = {"ci": "true_gain", "month_ci": "true_gain", "context_ci": "true_context_gain"}
-    return cells.select(
-        "model",
-        "regime",
-        **{name: pl.col(truth).is_between(f"{name}_low", f"{name}_high") for name, truth in truths.items()},
+    everything = pl.concat(each.windows for each in trials)
+    cells = pl.concat(
+        _sample_intervals(one, pl.concat([one.windows, one.other_events()]), ["events"])
+        if drifting
+        else _sample_intervals(one, everything, ["events", ALL])
+        for one in trials
     )
+    return cells.with_columns(market_gain=_of_others("true_gain", pl.len(), "seed", "horizon", *_CELL))
+
+
+def _sample_intervals(trial: Trial, windows: pl.DataFrame, panels: list[str]) -> pl.DataFrame:
+    """Cells of one earlier state are judged on the trial's own windows alone, to save time."""
+    gains, own = trial.gains(windows), pl.col("sample") == str(trial.seed)
+    rows = pl.concat(
+        (gains if panel == ALL else gains.filter(kind="event")).with_columns(panel=pl.lit(panel))
+        for panel in panels
+    )
+    whole = rows.with_columns(regime=pl.lit(ALL))
+    sums = pl.concat([rows, whole]).group_by("sample", *_CELL).agg(pl.col("^.*gain$").sum(), n=pl.len())
+    truths = {
+        f"true_{name}": _of_others(name, pl.col("n").sum(), "sample", *_CELL)
+        for name in ("gain", "context_gain")
+    }
+    judged = pl.concat([whole, rows.filter(own)]).partition_by("sample", *_CELL, as_dict=True)
+    found = pl.DataFrame(
+        dict(zip(("sample", *_CELL), key, strict=True)) | _intervals(judged[key]) for key in sorted(judged)
+    )
+    found = found.join(sums.select("sample", *_CELL, **truths), on=["sample", *_CELL])
+    return found.with_columns(own=own, seed=trial.seed, horizon=pl.lit(trial.horizon))
+
+
+def _of_others(name: str, count: pl.Expr, unit: str, *cell: str) -> pl.Expr:
+    """The mean of a column over a cell, without the row's own `unit`."""
+    total = pl.col(name).sum()
+    return (total.over(cell) - total.over(*cell, unit)) / (count.over(cell) - count.over(*cell, unit))
+
+
+def _intervals(rows: pl.DataFrame) -> dict[str, float | None]:
+    gain, context_gain, cluster, day, month = (
+        rows[name].to_numpy() for name in ("gain", "context_gain", "cluster", "day", "month")
+    )
+    found = {
+        "ci": resampling.interval(gain, cluster, SETTINGS),
+        "context_ci": block_interval(context_gain, day, SETTINGS.interval),
+        "month_ci": block_interval(gain, month, SETTINGS.interval),
+    }
+    return {f"{name}_{end}": at for name, ends in found.items() for end, at in ends._asdict().items()}
+
+
+HOLDS = {
+    "ci": pl.col("true_gain").is_between("ci_low", "ci_high"),
+    "context_ci": pl.col("true_context_gain").is_between("context_ci_low", "context_ci_high"),
+    "month_ci": pl.col("true_gain").is_between("month_ci_low", "month_ci_high"),
+    "month_ci of the market's gain": pl.col("market_gain").is_between("month_ci_low", "month_ci_high"),
+}
+"""For a row of `intervals`, whether each holds its truth."""
 
 
 def _windows(market: MinuteMarket, releases: pl.DataFrame) -> pl.DataFrame:
