@@ -20,6 +20,7 @@ from depthstore.feature_store.build.folds import (
     training_days,
 )
 from depthstore.feature_store.build.plan import ViewPlan, plan_for
+from depthstore.feature_store.holds import Holds
 from depthstore.feature_store.read.features import FeatureReader
 from depthstore.feature_store.registry.declared import declared_views
 from depthstore.feature_store.registry.model_tables import MODEL_PREDICTIONS, MODEL_SCORES
@@ -157,8 +158,13 @@ class Outcomes(Derivation):
             wanted = {key: value for key, value in wanted.items() if key[2:4] != name}
             for day, stored in lake.files(model.definition.table_name).items():
                 if stored.rows and among(key := (day.venue, day.symbol, *name, day.date)):
-                    labels = reader.plan.provenance(label_definition(reader.plan, model.definition), day)
-                    inputs = {"predictions": stored.fingerprint, "labels": labels.fingerprint}
+                    label = label_definition(reader.plan, model.definition)
+                    inputs = {
+                        "predictions": stored.fingerprint,
+                        "labels": reader.plan.provenance(label, day).fingerprint,
+                    }
+                    if any(Holds.of(lake).is_held(each, day) for each in (model.definition, label)):
+                        inputs["served"] = "held back"
                     wanted[key] = Provenance("model_predictions@1", inputs)
         return wanted
 

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from depthstore.feature_store.holds import Holds, hold_tables
 from depthstore.lake import Day, Lake, Provenance, fingerprint
 from depthstore.market.verdicts import VERDICT_TABLES, Verdicts
 from depthstore.models.direction.settings import settings_of
-from depthstore.models.direction.tables import FEATURE_VERSIONS, FITTED, SAMPLES, STATE_TABLE, Study
+from depthstore.models.direction.tables import FEATURE_VERSIONS, FITTED, SAMPLES, STATE, STATE_TABLE, Study
 from depthstore.times import Month
 
 FIT_DEFINITION, SCORE_DEFINITION = "direction_models@2", "direction_scores@2"
@@ -21,15 +22,20 @@ class FitPlan:
         self.days: dict[Study, list[Day]] = defaultdict(list)
         self._short: dict[Study, list[Day]] = defaultdict(list)
         self._held_back: dict[Study, list[Day]] = defaultdict(list)
+        holds = Holds.of(lake)
         for day, stored in lake.files("books").items():
-            kind = self._held_back if self.verdicts.is_held_back(day) else self.days
+            kind = (
+                self._held_back if self.verdicts.is_held_back(day) or holds.is_held(STATE, day) else self.days
+            )
             kind = self._short if stored.rows < FEWEST_BOOKS else kind
             kind[Study(day.venue, day.symbol, str(Month.of(day.date)))].append(day)
         self._unchecked = {study for study in self.days if self.verdicts.unjudged(self._days_in_reach(study))}
 
     @classmethod
     def of(cls, lake: Lake) -> "FitPlan":
-        return lake.cached(cls, *VERDICT_TABLES, STATE_TABLE, *(table.name for table in FITTED))
+        return lake.cached(
+            cls, *VERDICT_TABLES, STATE_TABLE, *hold_tables(lake), *(table.name for table in FITTED)
+        )
 
     def earlier(self, study: Study) -> list[Day]:
         """The days of the instrument's latest month before it, on which its first days' models are trained."""

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.events.tables import InstrumentMonth
+from depthstore.feature_store.holds import Holds
 from depthstore.feature_store.read.features import Column, FeatureReader
 from depthstore.feature_store.registry.declared import declared_views
 from depthstore.feature_store.registry.versions import Versions
@@ -32,10 +33,13 @@ def stored_mark(lake: Lake, references: list[str], key: InstrumentMonth) -> str:
     days = [Day(key.venue, key.symbol, month.first).shifted(by) for by in range(-1, month.last.day)]
     for reference in references:
         try:
-            files = lake.files(Versions(lake).get(reference.partition(":")[0]).table_name)
+            view = Versions(lake).get(reference.partition(":")[0])
         except DepthstoreError:
-            files = {}
-        marks.append([reference, *(files[day].fingerprint for day in days if day in files)])
+            marks.append([reference])
+            continue
+        files, holds = lake.files(view.table_name), Holds.of(lake)
+        served = (day for day in days if day in files and not holds.is_held(view, day))
+        marks.append([reference, *(files[day].fingerprint for day in served)])
     return fingerprint(marks)
 
 
