@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +10,7 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.build.derivations import PARQUET, ROW_GROUP_ROWS, StoredView, upstream_of
+from depthstore.feature_store.build.derivations import ROW_GROUP_ROWS, StoredView, upstream_of
 from depthstore.feature_store.build.folds import (
     FoldKey,
     fold_provenance,
@@ -123,7 +122,7 @@ class Predictions(_OfModel, StoredView):
             return FittedModel(row, Recipe(self.model).trusted) if row.get("estimator") else None
 
         def make(day: Day) -> Made:
-            table, fold = replace(reader.versions.table(view), parquet=PARQUET), fitted(month_key(day))
+            table, fold = reader.versions.table(view), fitted(month_key(day))
             rows = fold and predictions(reader, self.model, fold, day)
             rows = table.schema.empty_table() if rows is None else rows
             yield table, lake.stage(table, day, reader.plan.provenance(view, day), rows, ROW_GROUP_ROWS)
