@@ -64,7 +64,7 @@ def _steps(graph: Graph) -> list[AssetStep]:
 
     for derivation in graph.order:
         versions[derivation.assets].append(derivation)
-        read = {asset_name(upstream.table) for upstream in derivation.upstream} & parents.keys()
+        read = {asset_name(upstream.table) for upstream in graph.upstream(derivation)} & parents.keys()
         # Versions of two views can read each other, and Dagster allows no cycle, so the later edge is left out.
         acyclic = {name for name in read if with_ancestors(name).isdisjoint(derivation.assets)}
         for name in derivation.assets:

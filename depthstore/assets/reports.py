@@ -1,5 +1,6 @@
 """The materializations and check results of an asset in a month. Runs and `mirror` both report these."""
 
+import os
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ from depthstore.lake import Lake, Table, fingerprint
 from depthstore.lake.derivation import CheckSpec, Finding, asset_name
 from depthstore.operations.settings_check import missing_sources
 from depthstore.operations.states import State, States, months_in
+from depthstore.quality.data_docs.site import FOLDER, Suite, suites_of
 from depthstore.times import Month
 
 DIGEST = "depthstore/report"
@@ -23,6 +25,8 @@ READABLE, PATHS_EXIST, NONE_STALE = SOURCE_CHECKS = (
     CheckSpec(SOURCES.name, "every_source_path_exists", "Each path under [[ingest.sources]] is there."),
     CheckSpec(SOURCES.name, "no_month_is_stale", "No month is Unsynced. A failure lists those that are."),
 )
+DATA_DOCS_URL = "DEPTHSTORE_DATA_DOCS_URL"
+"""The environment variable with the address at which the folder of Data Docs is served."""
 _MOST_LISTED = 200
 _CONSTANT = "INITIAL"
 """The data version that Dagster takes to be equal to that of an asset with no materialization."""
@@ -81,7 +85,7 @@ class Reports:
 
     def checks_of_step(self, step: AssetStep, month: Month | None) -> list[dg.AssetCheckResult]:
         found = [each.findings(self.lake, month) for each in step.derivations]
-        return [self._check(spec, [each[spec.name] for each in found]) for spec in step.main.checks]
+        return [self._check(spec, [each[spec.name] for each in found], month) for spec in step.main.checks]
 
     def of_sources(self) -> dg.AssetMaterialization:
         key, findings = self.mount.key(SOURCES.name), list(self._source_findings.values())
@@ -106,7 +110,21 @@ class Reports:
             NONE_STALE: Finding(stale),
         }
 
-    def _check(self, spec: CheckSpec, findings: list[Finding]) -> dg.AssetCheckResult:
+    @cached_property
+    def _suites(self) -> dict[tuple[str, str], Suite]:
+        return {(suite.results.name, suite.check): suite for suite in suites_of(self.lake)}
+
+    def _data_docs(self, spec: CheckSpec, month: Month | None) -> dict[str, dg.MetadataValue]:
+        """A link to the check's page, or its path where nothing serves it."""
+        if not (month and (suite := self._suites.get((spec.table, spec.name)))):
+            return {}
+        if address := os.environ.get(DATA_DOCS_URL):
+            return {"Data Docs": dg.MetadataValue.url(f"{address.rstrip('/')}/{suite.page(month)}")}
+        return {"Data Docs": dg.MetadataValue.path(self.lake.storage.uri(f"{FOLDER}/{suite.page(month)}"))}
+
+    def _check(
+        self, spec: CheckSpec, findings: list[Finding], month: Month | None = None
+    ) -> dg.AssetCheckResult:
         problems = [problem for each in findings for problem in each.problems]
         if len(problems) > _MOST_LISTED:
             problems[_MOST_LISTED:] = [f"And {len(problems) - _MOST_LISTED:,} more."]
@@ -117,6 +135,7 @@ class Reports:
             severity=dg.AssetCheckSeverity("ERROR" if any(each.is_error for each in findings) else "WARN"),
             # Text, not Markdown, since it quotes the names and contents of files.
             metadata={
+                **self._data_docs(spec, month),
                 **{f"problem {n}": dg.MetadataValue.text(text) for n, text in enumerate(problems, 1)},
                 **{name: value for each in findings for name, value in each.figures.items()},
             },

@@ -13,6 +13,8 @@ from depthstore.lake import Derivation, Lake
 from depthstore.lake.catalog import write_catalog
 from depthstore.lake.period import Period
 from depthstore.lake.reconcile import reconcile
+from depthstore.quality.data_docs.publish import publish
+from depthstore.quality.data_docs.site import suites_of
 
 AroundRun = Callable[[dg.DagsterInstance, str], AbstractContextManager]
 
@@ -52,7 +54,7 @@ def lake_resource(mount: Mount, around_run: AroundRun) -> dg.ResourceDefinition:
     def lake(context: dg.InitResourceContext) -> Iterator[RunLake]:
         run = RunLake(mount.address)
         before = run.latest()
-        assert context.instance is not None and context.run is not None
+        assert context.instance is not None and context.run is not None and context.log is not None
         with around_run(context.instance, context.run.run_id):
             try:
                 yield run
@@ -60,5 +62,16 @@ def lake_resource(mount: Mount, around_run: AroundRun) -> dg.ResourceDefinition:
                 if run.latest() is not before:
                     write_catalog(run.latest())
                     mirror(mount, run.latest(), context.instance, context.run.run_id)
+                    _publish_new_results(before, run.latest(), context.log)
 
     return lake
+
+
+def _publish_new_results(before: Lake, lake: Lake, log: logging.Logger) -> None:
+    """The run's checks link to their Data Docs. A run that judged nothing is spared Great Expectations' import."""
+    results = {suite.results.name for suite in suites_of(lake)}
+    try:
+        if before.state(*results) != lake.state(*results):
+            publish(lake)
+    except DepthstoreError as error:
+        log.warning(f"The Data Docs are out of date. {error}")

@@ -9,8 +9,8 @@ import subprocess
 import sysconfig
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
@@ -18,9 +18,11 @@ from filelock import FileLock, Timeout
 
 from depthstore.assets.mirror import mirror
 from depthstore.assets.mount import Mount
+from depthstore.assets.reports import DATA_DOCS_URL
 from depthstore.errors import DepthstoreError
 from depthstore.lake import Lake
 from depthstore.operations.discovery import graph_of
+from depthstore.orchestration.data_docs import serving_data_docs
 from depthstore.orchestration.instance import dagster_home, history_errors
 
 HOST = "127.0.0.1"
@@ -35,6 +37,7 @@ def serve(lake: Lake, port: int, announce: Callable[[str], None]) -> None:
     with (
         _only_one(lake, home, port),
         tempfile.TemporaryDirectory() as private,
+        _data_docs(lake, port + 1),
         _Servers(lake, home) as servers,
     ):
         code, workspace = Path(private, "code"), Path(private, "workspace.yaml")
@@ -49,6 +52,14 @@ def serve(lake: Lake, port: int, announce: Callable[[str], None]) -> None:
         servers.wait_until(lambda: _answers(port))
         announce(f"http://{HOST}:{port}")
         servers.wait_until(lambda: False)
+
+
+@contextmanager
+def _data_docs(lake: Lake, port: int) -> Iterator[None]:
+    """Serve them, and have the checks of this process and of its servers link there."""
+    with serving_data_docs(lake, HOST, port) as address:
+        os.environ.setdefault(DATA_DOCS_URL, address)
+        yield
 
 
 class _Servers(ExitStack):

@@ -5,11 +5,14 @@ from contextlib import contextmanager
 
 import polars as pl
 
+from depthstore.errors import DepthstoreError
+from depthstore.feature_store.registry.declared import declared_views
 from depthstore.ingest.days.plan import offered_plans
 from depthstore.lake import Day, Derivation, Lake, Upstream
 from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Progress, Wanted
-from depthstore.market.thresholds import BOUNDS, QualitySettings
+from depthstore.market.thresholds import BOUNDS, HOURLY, QualitySettings
 from depthstore.market.verdicts import Verdicts
+from depthstore.quality.drift import DRIFT
 from depthstore.quality.judge import judge
 from depthstore.quality.outcomes import (
     Judged,
@@ -20,8 +23,11 @@ from depthstore.quality.outcomes import (
     in_batches,
     results_in,
 )
+from depthstore.quality.profiles import PROFILES
 from depthstore.quality.results import LEVEL_COMPLETENESS, QUALITY_RESULTS, TABLES
+from depthstore.quality.sketches import Sketches
 from depthstore.quality.suites import DESCRIPTIONS, LEVELS, OWN_HOURLY, suites
+from depthstore.quality.view_expectations import view_expectations
 from depthstore.times import Month
 
 _DAYS_A_VALIDATION = 400
@@ -79,7 +85,16 @@ QUALITY = Quality()
 
 
 def derivations(lake: Lake) -> list[Derivation]:
-    return [QUALITY]
+    views = [view.definition for view in declared_views(lake).values()]
+    on_views = view_expectations(lake, views)
+    known = {HOURLY, *(name for each in on_views for name in (each.view.name, str(each.view)))}
+    if unknown := [each for each in Verdicts.of(lake).settings.expectations if each.on not in known]:
+        choices = ", ".join(sorted({each.name for each in views}))
+        raise DepthstoreError(
+            f"{lake.settings.place}: the expectation {unknown[0].name!r} is on {unknown[0].on!r}, which is neither "
+            f"{HOURLY} nor a view that the lake builds. Choose from: {choices}."
+        )
+    return [QUALITY, *on_views, Sketches(views), PROFILES, DRIFT]
 
 
 def _level_shares(lake: Lake, month: Month | None) -> dict[str, float]:

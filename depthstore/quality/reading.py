@@ -4,11 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
+from depthstore.errors import DepthstoreError
 from depthstore.lake import Lake, Stored
-from depthstore.market.lookup import Lookup
 
 
 def row_groups(lake: Lake, stored: Stored, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    lookup = Lookup(lake)
-    for group in range(lookup.file(stored).num_row_groups if stored.rows else 0):
-        yield lookup.read(stored, group, columns)
+    file = lake.parquet(stored)
+    try:
+        for group in range(file.num_row_groups):
+            yield from file.read_row_group(group, columns, use_threads=False).to_batches()
+    except (pa.ArrowInvalid, OSError) as error:
+        raise DepthstoreError(
+            f"{lake.storage.uri(stored.path)} is damaged ({error}). Run `depthstore check`, then `depthstore build`."
+        ) from None

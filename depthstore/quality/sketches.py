@@ -1,7 +1,7 @@
 """Summing up each column of each view's day in a few numbers, so that a month's profile reads no view again."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 
 import numpy as np
@@ -21,6 +21,7 @@ _RANKS = (np.arange(POINTS) + 0.5) / POINTS
 _MOST_SORTED = 50_000
 """The points of a larger day come from a random sample of about so many rows."""
 _ROW_GROUP_ROWS = 8_192
+_FLOAT = pa.float64()
 _Files = dict[str, dict[Day, Stored]]
 """One date's files that have rows, by view."""
 
@@ -39,15 +40,37 @@ class Sketches(Derivation):
 
     def make(self, lake: Lake, key: tuple[date]) -> Made:
         files, stored = self._by_date(lake)[key[0]], lake.files(self.name).get(key)
-        before = lake.scan(VIEW_SKETCHES, [key] if stored and stored.path not in lake.damaged else [])
-        paths = [_name(each) for own in files.values() for each in own.values()]
-        parts = [before.filter(pl.col("file").is_in(paths)).drop("date").collect()]
-        kept = set(parts[0]["file"].unique())
-        for view, own in files.items():
-            if new := {day: each for day, each in own.items() if _name(each) not in kept}:
-                parts.append(_sketches(lake, view, self._tables[view], new))
+        new = {_name(each): (view, day, each) for view, own in files.items() for day, each in own.items()}
+        parts = []
+        if stored and stored.path not in lake.damaged:
+            parts.append(
+                lake.scan(VIEW_SKETCHES, [key]).filter(pl.col("file").is_in([*new])).drop("date").collect()
+            )
+            new = {name: new[name] for name in new.keys() - set(parts[0]["file"].unique())}
+        if new:
+            parts.append(self._sketches(lake, new.values()))
         rows = pl.concat(parts).sort("symbol", *(name for name in PROFILED if name != "symbol"))
         yield VIEW_SKETCHES, lake.stage(VIEW_SKETCHES, key, _provenance(files), rows, _ROW_GROUP_ROWS)
+
+    def _sketches(self, lake: Lake, files: Iterable[tuple[str, Day, Stored]]) -> pl.DataFrame:
+        columns = lake.cached(self._columns, *self._tables.values())
+        about, nulls, points = [], [], []
+        for view, day, stored in files:
+            about.append((day.venue, day.symbol, view, columns[view], _name(stored), stored.rows))
+            counts, values = _sketch(lake, stored, columns[view])
+            nulls.append(counts)
+            points.append(values)
+        rows = pl.DataFrame(about, [*PROFILED, "file", "rows"], orient="row").explode("column_name")
+        return rows.with_columns(
+            nulls=np.concatenate(nulls), points=pl.Series(np.concatenate(points)).arr.to_list()
+        )
+
+    def _columns(self, lake: Lake) -> dict[str, list[str]]:
+        logs = {view: log for view, table in self._tables.items() if (log := lake.log(table))}
+        return {
+            view: [name for name in log.table.schema.names if name not in (*STAMPS, LABEL_START)]
+            for view, log in logs.items()
+        }
 
     def _by_date(self, lake: Lake) -> dict[date, _Files]:
         return lake.cached(self._group_by_date, *self._tables.values())
@@ -70,26 +93,6 @@ def _provenance(files: _Files) -> Provenance:
     return Provenance(DEFINITION, marks)
 
 
-def _sketches(lake: Lake, view: str, table: str, files: dict[Day, Stored]) -> pl.DataFrame:
-    log = lake.log(table)
-    assert log is not None
-    names = [name for name in log.table.schema.names if name not in (*STAMPS, LABEL_START)]
-    nulls, points = zip(*(_sketch(lake, stored, names) for stored in files.values()), strict=True)
-    days = pl.DataFrame(
-        [(day.venue, day.symbol, _name(stored), stored.rows) for day, stored in files.items()],
-        ["venue", "symbol", "file", "rows"],
-        orient="row",
-    )
-    rows = days.join(
-        pl.DataFrame({"column_name": names}),
-        how="cross",
-        maintain_order="left_right",
-    )
-    return rows.with_columns(
-        view=pl.lit(view), nulls=np.concatenate(nulls), points=pl.Series(np.concatenate(points)).arr.to_list()
-    ).select(VIEW_SKETCHES.schema.names)
-
-
 def _sketch(lake: Lake, stored: Stored, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Each column's count of nulls, and its points, which are NaN if it has no number."""
     nulls, parts = np.zeros(len(names), np.int64), []
@@ -98,16 +101,17 @@ def _sketch(lake: Lake, stored: Stored, names: list[str]) -> tuple[np.ndarray, n
         nulls += [column.null_count for column in rows.columns]
         if random is not None:
             rows = rows.filter(random.random(rows.num_rows) < _MOST_SORTED / stored.rows)
-        parts.append(np.stack(list(map(_numbers, rows.columns))))
-    values = np.sort(np.concatenate(parts, axis=1))  # NaN goes last.
-    counts = np.count_nonzero(values == values, axis=1)
-    return nulls, np.take_along_axis(values, (counts[:, None] * _RANKS).astype(np.int64), axis=1)
+        numbers = pa.RecordBatch.from_arrays(list(map(_numbers, rows.columns)), names)
+        parts.append(numbers.to_tensor(null_to_nan=True, row_major=False).to_numpy().T)
+    values = np.concatenate(parts, axis=1)
+    values.sort()  # NaN goes last.
+    counts = values.shape[1] - np.isnan(values).sum(axis=1)
+    return nulls, values[np.arange(len(names))[:, None], (counts[:, None] * _RANKS).astype(np.int64)]
 
 
-def _numbers(column: pa.Array) -> np.ndarray:
+def _numbers(column: pa.Array) -> pa.Array:
     kind = column.type
-    if kind != pa.float64():
-        if not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
-            return np.full(len(column), np.nan)
-        column = column.cast(pa.float64(), safe=False)
-    return np.asarray(column.to_numpy(zero_copy_only=False))
+    if kind == _FLOAT:
+        return column
+    is_number = pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)
+    return column.cast(_FLOAT, safe=False) if is_number else pa.nulls(len(column), _FLOAT)

@@ -47,14 +47,24 @@ class Check(NamedTuple):
         """On a frame with a row for each instrument-day."""
         bound = {"min_value": self.least} if self.most is None else {"max_value": self.most}
         known = {"name": self.name, "on": self.table, "hold_back": self.severity == ERROR}
+        known["description"] = f"At {self._bound} {self.measure.partition(':')[0]}."
         return Expectation.model_validate(
             known | {"expect": "ExpectColumnValuesToBeBetween", "column": self.column} | bound
         )
 
     def describe(self, observed: float) -> str:
-        scale, unit = (100, "%") if self.measure.startswith("of ") else (1, "")
-        word, bound = ("least", self.least or 0) if self.most is None else ("most", self.most)
-        return f"{scale * observed:.6g}{unit} {self.measure} (at {word} {scale * bound:g}{unit})"
+        return f"{self._amount(observed)} {self.measure} (at {self._bound})"
+
+    @property
+    def _bound(self) -> str:
+        return (
+            f"least {self._amount(self.least or 0)}"
+            if self.most is None
+            else f"most {self._amount(self.most)}"
+        )
+
+    def _amount(self, value: float) -> str:
+        return f"{100 * value:g}%" if self.measure.startswith("of ") else f"{value:g}"
 
 
 def suites(limits: QualitySettings) -> dict[str, list[Check]]:

@@ -1,4 +1,5 @@
 from collections import defaultdict
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -7,13 +8,14 @@ from depthstore import FeatureStore
 from depthstore.lake import Lake
 from depthstore.orchestration import build_definitions
 from tests.feature_store.lakes import DATES, declare, minute_file, minute_lake, one_line_view
+from tests.quality.days import expectation
 
 GROUPS = {
     "sources": "sources",
     "market": "book_checkpoints book_messages book_updates book_verification books calendar calendar_coverage "
     "calendar_sources deep_levels gaps series_funding series_liquidations series_open_interest series_quotes "
     "snapshot_checks trade_gaps trades",
-    "quality": "held_back level_completeness quality_results",
+    "quality": "held_back level_completeness quality_results view_drift view_profiles view_sketches",
     "features": "bars_1m bars_1s basis book_flow book_shape book_state ewm funding liquidation_flow "
     "open_interest price_impact release_clock smoothed_mid trade_flow trade_flow_1s volatility vpin "
     "window_context window_summaries zscore",
@@ -98,6 +100,22 @@ def test_a_users_view_is_an_asset_whose_check_fails_on_a_leak(tmp_path, instance
         result = materialize(defs, instance, "mine", month)
         assert result.success and [check.passed for check in result.get_asset_check_evaluations()] == [True]
     assert len(Lake(lake.address).files("features.mine_v1")) == 4
+
+
+def test_an_expectation_on_a_view_is_a_check_that_leads_to_its_data_docs(tmp_path, instance, monkeypatch):
+    rule = {"expect": "ExpectColumnValuesToBeBetween", "column": "x", "max_value": 310_000, "hold_back": True}
+    lake = declare(minute_lake(tmp_path, DATES[:2]), one_line_view("MID"), expectation("low", "mine", **rule))
+    defs = build_definitions(lake.address)
+    materialize(defs, instance, "sources")
+    (check,) = materialize(defs, instance, "expectations_mine", "2025-01").get_asset_check_evaluations()
+    assert (check.passed, check.severity) == (False, dg.AssetCheckSeverity.ERROR)
+    assert "2025-01-31 is held back by low" in check.metadata["problem 1"].value
+    assert "held back" in Path(check.metadata["Data Docs"].value).read_text()
+
+    monkeypatch.setenv("DEPTHSTORE_DATA_DOCS_URL", "http://127.0.0.1:3001/")
+    checks = materialize(defs, instance, "quality_results", "2025-01").get_asset_check_evaluations()
+    links = {each.check_name: each.metadata.get("Data Docs") for each in checks}
+    assert links["book_timing"] == dg.MetadataValue.url("http://127.0.0.1:3001/book_timing/2025-01.html")
 
 
 def reader_of(view, name, version=1):
