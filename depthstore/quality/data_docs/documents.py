@@ -16,7 +16,7 @@ from depthstore.quality.outcomes import day_of_result
 def wording(expectation: Expectation) -> Any:
     """As content blocks. Its description is left out, since the renderer would take that for a template."""
     config = to_gx(expectation).copy(update={"description": None, "notes": None}).configuration
-    blocks = ExpectationSuiteBulletListContentBlockRenderer.render([config], include_column_name=True)
+    blocks: Any = ExpectationSuiteBulletListContentBlockRenderer.render([config], include_column_name=True)
     return blocks.to_json_dict()["bullet_list"]
 
 
