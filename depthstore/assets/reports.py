@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from depthstore.assets.mount import AssetStep, Mount
-from depthstore.assets.pictures import pictures
+from depthstore.assets.pictures import hidden_days, pictures
 from depthstore.ingest.pipeline import changed_files
 from depthstore.ingest.sources.refusals import refusals
 from depthstore.ingest.sources.registry import SOURCES, registered
@@ -58,7 +58,8 @@ class Reports:
         ]
         problems = [each.problem(self.lake) for each in step.derivations]
         failure = self._last_failure({*map(self.mount.key, step.main.assets)}, month)
-        return fingerprint(files, self._lineage(step, month), problems, failure)
+        hidden = hidden_days(self.lake, step.main.assets, month)
+        return fingerprint(files, self._lineage(step, month), problems, failure, hidden)
 
     def of_step(self, step: AssetStep, month: Month | None) -> list[dg.AssetMaterialization]:
         tags = {DIGEST: self.digest(step, month), **self._lineage(step, month)}
