@@ -21,7 +21,7 @@ _FEWEST = 1_000
 class Drift(Derivation):
     """It reads the month before as it is stored, so that building one month builds no other."""
 
-    name, group = VIEW_DRIFT.name, "quality"
+    name, group = VIEW_DRIFT.name, "profiles"
     tables, upstream = (VIEW_DRIFT,), (Upstream(VIEW_PROFILES.name),)
     checks = (
         CheckSpec(VIEW_DRIFT.name, _CHECK, "Views' nulls and quantiles are near those of the month before."),

@@ -15,7 +15,7 @@ _SKETCHES_AT_ONCE = 50_000
 
 
 class Profiles(Derivation):
-    name, group = VIEW_PROFILES.name, "quality"
+    name, group = VIEW_PROFILES.name, "profiles"
     tables, upstream = (VIEW_PROFILES,), (Upstream(VIEW_SKETCHES.name),)
 
     def wanted(self, lake: Lake, among: Among) -> Wanted:

@@ -51,7 +51,7 @@ _COUNTS = [("rows", pa.int64()), ("nulls", pa.int64())]
 VIEW_SKETCHES = Table(
     "view_sketches",
     "One column of a view on one instrument-day: its counts, and evenly spaced quantiles from which months are merged.",
-    pa.schema([*_PROFILED, ("file", pa.string()), *_COUNTS, ("points", pa.list_(pa.float64()))]),
+    pa.schema([*_PROFILED, ("made_from", pa.string()), *_COUNTS, ("points", pa.list_(pa.float64()))]),
     partition_by=("date",),
     parquet={"write_statistics": ["symbol"]},
 )

@@ -29,7 +29,7 @@ _Files = dict[str, dict[Day, Stored]]
 class Sketches(Derivation):
     """A partition is one date of all views and instruments. It keeps what it has of the files that are unchanged."""
 
-    name, group, tables = VIEW_SKETCHES.name, "quality", (VIEW_SKETCHES,)
+    name, group, tables = VIEW_SKETCHES.name, "profiles", (VIEW_SKETCHES,)
 
     def __init__(self, views: Sequence[Definition]) -> None:
         self._tables = {str(view): view.table_name for view in views}
@@ -40,13 +40,18 @@ class Sketches(Derivation):
 
     def make(self, lake: Lake, key: tuple[date]) -> Made:
         files, stored = self._by_date(lake)[key[0]], lake.files(self.name).get(key)
-        new = {_name(each): (view, day, each) for view, own in files.items() for day, each in own.items()}
+        new = {
+            _mark(day, each): (view, day, each) for view, own in files.items() for day, each in own.items()
+        }
         parts = []
         if stored and stored.path not in lake.damaged:
             parts.append(
-                lake.scan(VIEW_SKETCHES, [key]).filter(pl.col("file").is_in([*new])).drop("date").collect()
+                lake.scan(VIEW_SKETCHES, [key])
+                .filter(pl.col("made_from").is_in([*new]))
+                .drop("date")
+                .collect()
             )
-            new = {name: new[name] for name in new.keys() - set(parts[0]["file"].unique())}
+            new = {name: new[name] for name in new.keys() - set(parts[0]["made_from"].unique())}
         if new:
             parts.append(self._sketches(lake, new.values()))
         rows = pl.concat(parts).sort("symbol", *(name for name in PROFILED if name != "symbol"))
@@ -56,13 +61,14 @@ class Sketches(Derivation):
         columns = lake.cached(self._columns, *self._tables.values())
         about, nulls, points = [], [], []
         for view, day, stored in files:
-            about.append((day.venue, day.symbol, view, columns[view], _name(stored), stored.rows))
+            about.append((day.venue, day.symbol, view, columns[view], _mark(day, stored), stored.rows))
             counts, values = _sketch(lake, stored, columns[view])
             nulls.append(counts)
             points.append(values)
-        rows = pl.DataFrame(about, [*PROFILED, "file", "rows"], orient="row").explode("column_name")
+        rows = pl.DataFrame(about, [*PROFILED, "made_from", "rows"], orient="row").explode("column_name")
+        rows = rows.with_columns(nulls=np.concatenate(nulls), points=np.concatenate(points))
         return rows.with_columns(
-            nulls=np.concatenate(nulls), points=pl.Series(np.concatenate(points)).arr.to_list()
+            pl.when(pl.col("points").arr.first().is_not_nan()).then(pl.col("points").arr.to_list())
         )
 
     def _columns(self, lake: Lake) -> dict[str, list[str]]:
@@ -84,8 +90,9 @@ class Sketches(Derivation):
         return found
 
 
-def _name(stored: Stored) -> str:
-    return stored.path.rpartition("/")[2]
+def _mark(day: Day, stored: Stored) -> str:
+    """Instruments that come from one file can share a fingerprint."""
+    return f"{stored.fingerprint} {day.venue} {day.symbol}"
 
 
 def _provenance(files: _Files) -> Provenance:

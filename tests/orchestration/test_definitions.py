@@ -15,7 +15,8 @@ GROUPS = {
     "market": "book_checkpoints book_messages book_updates book_verification books calendar calendar_coverage "
     "calendar_sources deep_levels gaps series_funding series_liquidations series_open_interest series_quotes "
     "snapshot_checks trade_gaps trades",
-    "quality": "held_back level_completeness quality_results view_drift view_profiles view_sketches",
+    "quality": "held_back level_completeness quality_results",
+    "profiles": "view_drift view_profiles view_sketches",
     "features": "bars_1m bars_1s basis book_flow book_shape book_state ewm funding liquidation_flow "
     "open_interest price_impact release_clock smoothed_mid trade_flow trade_flow_1s volatility vpin "
     "window_context window_summaries zscore",
