@@ -17,7 +17,7 @@ from great_expectations.data_context.types.base import (
 from great_expectations.exceptions import GreatExpectationsError
 
 from depthstore.errors import DepthstoreError
-from depthstore.lake import Lake
+from depthstore.lake.storage import Storage
 from depthstore.market.thresholds import Expectation
 from depthstore.quality.suites import Check, suite_path
 
@@ -86,11 +86,11 @@ def mistake(expectation: Expectation, problem: str) -> DepthstoreError:
     )
 
 
-def save_suite(lake: Lake, name: str, expectations: Sequence[Expectation]) -> None:
+def save_suite(storage: Storage, name: str, expectations: Sequence[Expectation]) -> None:
     suite = gx.ExpectationSuite(name, list(map(to_gx, expectations)))
     content = json.dumps(suite.to_json_dict(), indent=2).encode()
-    if lake.storage.get(suite_path(name)) != content:
-        lake.storage.put(suite_path(name), content)
+    if storage.get(suite_path(name)) != content:
+        storage.put(suite_path(name), content)
 
 
 def failures(

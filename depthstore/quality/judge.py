@@ -9,6 +9,7 @@ from depthstore.lake import Day, Lake
 from depthstore.lake.derivation import Made
 from depthstore.market.thresholds import HOURLY
 from depthstore.market.verdicts import HELD_BACK, Verdicts
+from depthstore.quality.head_start import run_suites
 from depthstore.quality.measures import FIRST_AT, measure, repeat_shares
 from depthstore.quality.outcomes import Row, as_tables, first_seen
 from depthstore.quality.own import own_results
@@ -18,8 +19,6 @@ from depthstore.quality.suites import OWN_HOURLY, Check, suites
 
 def judge(lake: Lake, days: Sequence[Day]) -> dict[Day, Made | DepthstoreError]:
     """Each day's rows of the quality tables, or the reason why it cannot be read."""
-    from depthstore.quality.expectations import failures, save_suite
-
     verdicts, repeats = Verdicts.of(lake), repeat_shares(lake, days)
     judged: dict[Day, Made | DepthstoreError] = {}
     measured: dict[Day, tuple[Row, list[Row]]] = {}
@@ -29,9 +28,7 @@ def judge(lake: Lake, days: Sequence[Day]) -> dict[Day, Made | DepthstoreError]:
         except DepthstoreError as error:
             judged[day] = error
     checks = suites(verdicts.settings)
-    failed = failures([row for row, _ in measured.values()], checks)
-    for name, each in checks.items():
-        save_suite(lake, name, [check.expectation for check in each])
+    failed = run_suites(lake, [row for row, _ in measured.values()], checks)
     hourly = {
         day: pa.Table.from_pylist(hours, LEVEL_COMPLETENESS.schema) for day, (_, hours) in measured.items()
     }

@@ -42,14 +42,14 @@ def own_results(
     lake: Lake, suite: str, expectations: Sequence[Expectation], table: Table, days: Mapping[Day, pa.Table]
 ) -> dict[Day, list[Row]]:
     """Each day's rows of results, from its rows of `table`. A day with no rows has none."""
-    from depthstore.quality.expectations import Validator, exception_of, mistake, save_suite, to_gx
-
     results: dict[Day, list[Row]] = {day: [] for day in days}
     if not expectations:
         return results
+    from depthstore.quality.expectations import Validator, exception_of, mistake, save_suite, to_gx
+
     columns, validate = columns_read(expectations, table), Validator()
     accepted = lake.settings.section("quality", QualitySettings).accept
-    save_suite(lake, suite, expectations)
+    save_suite(lake.storage, suite, expectations)
     made = {each.name: to_gx(each) for each in expectations}
     frame = pa.concat_tables(
         rows.select(columns) for rows in [table.schema.empty_table(), *days.values()]

@@ -57,7 +57,7 @@ class _Writer:
         from depthstore.quality.data_docs.documents import wording
         from depthstore.quality.expectations import save_suite
 
-        save_suite(self._lake, suite.name, suite.expectations)
+        save_suite(self._lake.storage, suite.name, suite.expectations)
         self.write(suite.page(), "suite.html", suite=suite, wording=wording)
         return {"stamp": stamp_of(self._lake, suite), "json": suite_path(suite.name)}
 
