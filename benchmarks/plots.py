@@ -11,7 +11,7 @@ from depthstore.plots.thumbnail import month_picture
 from depthstore.simulate import TickMarket, write_bybit, write_bybit_trades
 from depthstore.times import Month
 
-QUIET_MONTH = replace(DAY, start="2025-01-01", length="30d", changes=10, activity=0.04)
+QUIET_MONTH = replace(DAY, start="2025-01-01", length="30d", changes=10, activity=0.01)
 
 
 def run(work: Path, quick: bool) -> Iterator[Figure]:
@@ -24,17 +24,16 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         )
         return work / name
 
-    def plot(label: str, lake: Path, *options: str) -> Figure:
+    def plot(label: str, lake: Path, *options: str, repeats: int = 1) -> Figure:
         command = (*DEPTHSTORE, "plot", "bybit-linear", DAY.symbol, "--lake", lake, *options)
-        cost = sorted(process(*command, cwd=work) for _ in range(3))[1]
+        cost = sorted(process(*command, cwd=work) for _ in range(repeats))[repeats // 2]
         return Figure(label, cost.seconds, cost.peak_mb)
 
     def small_picture(label: str, lake: Path) -> Figure:
         return Figure(label, median_seconds(lambda: month_picture(Lake(lake), Month(2025, 1)), 1))
 
     day, month = ingested("day", DAY), ingested("month", QUIET_MONTH)
-    yield plot("A whole day of Bybit, 200 levels, with trades", day)
-    yield plot("Ten minutes of it", day, "--from", "2025-01-30T00:00", "--to", "2025-01-30T00:10")
+    yield plot("A whole day of Bybit, 200 levels, with trades", day, repeats=3)
     yield plot("Its ladder at an instant", day, "--at", "2025-01-30T00:04")
     yield plot("One day of a quiet market", month, "--from", "2025-01-01", "--to", "2025-01-02")
     yield plot("Thirty days of it", month, "--from", "2025-01-01", "--to", "2025-01-31")

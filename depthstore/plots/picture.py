@@ -64,7 +64,7 @@ def plot(
     check_file_name(path)
     if depth is not None and (not isinstance(depth, Integral) or not 1 <= depth <= MOST_LEVELS):
         raise DepthstoreError(f"depth must be a whole number from 1 to {MOST_LEVELS:,}; got {depth!r}.")
-    lake, moment = reader.lake, None if at is None else to_micros(instant(at, "at"))
+    lake, moment = reader.lake, _micros(at, "at")
     subject = Subject(lake, venue, symbol, depth or HEATMAP_DEPTH, age_limit(max_age))
     title = str(subject) + " (synthetic data)" * is_synthetic(lake)
     if moment is not None and start is None and end is None:
@@ -108,8 +108,8 @@ def plot(
 def _span(subject: Subject, start: Time | None, end: Time | None) -> tuple[int, int]:
     """An end that is left out is that of the books, within 24 hours of the other."""
     lake, days = subject.lake, subject.days
-    first = None if start is None else to_micros(instant(start, "start (--from)"))
-    last = None if end is None else to_micros(instant(end, "end (--to)"))
+    first = _micros(start, "start (--from)")
+    last = _micros(end, "end (--to)")
     if last is None:
         last = extent(lake, days)[1] if first is None else extent(lake, days, first, first + DAY)[1]
     if first is None:
@@ -120,6 +120,14 @@ def _span(subject: Subject, start: Time | None, end: Time | None) -> tuple[int, 
             "A date means its midnight, so one day runs to the next date."
         )
     return first, last
+
+
+def _micros(time: Time | None, name: str) -> int | None:
+    if time is None:
+        return None
+    if not 1970 <= (moment := instant(time, name)).year < 3000:
+        raise DepthstoreError(f"{name} must be in a year from 1970 to 2999; got {time}.")
+    return to_micros(moment)
 
 
 def _book_at(subject: Subject, time: int) -> Books:
