@@ -47,7 +47,7 @@ def _use_one_malloc_arena() -> None:
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["ingest"]:
+    if sys.argv[1:2] in (["ingest"], ["build"]):
         _use_one_malloc_arena()
     try:
         make_app()()
