@@ -113,7 +113,9 @@ def _travel(books: Books) -> float:
 
 def _reach(books: Books, levels: int | None = None) -> float:
     """How far from the mid so many levels usually go. Unproven ones can be stray orders at any price."""
-    price = books.price if books.unproven[books.found, 0].all() else np.where(books.unproven, np.nan, books.price)
+    price = (
+        books.price if books.unproven[books.found, 0].all() else np.where(books.unproven, np.nan, books.price)
+    )
     distances = np.fmax.reduce(np.abs(price[:, :levels] - books.mid[:, None, None]), axis=(1, 2))
     return float(np.nanquantile(distances, 0.75)) if np.isfinite(distances).any() else 0.0
 

@@ -57,15 +57,15 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs, book: OrderBook)
             out["book_updates"].write_coded(*update_rows(stretch))
             # Readers expect one row group a stretch.
             out["book_messages"].write(message_rows(stretch), len(stretch.messages))
+            out["snapshot_checks"].write(check_rows(stretch))
 
-        def write_books(stretch: Stretch) -> None:
+        def start_books(stretch: Stretch) -> Future[None]:
+            """They are encoded here, as compressing them is already the longest task of a thread."""
             after_gap = gaps.add(stretch.replayed.outcome, stretch.messages["available_at"])
             books = book_rows(stretch, after_gap, plan.treatment.depth)
             if is_long:
-                out["books"].write_coded(*encoded(books))
-            else:
-                out["books"].write(books)
-            out["snapshot_checks"].write(check_rows(stretch))
+                return books_thread.submit(out["books"].write_coded, *encoded(books))
+            return books_thread.submit(out["books"].write, books)
 
         def save(saved: Mapping[str, np.ndarray]) -> None:
             place = {
@@ -77,10 +77,7 @@ def write_day(lake: Lake, plan: DayPlan, day_inputs: DayInputs, book: OrderBook)
             out["book_checkpoints"].write(pa.table({name: [value] for name, value in row.items()}))
 
         for stretch in _replay(plan.parts, day_inputs, book, depth):
-            writing += (
-                updates_thread.submit(write_updates, stretch),
-                books_thread.submit(write_books, stretch),
-            )
+            writing += (updates_thread.submit(write_updates, stretch), start_books(stretch))
             save(stretch.before)
             sequence, levels = sequence + len(stretch.messages), levels + len(stretch.size.codes)
             behind = min(_WRITTEN_BEHIND, _BYTES_BEHIND // max(stretch.replayed.top.nbytes, 1))

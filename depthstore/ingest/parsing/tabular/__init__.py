@@ -35,8 +35,7 @@ def find_headless_table(
 def _starting(file: SourceFile, top: Row, header: Sequence[str], first_line: int) -> SourceTable:
     """Open the table at `top`. Titles above it are skipped, but a row of data above it is an error."""
     for row in opening_rows(file.head):
-        numbers = sum(cell.replace(".", "").isdigit() for cell in row.cells)
-        if row.line < top.line and numbers >= 3:
+        if row.line < top.line and sum(cell.replace(".", "").isdigit() for cell in row.cells) >= 3:
             raise file.error(
                 "this row is not like the table that follows it. Correct or delete it, or move the header up.",
                 row.line,

@@ -53,6 +53,10 @@ class Delimited(SourceTable):
         )
         return {len(self.names), *range(self._width, self._width + 1 + padded + self.spare_cells)}
 
+    def _has_decimal_commas(self, wanted: Wanted) -> bool:
+        """Between commas only a quoted cell can have one, and the sample is slow to make for a small file."""
+        return (self.separator != "," or b'"' in self.file.head) and super()._has_decimal_commas(wanted)
+
     def _is_data(self, cells: list[str]) -> bool:
         """False for an empty row, and for a repeated header, as in concatenated files."""
         return any(cells) and not (
