@@ -4,7 +4,8 @@ import numpy as np
 
 from depthstore.feature_store.build.plan import InstrumentFeed, ViewPlan
 from depthstore.features.view import Definition
-from depthstore.ingest.sources.registry import RECORDINGS, registry
+from depthstore.ingest.sources.readings import readings
+from depthstore.ingest.sources.registry import RECORDINGS, SOURCES, Source, registry
 from depthstore.lake import Day, Lake
 
 
@@ -23,7 +24,7 @@ def _recorded_until(lake: Lake, feed: InstrumentFeed, day: Day) -> int | None:
     files = lake.files(feed.table)
     stored = files.get(feed.on(day)) or files.get(feed.on(day).shifted(-1))
     made_from = lake.provenance(stored).inputs.values() if stored else ()
-    sources = filter(None, map(registry(lake).by_fingerprint.get, made_from))
+    sources = filter(None, map(lake.cached(_by_fingerprint, SOURCES.name).get, made_from))
     ends = [
         (max(piece.last_at for piece in each.pieces), each.format in RECORDINGS and each.path[-4:] != ".zip")
         for each in sources
@@ -31,3 +32,8 @@ def _recorded_until(lake: Lake, feed: InstrumentFeed, day: Day) -> int | None:
     ]
     end, may_grow = max(ends, default=(0, False))
     return end if may_grow else None
+
+
+def _by_fingerprint(lake: Lake) -> dict[str, Source]:
+    """A source whose file is gone takes a new latency, and so a new fingerprint, without being registered again."""
+    return registry(lake).by_fingerprint | {each.fingerprint: each for each in readings(lake).sources}
