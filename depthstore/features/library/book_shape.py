@@ -8,9 +8,9 @@ from depthstore.features.view import feature_view
 from depthstore.market.schemas import level_columns
 
 _DEPTH = 20
+_COUNTS = (1, 5, 10, 20)
 _BANDS = (1, 5, 25)
 _NOTIONALS = {"10k": 1e4, "100k": 1e5, "1m": 1e6}
-_ROWS_AT_ONCE = 4_096
 
 
 @feature_view(
@@ -37,12 +37,14 @@ def book_shape(books: pl.DataFrame, size_unit: str | None) -> pl.DataFrame:
     - `proven_levels`: how many levels from the touch are certain.
     """
     with np.errstate(invalid="ignore", divide="ignore"):
-        parts = [_shape(part, size_unit == "base") for part in books.iter_slices(_ROWS_AT_ONCE)]
-    shape = pl.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
-    return books.select("ts", "available_at", "sequence").hstack(shape).hstack([books["proven_levels"]])
+        shape = _shape(books, size_unit == "base")
+    values = [pl.Series(name, each, nan_to_null=True) for name, each in shape.items()]
+    return books.select("ts", "available_at", "sequence").hstack([*values, books["proven_levels"]])
 
 
 def _shape(books: pl.DataFrame, in_coins: bool) -> dict[str, np.ndarray]:
+    from depthstore.features.sweep import sweep
+
     bid, ask, bid_size, ask_size = (
         np.stack([books.get_column(name).to_numpy() for name in levels(_DEPTH, field)])
         for field in ("bid_price", "ask_price", "bid_size", "ask_size")
@@ -50,44 +52,29 @@ def _shape(books: pl.DataFrame, in_coins: bool) -> dict[str, np.ndarray]:
     mid, carried = (bid[0] + ask[0]) / 2, books["source_depth"].fill_null(_DEPTH).to_numpy()
     # A spread's mid can be zero or less, and nothing is relative to that.
     mid[mid <= 0] = np.nan
-    # Unproven levels are NaN, which the arithmetic below takes as absent.
+    # Unproven levels are NaN, which the sweep takes as absent.
     partly = books[f"bid_price_{_DEPTH}"].is_nan().fill_null(False).to_numpy()
     carried = np.where(partly, np.minimum(carried, books["proven_levels"].to_numpy()), carried)
     shape = {
         "spread": ask[0] - bid[0],
         "weighted_mid": (bid[0] * ask_size[0] + ask[0] * bid_size[0]) / (bid_size[0] + ask_size[0]),
     }
+    marks = np.array(_COUNTS), np.array(_BANDS), np.array([*_NOTIONALS.values()])
     for side, taker, price, size in (("bid", "sell", bid, bid_size), ("ask", "buy", ask, ask_size)):
-        absent = np.isnan(price) | np.isnan(size)
-        distance = np.abs(price - mid) * (1e4 / mid)
-        size[absent] = distance[absent] = 0
-        total, rows = _running(size), np.arange(len(mid))
-        for k in (1, 5, 10, 20):
-            shape[f"{side}_depth_{k}"] = np.where(carried >= k, total[k], np.nan)
-        slope = np.einsum("kn,kn->n", distance, total[1:]) / np.einsum("kn,kn->n", distance, distance)
-        shape[f"{side}_slope"] = np.where(partly, np.nan, slope)
-        farthest = distance.max(axis=0)
-        for band in _BANDS:
-            # A level that lies exactly on the band's edge is inside it, however the division rounds.
-            within = np.einsum("kn,kn->n", size, distance <= band + 1e-9)
-            shape[f"{side}_depth_{band}bp"] = np.where(farthest >= band - 1e-9, within, np.nan)
-        spent = _running(np.where(absent, 0, price) * size)
-        for name, notional in _NOTIONALS.items():
-            last = (spent[1:-1] < notional).sum(axis=0)
-            bought = total[last, rows] + (notional - spent[last, rows]) / price[last, rows]
-            cost = np.abs(notional / bought - mid) * (1e4 / mid)
-            shape[f"{taker}_cost_{name}"] = np.where((spent[-1] >= notional) & in_coins, cost, np.nan)
+        unknown = {
+            **{f"{side}_depth_{k}": carried < k for k in _COUNTS},
+            f"{side}_slope": partly,
+            **{f"{side}_depth_{band}bp": False for band in _BANDS},
+            **{f"{taker}_cost_{name}": not in_coins for name in _NOTIONALS},
+        }
+        found = np.empty((len(unknown), len(mid)))
+        sweep(price, size, mid, marks, np.zeros((3, _DEPTH + 1)), found)
+        for name, values in zip(unknown, found, strict=True):
+            values[unknown[name]] = np.nan
+            shape[name] = values
     ten_bid, ten_ask = shape["bid_depth_10"], shape["ask_depth_10"]
     shape["imbalance_10"] = (ten_bid - ten_ask) / (ten_bid + ten_ask)
     crossed = bid[0] >= ask[0]
     for values in shape.values():
         values[crossed] = np.nan
     return shape
-
-
-def _running(values: np.ndarray) -> np.ndarray:
-    """Row k is the sum of the first k levels. This loop is several times as quick as `cumsum` on this axis."""
-    total = np.zeros((len(values) + 1, values.shape[1]))
-    for k, level in enumerate(values):
-        np.add(total[k], level, out=total[k + 1])
-    return total

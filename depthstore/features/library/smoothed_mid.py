@@ -32,7 +32,7 @@ def smoothed_mid(books: pl.DataFrame, book_coverage: pl.DataFrame, span: Span) -
     """
     timeline, grid = timeline_of(book_coverage), span._replace(start=span.start // DAY * DAY).grid(_STEP)
     rows = timeline.last_good(micros(books), grid)
-    times, mids = grid[rows >= 0], books.select(mid()).to_series().to_numpy()[rows[rows >= 0]]
+    times, mids = grid[rows >= 0], books[TOUCH][rows[rows >= 0]].select(mid()).to_series().to_numpy()
     stretch = timeline.stretch(times)
     restart = (np.diff(times, prepend=0) != _STEP) | (np.diff(stretch, prepend=0) != 0)
     columns = {
