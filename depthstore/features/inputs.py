@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
+from functools import cache
 from typing import Any, NamedTuple
 
 from depthstore.errors import DepthstoreError
@@ -84,9 +85,7 @@ class Input:
     @property
     def feed(self) -> str | None:
         """The table whose partitions and timeline it has. None for a view or the calendar."""
-        if is_series(self.source):
-            return self.source.removesuffix(_SERIES_COVERAGE)
-        return MARKET_INPUTS.get(self.source)
+        return _feed_of(self.source)
 
     @property
     def is_view(self) -> bool:
@@ -141,6 +140,11 @@ class Input:
 def parameter_of(name: str) -> str:
     """The parameter that takes an input: `trade_flow` for `trade_flow@1`, and `funding` for `series.funding`."""
     return name.partition("@")[0].removeprefix("series.").replace(".", "_")
+
+
+@cache
+def _feed_of(source: str) -> str | None:
+    return source.removesuffix(_SERIES_COVERAGE) if is_series(source) else MARKET_INPUTS.get(source)
 
 
 def _place(value: object, name: str) -> str | dict[str, str] | None:

@@ -7,6 +7,10 @@ from depthstore.features.arrays import micros
 
 COLUMNS = ["side", "price", "size", "size_unit", "contract_size", "contract_unit"]
 _UNIT = pl.coalesce("contract_unit", "size_unit")
+_SIZE, _PRICE = pl.col("size"), pl.col("price")
+_AMOUNT = _SIZE * pl.col("contract_size").fill_null(1)
+_TURNOVER = pl.when(_UNIT == "base").then(_AMOUNT * _PRICE).when(_UNIT == "quote").then(_AMOUNT)
+_WEIGHT = pl.when(_UNIT == "quote").then(_SIZE / _PRICE).when(_UNIT.is_not_null()).then(_SIZE)
 
 
 def signs(trades: pl.DataFrame) -> np.ndarray:
@@ -16,39 +20,38 @@ def signs(trades: pl.DataFrame) -> np.ndarray:
 
 def turnover(trades: pl.DataFrame) -> np.ndarray:
     """In the quote currency. NaN where the unit, or the size of a contract, is not known."""
-    amount = pl.col("size") * pl.col("contract_size").fill_null(1)
-    return (
-        trades.select(
-            pl.when(_UNIT == "base").then(amount * pl.col("price")).when(_UNIT == "quote").then(amount)
-        )
-        .to_series()
-        .to_numpy()
-    )
+    return trades.select(_TURNOVER).to_series().to_numpy()
 
 
 def flow_before(trades: pl.DataFrame, ends: np.ndarray, width: int) -> dict[str, np.ndarray]:
     """The features of `trade_flow` over `[end - width, end)`, for ends in order. NaN stands for null."""
     first, last = np.searchsorted(micros(trades), [ends - width, ends])
-    count, edges = last - first, np.column_stack([first, last]).ravel()
+    counts = last - first
+    # On a thin market most windows are empty, so only the others are worked out.
+    traded = np.flatnonzero(counts)
+    first, last = first[traded], last[traded]
+    edges = np.column_stack([first, last]).ravel()
 
     def total(values: np.ndarray) -> np.ndarray:
-        return np.where(count > 0, np.add.reduceat(np.append(values, 0.0), edges)[::2], 0.0)
+        return np.add.reduceat(np.append(values, 0.0), edges)[::2]
+
+    def every(values: np.ndarray, when_empty: float) -> np.ndarray:
+        spread = np.full(len(ends), when_empty)
+        spread[traded] = values
+        return spread
 
     price, size, sign = trades["price"].to_numpy(), trades["size"].to_numpy(), signs(trades)
-    amount = pl.col("size")
-    weights = pl.when(_UNIT == "quote").then(amount / pl.col("price")).when(_UNIT.is_not_null()).then(amount)
-    weight = trades.select(weights).to_series().to_numpy()
-    volume, signed, padded = total(size), total(size * sign), np.append(price, np.nan)
-    closing = np.where(count > 0, padded[last - 1], np.nan)
+    weight, value = (each.to_numpy() for each in trades.select(weight=_WEIGHT, value=_TURNOVER))
+    volume, signed, closing = total(size), total(size * sign), price[last - 1]
     with np.errstate(invalid="ignore", divide="ignore"):
         return {
-            "trade_count": count,
-            "volume": volume,
-            "signed_volume": signed,
-            "volume_imbalance": signed / volume,
-            "count_imbalance": total(sign) / count,
-            "turnover": total(turnover(trades)),
-            "vwap": total(price * weight) / total(weight),
-            "last_price": closing,
-            "trade_return": np.log(closing / padded[first]),
+            "trade_count": counts,
+            "volume": every(volume, 0.0),
+            "signed_volume": every(signed, 0.0),
+            "volume_imbalance": every(signed / volume, np.nan),
+            "count_imbalance": every(total(sign) / (last - first), np.nan),
+            "turnover": every(total(value), 0.0),
+            "vwap": every(total(price * weight) / total(weight), np.nan),
+            "last_price": every(closing, np.nan),
+            "trade_return": every(np.log(closing / price[first]), np.nan),
         }

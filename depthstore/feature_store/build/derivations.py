@@ -36,7 +36,6 @@ _AUDIT_DESCRIPTION = (
     "other partition boundaries, the view gives the same rows."
 )
 ROW_GROUP_ROWS = 32_768
-PARQUET = {"compression": "zstd"}
 
 
 def derivations(lake: Lake) -> list[Derivation]:

@@ -61,7 +61,7 @@ def _shape(books: pl.DataFrame, in_coins: bool) -> dict[str, np.ndarray]:
     }
     marks = np.array(_COUNTS), np.array(_BANDS), np.array([*_NOTIONALS.values()])
     for side, taker, price, size in (("bid", "sell", bid, bid_size), ("ask", "buy", ask, ask_size)):
-        unknown = {
+        unknown: dict[str, np.ndarray | bool] = {
             **{f"{side}_depth_{k}": carried < k for k in _COUNTS},
             f"{side}_slope": partly,
             **{f"{side}_depth_{band}bp": False for band in _BANDS},

@@ -5,7 +5,7 @@ import polars as pl
 
 from depthstore.features.arrays import TIME, micros, null_unless, rows_at, timeline_of
 from depthstore.features.events import summaries
-from depthstore.features.events.columns import BOOK_SUMMARIES, CONTEXT, LAST_BOOK
+from depthstore.features.events.columns import BOOK_SUMMARIES, CONTEXT, FLOW_SUMMARIES, LAST_BOOK
 from depthstore.features.events.settings import HORIZONS, PRE_MINUTES
 from depthstore.features.trades import COLUMNS
 from depthstore.features.view import STAMPS, View, feature_view, label_view
@@ -55,6 +55,9 @@ def window_summaries(
     """
     books = summaries.usable(book_state)
     times = summaries.with_books(books, "available_at", times, -_WINDOW, 0)
+    if not len(times):
+        nothing = dict.fromkeys([*BOOK_SUMMARIES, *LAST_BOOK, *FLOW_SUMMARIES], np.empty(0))
+        return rows_at(times, {"books": times, **nothing})
     book = summaries.book_summaries(books, times)
     ends = micros(book, "last_book_at") if flow_ends_with_books else times
     has_trades = timeline_of(trade_coverage).unbroken(ends - _WINDOW, ends) & (
