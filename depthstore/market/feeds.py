@@ -115,10 +115,14 @@ class Feeds:
         return [stored for stored in map(self._lake.files(table).get, days) if stored and stored.rows]
 
     def _feed(self, table: str, *days: Day) -> np.ndarray:
-        return np.concatenate([np.empty(0, np.int64), *map(self._times, self._files(table, days))])
+        times = [*map(self._times, self._files(table, days))]
+        return times[0] if len(times) == 1 else np.concatenate([np.empty(0, np.int64), *times])
 
     def _read_times(self, stored: Stored) -> np.ndarray:
-        return micros(self._lake.parquet(stored).read(["available_at"], use_threads=False)["available_at"])
+        times, start = np.empty(stored.rows, np.int64), 0
+        for rows in self._lake.parquet(stored).iter_batches(columns=["available_at"], use_threads=False):
+            times[start : (start := start + len(rows))] = micros(rows["available_at"])
+        return times
 
     def _flags(self, stored: Stored) -> tuple[np.ndarray, np.ndarray]:
         """For each book, whether it follows a gap, and whether it is of a stream with ids."""
@@ -135,14 +139,15 @@ def book_spans(
     times: np.ndarray, resumes: np.ndarray, has_ids: np.ndarray, faults: np.ndarray, start: int, end: int
 ) -> np.ndarray:
     """The spans from `start` to `end` in which books of these times lost no data. The flags are as in `_flags`."""
-    following = np.append(times[1:], end + DAY)
     # Unbroken ids prove that a silence was real. Any other is lost once it outlasts the trailing pace.
-    silent = np.flatnonzero((following - times > SHORTEST_MAX_AGE) & ~np.append(has_ids[1:], False))
+    silent = np.flatnonzero((np.diff(times) > SHORTEST_MAX_AGE) & ~has_ids[1:])
+    following = np.append(times[silent + 1], end + DAY)
+    silent = np.append(silent, len(times) - 1)
     broken = np.flatnonzero(resumes[1:])
     gaps = [
         np.array([[start - DAY, times[0]]]),
-        np.column_stack([times[silent] + max_ages(times, times[silent]) + 1, following[silent]]),
-        np.column_stack([np.minimum(times[broken], following[broken] - 1), following[broken]]),
+        np.column_stack([times[silent] + max_ages(times, times[silent]) + 1, following]),
+        np.column_stack([np.minimum(times[broken], times[broken + 1] - 1), times[broken + 1]]),
         faults,
     ]
     return between(np.concatenate(gaps), start, end)

@@ -140,9 +140,11 @@ def _trailing_steps(feed: np.ndarray, rows: np.ndarray, first: np.ndarray) -> tu
     """The last steps from row `first` up to each row, shortest first and padded with `NEVER`, and their count."""
     places = rows[:, None] - np.arange(PACE_STEPS)
     known = places > first[:, None]
-    steps = np.where(known, np.append(np.diff(feed, prepend=0), 0)[places.clip(0)], NEVER)
+    steps = np.full(places.shape, NEVER)
+    steps[known] = feed[places[known]] - feed[places[known] - 1]
     return np.sort(steps, axis=1), known.sum(axis=1)
 
 
 def _distinct(times: np.ndarray) -> np.ndarray:
-    return np.asarray(times[np.diff(times, prepend=-1) > 0])
+    rises = times[1:] > times[:-1]
+    return times if rises.all() else times[np.append(True, rises)]

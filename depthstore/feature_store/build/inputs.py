@@ -34,6 +34,7 @@ from depthstore.market.timeline import NO_SPANS, default_max_age
 from depthstore.times import DAY, HOUR, day_of, midnight
 
 _PIECE_ROWS, _PIECE_VALUES = 200_000, 3_000_000
+_LONG_INPUT_ROWS = 2_000_000
 _ALWAYS = ("ts", "available_at", "release_at", "known_at")
 
 
@@ -237,8 +238,10 @@ class Inputs:
             part for each in files if each and each.rows for part in self._groups(each, needed, start, end)
         ]
         rows = pa.Table.from_batches(parts) if parts else schema.empty_table().select(needed)
-        # Polars takes a stream of one batch several times as quickly as a table.
-        frame = pl.DataFrame(rows.combine_chunks().to_reader())
+        # Polars takes a stream of one batch several times as quickly as a table. A long one is too large to copy.
+        frame = pl.DataFrame(
+            (rows if rows.num_rows > _LONG_INPUT_ROWS else rows.combine_chunks()).to_reader()
+        )
         if not masked:
             return frame
         return without_unproven(frame, any(map(self.plan.feeds.snapshot_reach, days))).select(columns)

@@ -32,10 +32,10 @@ _LEVELS_AT_ONCE = 20
 class Books:
     def __init__(self, lookup: Lookup, stored: Stored, limits: QualitySettings) -> None:
         self._lookup, self._stored, self._limits = lookup, stored, limits
-        self.flags = joined(_flags(lookup, stored))
+        self.flags = joined(_flags(lookup, stored), stored.rows)
         self.times = self._column("available_at", micros)
+        self._cadence = int(np.median(np.diff(self.times), overwrite_input=True)) if stored.rows > 1 else 0
         waits = np.diff(self.times)
-        self._cadence = int(np.median(waits)) if len(waits) else 0
         self.max_wait = max(1.5 * self._cadence, limits.max_gap_seconds * SECOND)
         # This decides checks that can hold a day back, so it does not use `max_gap_seconds`, which only warns.
         self.is_break = self.flags["after_gap"] | np.append(True, waits > max(1.5 * self._cadence, MINUTE))
@@ -79,9 +79,8 @@ class Books:
         ]
 
     def _column(self, name: str, convert: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
-        return np.concatenate(
-            [convert(each[name]) for each in row_groups(self._lookup, self._stored, [name])]
-        )
+        groups = ({name: convert(each[name])} for each in row_groups(self._lookup, self._stored, [name]))
+        return joined(groups, self._stored.rows)[name]
 
     def _level_shares(self, rows: slice) -> Row:
         levels, carried = self.flags["levels"][rows], self.flags["source_depth"][rows]
@@ -89,7 +88,7 @@ class Books:
         return {
             "source_depth": int(carried.max()) if known.any() else None,
             **{f"levels_{k}": share(levels >= k) for k in LEVELS},
-            "levels_full": share(known & (levels >= carried), known),
+            "levels_full": share(self.flags["full"][rows], known),
         }
 
     def _covered(self) -> int:
@@ -130,7 +129,8 @@ def _flags(lookup: Lookup, stored: Stored) -> Iterator[Columns]:
     last_book: dict[tuple[range, str], np.ndarray] = {}
     groups = range(lookup.file(stored).num_row_groups)
     wanted = [_FACTS, *([f"{name}_{k}" for k in block for name in LEVEL_FIELDS] for block in blocks)]
-    batches = ahead(lookup.read(stored, group, names) for group in groups for names in wanted)
+    reads = (lookup.read(stored, group, names) for group in groups for names in wanted)
+    batches = ahead(reads) if len(groups) > 1 else reads
     for facts in batches:
         flags = _flags_of_facts(facts, depth)
         for block in blocks:
@@ -149,16 +149,17 @@ def _flags(lookup: Lookup, stored: Stored) -> Iterator[Columns]:
 
 def _flags_of_facts(facts: pa.RecordBatch, depth: int) -> Columns:
     bids, asks, proven = (facts[name].to_numpy() for name in _FACTS[:3])
-    levels = np.minimum(bids, asks)
+    levels, carried = np.minimum(bids, asks), facts["source_depth"].fill_null(-1).to_numpy()
     return {
         **{
             name: np.zeros(len(levels), np.bool_)
             for name in ("disordered", "malformed", "bid_moved", "ask_moved")
         },
         **{name: np.asarray(facts[name]) for name in ("replayed", "after_gap")},
-        "levels": levels,
+        "levels": levels.clip(max=max(LEVELS)).astype(np.int8),
+        "full": (carried >= 0) & (levels >= carried),
         "has_bid": bids > 0,
         "has_ask": asks > 0,
         "proven": proven >= np.minimum(levels, depth),
-        "source_depth": np.array(facts["source_depth"].fill_null(-1)),
+        "source_depth": carried,
     }

@@ -21,9 +21,16 @@ def row_groups(lookup: Lookup, stored: Stored, columns: Sequence[str]) -> Iterat
     return (lookup.read(stored, group, columns) for group in range(lookup.file(stored).num_row_groups))
 
 
-def joined(groups: Iterable[Columns]) -> Columns:
-    parts = list(groups)
-    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+def joined(groups: Iterable[Columns], rows: int) -> Columns:
+    """One array of so many rows for each column. They are filled as the groups come, so that none is held twice."""
+    whole: Columns = {}
+    start = end = 0
+    for group in groups:
+        whole = whole or {name: np.empty(rows, values.dtype) for name, values in group.items()}
+        for name, values in group.items():
+            whole[name][start : (end := start + len(values))] = values
+        start = end
+    return whole
 
 
 def share(holds: np.ndarray, known: np.ndarray | None = None) -> float | None:
@@ -37,10 +44,12 @@ def offenders(name: str, offends: np.ndarray, times: np.ndarray, observed: float
 
 
 def clocks(ts: np.ndarray, available_at: np.ndarray) -> Row:
+    """This uses `ts` up, since a busy day's columns are too large to copy."""
+    back = np.flatnonzero(ts[1:] < ts[:-1])
     return {
         "not_empty": len(ts),
-        "clock_skew": np.median(available_at - ts, overwrite_input=True) / SECOND,
-        "time_order": (ts[:-1] - ts[1:]).max(initial=0) / SECOND,
+        "time_order": (ts[back] - ts[back + 1]).max(initial=0) / SECOND,
+        "clock_skew": np.median(np.subtract(available_at, ts, out=ts), overwrite_input=True) / SECOND,
     }
 
 

@@ -33,7 +33,7 @@ _READ = ["ts", "available_at", "trade_id", "side", "price", "size"]
 class Trades:
     def __init__(self, lookup: Lookup, stored: Stored, limits: QualitySettings) -> None:
         self._limits = limits
-        self._columns = joined(map(_columns, row_groups(lookup, stored, _READ)))
+        self._columns = joined(map(_columns, row_groups(lookup, stored, _READ)), stored.rows)
         self._times, self._price, self._side = (
             self._columns[name] for name in ("available_at", "price", "side")
         )
@@ -48,7 +48,7 @@ class Trades:
         found = (self._far_trades(books) | self._wrong_sides(books)) if books else {}
         is_one_sided = (side > 0).any() != (side < 0).any() and not found.get("confirmed")
         return found | {
-            **clocks(ts, times),
+            **clocks(ts.copy(), times),
             **offenders("positive_trades", faulty, times, share(faulty)),
             **offenders("tiny_sizes", tiny, times, share(tiny, sized)),
             **offenders("dust_sizes", dust, times, share(dust, sized)),
