@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.training.saved import migrate
-from depthstore.ingest.pipeline import notices, register_changes
-from depthstore.ingest.recovery import mend_logs, unregistered_days
+from depthstore.ingest.pipeline import changed_files, notices, register_changes
+from depthstore.ingest.recovery import mend_logs, recover, unregistered_days
 from depthstore.lake import Day, Derivation, Key, Lake
 from depthstore.lake.catalog import write_catalog
 from depthstore.lake.derivation import Progress, quiet
@@ -28,6 +28,8 @@ from depthstore.lake.workers import worker_pool, workers
 from depthstore.operations.discovery import graph_of
 from depthstore.operations.repair import repair, still_damaged
 from depthstore.progress import Step
+from depthstore.quality.derivations import QUALITY
+from depthstore.quality.head_start import head_start
 from depthstore.times import Month
 
 _ABOUT_REFUSED = (
@@ -74,15 +76,19 @@ def build(
     chosen = graph.named(name for each in select for name in each.split(",")) if select else graph.order
     periods, unrepaired = graph.needs(chosen, Period.of(first, last)), repair(graph, lake, progress)
     wanted = {each.name: period for each, period in periods.items()}
-    changes = register_changes(lake, progress, build=wanted, workers=workers(lake))
-    problems = [*(f"{error} {_ABOUT_REFUSED}" for error in changes.failed), *unregistered_days(lake.latest())]
-    for problem in migrate(lake):
-        progress(f"warning: {problem}")
-    partitions, done, catalog_at = len(changes.days), 0, time.monotonic()
-    waves = [
-        own for wave in graph.waves if (own := {each: periods[each] for each in wave if each in periods})
-    ]
-    with _Workers(graph, lake, progress) as pool:
+    files = changed_files(lake := recover(lake, progress))
+    with head_start(lake, files if QUALITY in periods else []), _Workers(graph, lake, progress) as pool:
+        changes = register_changes(lake, progress, files, build=wanted, workers=workers(lake))
+        problems = [
+            *(f"{error} {_ABOUT_REFUSED}" for error in changes.failed),
+            *unregistered_days(lake.latest()),
+        ]
+        for problem in migrate(lake):
+            progress(f"warning: {problem}")
+        partitions, done, catalog_at = len(changes.days), 0, time.monotonic()
+        waves = [
+            own for wave in graph.waves if (own := {each: periods[each] for each in wave if each in periods})
+        ]
         for place, wave in enumerate(waves):
             tasks = _tasks(lake := lake.latest(), wave, problems)
             # Later waves are not planned yet. They are taken to be as large as the mean of those so far.
