@@ -13,13 +13,13 @@ from matplotlib.image import imread
 from typer.testing import CliRunner
 
 from depthstore import DepthstoreError, FeatureStore
+from depthstore.assets.pictures import hidden_days, pictures
 from depthstore.cli import make_app
 from depthstore.labels import Return
 from depthstore.lake import Lake
 from depthstore.market.schemas import TRADES
 from depthstore.market.verdicts import HELD_BACK, Verdicts
 from depthstore.plots.heatmap import NO_BOOK
-from depthstore.plots.thumbnail import month_picture
 from depthstore.times import Month
 from tests.deriving import give_verdicts
 from tests.feature_store.lakes import DAYS, SYMBOL, VENUE, build_views, minute_lake, requests
@@ -174,9 +174,10 @@ def test_the_command_writes_a_file_and_names_it(broken, tmp_path, monkeypatch):
 
 def test_a_month_has_a_small_picture(minutes):
     lake = Lake(minutes.address)
-    encoded = month_picture(lake, Month(2025, 1)).partition("base64,")[2].rstrip(")")
+    encoded = pictures(lake, "books", Month(2025, 1))["picture"].value.partition("base64,")[2].rstrip(")")
     assert len(encoded) < 60_000 and imread(io.BytesIO(base64.b64decode(encoded))).std() > 0.1
-    assert month_picture(lake, Month(2025, 3)) == "No books."
+    assert hidden_days(lake, ["books"], Month(2025, 1)) == [str(DAYS[1])]
+    assert pictures(lake, "books", Month(2025, 3))["picture"].value == "No books."
 
 
 def why(address, time, *options):
