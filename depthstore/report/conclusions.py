@@ -141,7 +141,7 @@ def _on_instrument(score: Score) -> str:
         score["beats_baseline"], high, "beats", "is not shown to differ from", "does worse than"
     )
     return (
-        f"On {place} it {verdict} its baseline. {change}, with a {MODEL_LEVEL:.0%} interval for its skill of "
+        f"On {place} it {verdict} its baseline. {change}. The {MODEL_LEVEL:.0%} interval of that gain is "
         f"{low:.2%} to {high:.2%}."
     )
 

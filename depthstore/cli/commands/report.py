@@ -14,14 +14,8 @@ def report(
     as_of: AsOfOption = None,
     lake: LakeOption = DEFAULT_LAKE,
 ) -> None:
-    """Write one self-contained HTML page: coverage, completeness and both studies."""
+    """Write one self-contained HTML page: coverage, drift and both studies. Also updates the Data Docs."""
     from depthstore.lake import Lake
-    from depthstore.report.page import render, write_report
+    from depthstore.report.page import write_report
 
-    opened = Lake(lake, as_of)
-    if output is None:
-        print(write_report(opened))
-    else:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(render(opened), encoding="utf-8")
-        print(output)
+    print(write_report(Lake(lake, as_of), output))

@@ -22,8 +22,9 @@ def test_the_report_has_the_whole_study_and_loads_nothing(planted):
     ):
         assert words in page
     links = re.findall(r'(?:src|href)="([^"]*)"', page)
-    pictures = [link.partition(",")[2] for link in links if not link.startswith("#")]
+    pictures = [link.partition(",")[2] for link in links if link.startswith("data:")]
     assert len(pictures) == 7 and "<script" not in page
+    assert [link for link in links if not link.startswith(("#", "data:"))] == ["quality/data_docs/index.html"]
     assert all(ElementTree.fromstring(base64.b64decode(each)).tag.endswith("svg") for each in pictures)
     assert page.index('class="conclusion"') < page.index("Verdicts")
     assert not re.findall(r"<t[hd]\b[^>]*>\w+_\w+<", page)
