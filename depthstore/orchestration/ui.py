@@ -27,6 +27,8 @@ from depthstore.orchestration.instance import dagster_home, history_errors
 
 HOST = "127.0.0.1"
 _STOP_SECONDS = 10
+_DATA_DOCS_OFFSET = 10_000
+"""Links on record stay good from one start to the next, and the next port stays free for another lake's UI."""
 
 
 def serve(lake: Lake, port: int, announce: Callable[[str], None]) -> None:
@@ -37,7 +39,7 @@ def serve(lake: Lake, port: int, announce: Callable[[str], None]) -> None:
     with (
         _only_one(lake, home, port),
         tempfile.TemporaryDirectory() as private,
-        _data_docs(lake, port + 1),
+        _data_docs(lake, port + _DATA_DOCS_OFFSET),
         _Servers(lake, home) as servers,
     ):
         code, workspace = Path(private, "code"), Path(private, "workspace.yaml")

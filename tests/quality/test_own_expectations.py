@@ -9,6 +9,7 @@ import pytest
 
 from depthstore import FeatureStore
 from depthstore.errors import DepthstoreError
+from depthstore.labels import Return
 from depthstore.lake import Lake
 from depthstore.lake.catalog import write_catalog
 from depthstore.market.verdicts import Verdicts
@@ -212,3 +213,34 @@ def test_an_expectation_on_the_hourly_measures_warns_or_holds_the_whole_day(lake
     assert Verdicts.of(lake).unjudged() == judge(lake) == [day("A"), day("B")]
     verdicts = Verdicts.of(Lake(lake.address))
     assert verdicts.held_back() == {day("B"): ("busy",)} and not verdicts.failed_book_checks(day("B"))
+
+
+MODEL = """
+from sklearn.dummy import DummyRegressor
+from depthstore import model
+from depthstore.labels import Return
+
+class Mean(DummyRegressor):
+    def fit(self, X, y):
+        return super().fit(X, X[:, 0])
+
+@model(version=1, features=["mine:x"], label=Return("1m"), every="1h", train="30d", min_rows=5, allow_nulls=True)
+def edge():
+    return Mean()
+"""
+
+
+def test_a_model_is_not_fitted_on_a_held_day_and_a_training_set_lists_it(built):
+    def prediction(settings):
+        derive(
+            lake := declare(built, VIEWS + MODEL, settings),
+            *[RESULTS] * bool(settings),
+            "edge_folds@1",
+            "edge@1",
+        )
+        return FeatureStore(lake.address).get_features(NOONS, ["edge"])["prediction"][-1]
+
+    assert prediction("") == pytest.approx(305_700, abs=300)
+    assert prediction(HOLD) == pytest.approx(300_700, abs=300)
+    data = FeatureStore(built.address).training_set(["mine"], [Return("1m")], every="1h")
+    assert data.held_back.rows() == [(*DAYS[1], "low")]
