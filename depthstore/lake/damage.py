@@ -9,9 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from depthstore.lake.delta_log import Stored
+from depthstore.lake.derivation import Progress, quiet
 from depthstore.lake.lake import DAMAGED, Lake
 from depthstore.lake.provenance import FOOTER_KEY, Provenance
 from depthstore.lake.tables import Key
+from depthstore.progress import Step
+
+_STEPS = 20
 
 
 class Damage(NamedTuple):
@@ -24,7 +28,7 @@ class Damage(NamedTuple):
         return f"{lake.storage.uri(self.stored.path)} {self.problem}"
 
 
-def find_damage(lake: Lake, read: Iterable[str] = ()) -> list[Damage]:
+def find_damage(lake: Lake, read: Iterable[str] = (), progress: Progress = quiet) -> list[Damage]:
     """Files that are missing or have another size. Those in `read`, or found damaged before, are read whole."""
     suspects, found, unread = lake.damaged.union(read), [], []
     for name in lake.table_names():
@@ -38,7 +42,12 @@ def find_damage(lake: Lake, read: Iterable[str] = ()) -> list[Damage]:
                 unread.append((name, key, stored))
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         problems = pool.map(lambda each: _reading_problem(lake, each[0], each[2]), unread)
-        return found + [Damage(*each, text) for each, text in zip(unread, problems, strict=True) if text]
+        for done, (each, text) in enumerate(zip(unread, problems, strict=True)):
+            if done % (len(unread) // _STEPS + 1) == 0:
+                progress(Step(f"[{done:,}/{len(unread):,}] files read", done, len(unread)))
+            if text:
+                found.append(Damage(*each, text))
+    return found
 
 
 def record(lake: Lake, damage: Iterable[Damage]) -> Lake:

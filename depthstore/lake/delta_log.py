@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import date, datetime
 from functools import cached_property, lru_cache
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from deltalake import DeltaTable, Schema
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from depthstore.errors import DepthstoreError
-from depthstore.lake.log_damage import commit_path, log_folder, require_whole
+from depthstore.lake.log_damage import actions_in, commit_path, log_folder, require_whole
 from depthstore.lake.storage import Storage
 from depthstore.lake.tables import Day, Key, Table
 from depthstore.lake.writer import folder_of
@@ -39,10 +39,6 @@ class _Listing(NamedTuple):
     commit: int
     """A hash of that commit, to tell it from one that took its place in a log that was mended or made anew."""
     files: dict[Key, Stored]
-
-
-def actions_of(storage: Storage, path: str) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in (storage.get(path) or b"").splitlines()]
 
 
 def fingerprint_of(path: str) -> str:
@@ -160,7 +156,7 @@ class TableLog:
     def _files_after(self, known: _Listing) -> dict[Key, Stored]:
         files, folder = dict(known.files), folder_of(self.name)
         for version in range(known.version + 1, self.version + 1):
-            for action in actions_of(self.storage, commit_path(self.name, version)):
+            for action in actions_in(self.storage.get(commit_path(self.name, version))):
                 if file := action.get("add") or action.get("remove"):
                     relative = unquote(file["path"])
                     key, path = self._key_of(relative), f"{folder}/{relative}"

@@ -5,7 +5,6 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -13,9 +12,10 @@ from urllib.parse import unquote
 from filelock import FileLock, Timeout
 
 from depthstore.lake.catalog import write_catalog
-from depthstore.lake.delta_log import actions_of, fingerprint_of
+from depthstore.lake.delta_log import fingerprint_of
 from depthstore.lake.hold import release
 from depthstore.lake.lake import Lake
+from depthstore.lake.log_damage import actions_in
 from depthstore.lake.storage import Storage, remove_scratch
 from depthstore.lake.writer import folder_of
 from depthstore.times import DAY, MILLISECOND
@@ -111,7 +111,7 @@ def _replacements(storage: Storage, folder: str) -> dict[str, int]:
     )
     replaced_at = {}
     with ThreadPoolExecutor(8) as pool:
-        for actions in pool.map(partial(actions_of, storage), commits):
+        for actions in map(actions_in, pool.map(storage.get, commits)):
             times = [each["commitInfo"]["timestamp"] for each in actions if "commitInfo" in each]
             for each in actions:
                 if "remove" in each:

@@ -2,13 +2,23 @@
 
 import json
 import re
+from contextlib import suppress
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
 from depthstore.errors import DepthstoreError
 from depthstore.lake.storage import Storage
 from depthstore.lake.writer import folder_of
+
+_whole: set[bytes] = set()
+"""Hashes of the commits that were found whole. One of a backfill is megabytes, and each command asks several times."""
+
+
+def actions_in(commit: bytes | None) -> list[Any]:
+    return list(json.loads(b"[%b]" % b",".join((commit or b"").splitlines())))
 
 
 def log_folder(name: str) -> str:
@@ -56,11 +66,11 @@ def _is_whole(storage: Storage, name: str, version: int) -> bool:
     content = storage.get(commit_path(name, version))
     if content is None:
         return True  # Another writer has set it aside.
-    try:
-        actions = [json.loads(line) for line in content.splitlines()]
-    except ValueError:
-        return False
-    return any(isinstance(each, dict) and each.keys() - {"commitInfo"} for each in actions)
+    if (digest := xxhash.xxh3_128_digest(content)) not in _whole:
+        with suppress(ValueError):
+            if any(isinstance(each, dict) and each.keys() - {"commitInfo"} for each in actions_in(content)):
+                _whole.add(digest)
+    return digest in _whole
 
 
 def _is_parquet(storage: Storage, path: str) -> bool:

@@ -66,7 +66,7 @@ def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Callable[[str
         if not isinstance(key, Day) or wanted(Month.of(key.date))
     }
     progress(f"Reading {len(paths):,} files")
-    damaged = find_damage(lake, paths)
+    damaged = find_damage(lake, paths, progress)
     lake = record(lake, damaged)
     problems = [f"{each.describe(lake)}. Run `depthstore build`." for each in damaged]
     if not any(each.table == SOURCES.name for each in damaged):
