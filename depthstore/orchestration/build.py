@@ -38,6 +38,7 @@ _ABOUT_REFUSED = (
 )
 _SLOW_SECONDS = 10
 """Work that takes longer than this shows its progress, and is followed by a new catalog."""
+_CATALOG_PATIENCE = 10
 _FEW_DAYS = 3
 _DISK_FULL = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT)]
 """Matched as text, since Delta's errors have no errno."""
@@ -90,7 +91,10 @@ def build(
             own for wave in graph.waves if (own := {each: periods[each] for each in wave if each in periods})
         ]
         for place, wave in enumerate(waves):
+            started = time.monotonic()
             tasks = _tasks(lake := lake.latest(), wave, problems)
+            # A catalog takes about as long as all the planning, which on a long history can outlast the work.
+            catalog_at += _CATALOG_PATIENCE * (time.monotonic() - started)
             # Later waves are not planned yet. They are taken to be as large as the mean of those so far.
             total = round((done + len(tasks)) * len(waves) / (place + 1))
             if tasks and not done:

@@ -14,20 +14,21 @@ from depthstore.feature_store.build.sparse import SparseDays
 from depthstore.features.inputs import CALENDAR_INPUTS, MARKET_INPUTS, Input, Instrument
 from depthstore.features.settings import feature_settings
 from depthstore.features.view import Definition, View
-from depthstore.lake import Day, Lake, Provenance, Stored
+from depthstore.lake import Day, Lake, Provenance, Stored, fingerprint
 from depthstore.lake.derivation import Among
 from depthstore.market.feeds import Feeds
 from depthstore.market.lookup import Lookup
-from depthstore.market.series import FUNDING, is_series
+from depthstore.market.series import FUNDING, is_series, series_names
 from depthstore.market.size_units import size_unit_of_books
 from depthstore.market.timeline import NO_SPANS
-from depthstore.market.verdicts import Verdicts
+from depthstore.market.verdicts import VERDICT_TABLES, Verdicts
 from depthstore.times import DAY, midnight
 
 if TYPE_CHECKING:
     from depthstore.feature_store.build.releases import CalendarReach
     from depthstore.feature_store.holds import Holds
 
+_DECIDING = (*VERDICT_TABLES, *CALENDAR_INPUTS, "book_messages", "gaps", "sources")
 _KEPT_BYTES = 128 << 20
 """Room for a month of minute snapshots, which several views read in turn."""
 
@@ -73,6 +74,16 @@ class _Kind(NamedTuple):
     dense_only: bool
 
 
+class Known:
+    """What has been worked out for each day. All plans share it while the `_DECIDING` tables stay as they are."""
+
+    def __init__(self, lake: Lake) -> None:
+        self.provenances: dict[str, dict[Day, Provenance]] = {}
+        self.market_inputs: dict[tuple[str, Day], str | None] = {}
+        self.candidates: dict[tuple[frozenset[str], bool], list[Day]] = {}
+        self.expected: dict[_Kind, dict[Day, bool]] = {}
+
+
 class ViewPlan:
     """`definition` gives a view by `name@version`."""
 
@@ -83,13 +94,14 @@ class ViewPlan:
         self.lookup, self.verdicts = lookup or Lookup(lake), Verdicts.of(lake)
         self.feeds = Feeds.of(lake)
         self._asked = feature_settings(lake).from_minute_snapshots
-        self._provenances: dict[tuple[str, int, Day], Provenance] = {}
-        self._market_inputs: dict[tuple[str, Day], str | None] = {}
+        self._provenances: dict[tuple[str, int], dict[Day, Provenance]] = {}
         self._feeds: dict[tuple[str, Instrument], frozenset[InstrumentFeed]] = {}
         self._roots: dict[str, frozenset[str]] = {}
-        self._candidates: dict[tuple[frozenset[str], bool], list[Day]] = {}
         self._kinds: dict[tuple[str, int], _Kind] = {}
-        self._expected: dict[_Kind, dict[Day, bool]] = {}
+
+    @cached_property
+    def _known(self) -> Known:
+        return self.lake.cached(Known, *_DECIDING, *series_names(self.lake))
 
     @cached_property
     def releases(self) -> CalendarReach:
@@ -160,10 +172,10 @@ class ViewPlan:
     def candidates(self, view: Definition) -> list[Day]:
         """Every day that could have a partition, in order."""
         key = self._kind(view)[:2]
-        if key not in self._candidates:
+        if key not in self._known.candidates:
             days = {day for name in key[0] for day in self.lake.files(name)}
-            self._candidates[key] = sorted(days | {day.shifted(1) for day in days if key[1]})
-        return self._candidates[key]
+            self._known.candidates[key] = sorted(days | {day.shifted(1) for day in days if key[1]})
+        return self._known.candidates[key]
 
     def wanted(self, view: Definition, among: Among) -> dict[Day, Provenance]:
         days = [day for day in self.candidates(view) if among(day) and self.expects(view, day)]
@@ -176,15 +188,19 @@ class ViewPlan:
         if not self._applies(view, day):
             return False
         kind = self._kind(view)
-        known = self._expected.setdefault(kind, {})
+        known = self._known.expected.setdefault(kind, {})
         if day not in known:
             fed = self._has_input(kind, day) or (kind.spills and self._has_input(kind, day.shifted(-1)))
             known[day] = fed and not self.verdicts.is_held_back(day)
         return known[day]
 
     def provenance(self, view: Definition, day: Day) -> Provenance:
-        key = view.name, view.version, day
-        if key not in self._provenances:
+        if (known := self._provenances.get(key := (view.name, view.version))) is None:
+            identity = self._identity(view)
+            known = self._provenances[key] = (
+                self._known.provenances.setdefault(identity, {}) if identity else {}
+            )
+        if day not in known:
             inputs: dict[str, str] = {}
             for read in view.inputs.values():
                 inputs |= self._marks(view, day, read)
@@ -202,8 +218,13 @@ class ViewPlan:
                 inputs["size unit"] = str(size_unit_of_books(self.lake, day))
             if view.training:
                 inputs |= prediction_marks(self, view, day)
-            self._provenances[key] = Provenance(str(view), dict(sorted(inputs.items())))
-        return self._provenances[key]
+            known[day] = Provenance(str(view), dict(sorted(inputs.items())))
+        return known[day]
+
+    def _identity(self, view: Definition) -> str | None:
+        """A fingerprint of the view and all that it reads. None behind a model, which depends on other tables too."""
+        upstream = [self._identity(self.definition(each)) for each in view.upstream]
+        return None if view.training or None in upstream else fingerprint(view.as_json(), upstream)
 
     def _marks(self, view: Definition, day: Day, read: Input) -> dict[str, str]:
         """The fingerprints of one input's partitions, and of its timelines if the rows depend on them."""
@@ -236,10 +257,10 @@ class ViewPlan:
 
     def _served(self, table: str, day: Day) -> str | None:
         """The fingerprint of a market partition that is not held back. Kept, as most views read the same days."""
-        if (table, day) not in self._market_inputs:
+        if (table, day) not in self._known.market_inputs:
             stored = None if self.verdicts.is_held_back(day) else self.lake.files(table).get(day)
-            self._market_inputs[table, day] = stored.fingerprint if stored else None
-        return self._market_inputs[table, day]
+            self._known.market_inputs[table, day] = stored.fingerprint if stored else None
+        return self._known.market_inputs[table, day]
 
     def is_current(self, view: Definition, day: Day) -> bool:
         stored = self.lake.files(view.table_name).get(day)

@@ -11,7 +11,7 @@ import polars as pl
 
 from depthstore.feature_store.build.compute import compute
 from depthstore.feature_store.build.inputs import Inputs, columns_of
-from depthstore.feature_store.build.plan import InstrumentFeed, ViewPlan
+from depthstore.feature_store.build.plan import InstrumentFeed, Known, ViewPlan
 from depthstore.feature_store.live.books import PolledBooks
 from depthstore.feature_store.live.feeds import LONGEST_WAIT
 from depthstore.feature_store.live.market import Market
@@ -39,6 +39,7 @@ class LivePlan(ViewPlan):
     def __init__(self, market: Market) -> None:
         super().__init__(market.past.lake, market.past.plan.definition)
         self.feeds = self.verdicts = cast(Any, market)
+        self._known = Known(self.lake)
         self._arriving = market.arriving
 
     def open_ended(self, view: Definition, day: Day) -> list[InstrumentFeed]:

@@ -17,9 +17,10 @@ from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.plan import ViewPlan, instrument_of
 from depthstore.features.inputs import Instrument
 from depthstore.features.view import STAMPS, Definition
-from depthstore.lake import Day, Table
+from depthstore.lake import Day, Lake, Table
 from depthstore.lake.sql import identifier, literal, qualified
 from depthstore.market import series_ages, timeline, trade_gaps
+from depthstore.market.feeds import Feeds
 from depthstore.market.series import (
     EVENTS,
     FUNDING,
@@ -250,17 +251,23 @@ def _lost_liquidations(plan: ViewPlan) -> str:
 
 def _refused(plan: ViewPlan, view: Definition) -> Iterator[Day]:
     """The days for which `get_features` raises, and those whose lost trades are not on record yet."""
-    lake = plan.lake
+    unrecorded = plan.lake.cached(_unrecorded_days, "trades", "gaps", trade_gaps.TRADE_GAPS.name)
     for day in plan.candidates(view):
         with suppress(DepthstoreError):
             feeds = plan.feeds_of(view, instrument_of(day)) if plan.served(view, day) else ()
-            if all(
-                lake.is_current(trade_gaps.TRADE_GAPS.name, each, trade_gaps.provenance(lake, each))
-                for each in (feed.on(day) for feed in feeds if feed.table == "trades")
-                if each in lake.files("trades")
+            if not unrecorded or unrecorded.isdisjoint(
+                feed.on(day) for feed in feeds if feed.table == "trades"
             ):
                 continue
         yield day
+
+
+def _unrecorded_days(lake: Lake) -> set[Day]:
+    feeds, name = Feeds.of(lake), trade_gaps.TRADE_GAPS.name
+    recorded = {day: stored.fingerprint for day, stored in lake.files(name).items()}
+    return {
+        day for day in lake.files("trades") if recorded.get(day) != feeds.fingerprint("trades", day, False)
+    }
 
 
 def _runs(days: Iterable[Day]) -> str:
