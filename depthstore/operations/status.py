@@ -26,7 +26,7 @@ from depthstore.market.series import series_names
 from depthstore.market.verdicts import JUDGED_TABLES, Verdicts
 from depthstore.market.verification import METHODS, verified_by
 from depthstore.operations.discovery import graph_of
-from depthstore.operations.states import States, month_states
+from depthstore.operations.states import MonthState, States, month_states
 from depthstore.quality.drift import drifted
 from depthstore.quality.results import PROFILED
 from depthstore.quality.view_expectations import ViewExpectations
@@ -79,7 +79,7 @@ class Status:
     def months(self) -> pa.Table:
         """A row for each instrument and month. `missing`, `unbuilt`, `stale` and `held_back` count days.
 
-        `studies` says whether what is built by the month (event measures, studies and folds) is unbuilt or stale.
+        `studies` says whether what is built by the month (event measures, profiles, studies, folds) is unbuilt or stale.
         `verified_by` says how the books were verified, with the days of the month if they differ.
         """
         lake, synthetic = self.lake, is_synthetic(self.lake)
@@ -211,8 +211,10 @@ class Status:
                 yield day, HELD_BACK, f"{name} (of {view.view})"
         for derivation, by_month in self._states.items():
             name, unserved = derivation.name, derivation.tables[0].name in unserved_views(lake)
-            is_by_instrument = derivation.tables[0].partition_by[0:1] == ("venue",)
-            for own in by_month.values() if derivation.monthly and is_by_instrument else ():
+            if derivation.monthly and "symbol" not in derivation.tables[0].partition_by:
+                yield from self._of_all_instruments(name, by_month)
+                continue
+            for own in by_month.values() if derivation.monthly else ():
                 yield from ((key, STALE, name) for key in own.stale)
                 yield from ((key, STALE, "source file (changed)") for key in own.changed)
                 yield from ((key, NOT_SERVED, f"{name} (leakage audit)") for key in own.stored if unserved)
@@ -223,6 +225,13 @@ class Status:
             for table, day in self._absent()
             if day in lake.files(table) or (table, day) not in plans
         )
+
+    def _of_all_instruments(self, name: str, by_month: Mapping[Month | None, MonthState]) -> Iterator[_Note]:
+        """A month of a table that the instruments share, such as the profiles, is noted for each of them."""
+        behind = {month: STALE if own.stale else UNBUILT for month, own in by_month.items() if own.has_work}
+        for venue, symbol, month in set(map(_month_of, self._verdicts.days() if behind else ())):
+            if month in behind:
+                yield (venue, symbol, str(month)), behind[month], name
 
     def _absent(self) -> Iterator[tuple[str, Day]]:
         """Days between an instrument's first and last on which a table that has the instrument has no rows."""
