@@ -107,8 +107,15 @@ def _read(table: Table, uris: list[str], lacking: Mapping[str, str]) -> str:
         file = "#file" if "filename" in map(str.lower, columns) else "filename"
         options += f", filename = {literal(file)}"
         columns |= _keys_in_path(table, uris, identifier(file))
-    paths = ", ".join(literal(glob.escape(uri)) for uri in uris)
-    return f"select {_named(columns)} from read_parquet([{paths}], {options})"
+    return f"select {_named(columns)} from read_parquet({_list_of(uris)}, {options})"
+
+
+def _list_of(uris: list[str]) -> str:
+    """Split from one text, which DuckDB binds in less than half the time that it takes over a long list."""
+    text, separator = "".join(uris), "|"
+    while separator in text:
+        separator += "#"
+    return f"string_split({literal(separator.join(map(glob.escape, uris)))}, {literal(separator)})"
 
 
 def _keys_in_path(table: Table, uris: list[str], path: str) -> dict[str, str]:
