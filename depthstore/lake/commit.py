@@ -67,7 +67,8 @@ def _still_needed(log: TableLog, seen: Mapping[Key, Stored], changes: _Changes) 
         elif (now and now.fingerprint) != (file and fingerprint_of(file.path)):
             place = " ".join(map(str, (log.name, *key)))
             raise Conflict(f"Another writer changed {place} meanwhile. Run this again.")
-        elif file:
+        # An object store can report a failure for a commit that it made.
+        elif file and now and now.path != file.path:
             log.storage.delete(file.path)
     return needed
 
