@@ -27,21 +27,19 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
     for symbols in (1,) if quick else (5, 50):
         yield _days_in_a_file(work / f"days-{symbols}", symbols)
     yield from _new_lake(work / "new", 3 if quick else 300)
-    for days in (3,) if quick else (3, 365):
-        yield from _one_more_day(work / f"history-{days}", 3, days)
+    for days in (5,) if quick else (3, 365):
+        yield from _one_more_day(work / f"history-{days}", 2 if quick else 10, days)
 
 
 def _day_in_files(work: Path, files: int) -> Iterator[Figure]:
-    for table, rows in (("trades", trades(0, 0, 48_000)), ("books", books(0, 0, 48_000))):
+    for kind, make in {"trades": trades, "snapshots": books, "updates": updates}.items():
+        rows, lake = make(0, 0, 48_000), work / f"{kind}-lake"
         for number, part in enumerate(rows.iter_slices(rows.height // files)):
-            _write(part, work / table / f"{number:03}.csv")
-        lake = work / f"{table}-lake"
-        figure = _cpu(
-            f"One day of {table} in {files} files", *DEPTHSTORE, "ingest", work / table, "--lake", lake
-        )
-        (stored,) = Lake(lake).files(table).values()
-        groups = Lake(lake).parquet(stored).num_row_groups
-        yield figure._replace(note=f"{stored.size / 1e3:,.0f} kB in {groups} row groups")
+            _write(part, work / kind / f"{number:03}.{'jsonl' if kind == 'updates' else 'csv'}")
+        command = (*DEPTHSTORE, "ingest", work / kind, "--venue", "bybit-linear", "--lake", lake)
+        figure = _cpu(f"One day of {kind} in {files} files", *command)
+        size = sum(path.stat().st_size for path in lake.glob("*/venue=*/**/*.parquet"))
+        yield figure._replace(note=f"{size / 1e3:,.0f} kB stored")
 
 
 def _days_in_a_file(work: Path, symbols: int) -> Figure:
@@ -88,7 +86,8 @@ def make_history(work: Path, symbols: int, days: int) -> None:
         _write(pl.concat(trades(symbol, day, 5) for symbol in range(symbols)), work / "vendor" / f"{day}.csv")
     register_changes(lake := Lake(work / "lake"))
     for derivation in graph_of(lake).order:
-        build = pending(derivation, lake := lake.latest()).build
+        work = pending(derivation, lake := lake.latest()).build
+        build = {day: each for day, each in work.items() if isinstance(day, Day)}
         for log in filter(None, (lake.log(table.name) for table in derivation.tables if build)):
             staged = []
             for day, provenances in build.items():
@@ -128,6 +127,24 @@ def books(symbol: int, day: int, rows: int) -> pl.DataFrame:
     return _stamps(symbol, day, rows, rng).with_columns(**levels)
 
 
+def updates(symbol: int, day: int, rows: int) -> pl.DataFrame:
+    """Bybit's messages: a snapshot, then a change to each side."""
+    rng, name = np.random.default_rng([symbol, 1_000 + day]), f"SYNTHETIC{symbol:03}USDT"
+    times, lines = _stamps(symbol, day, rows, rng)["timestamp"] // 1_000, []
+    for number, (ms, (away, size)) in enumerate(
+        zip(times, rng.integers(1, 50, (rows, 2)).tolist(), strict=True)
+    ):
+        data = {
+            "s": name,
+            "b": [[str(100 - away), str(size)]],
+            "a": [[str(100 + size), str(away)]],
+            "u": number + 2,
+        }
+        kind = "delta" if number else "snapshot"
+        lines.append({"topic": f"orderbook.50.{name}", "type": kind, "ts": ms, "data": data, "cts": ms})
+    return pl.DataFrame(lines)
+
+
 def _stamps(symbol: int, day: int, rows: int, rng: np.random.Generator) -> pl.DataFrame:
     times = midnight(FIRST_DAY) + day * DAY + np.sort(rng.integers(0, DAY - 10_000, rows))
     instrument = {"exchange": "bybit", "symbol": f"SYNTHETIC{symbol:03}USDT"}
@@ -140,7 +157,7 @@ def _prices(rows: int, rng: np.random.Generator) -> np.ndarray:
 
 def _write(rows: pl.DataFrame, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    rows.write_csv(path)
+    (rows.write_csv if path.suffix == ".csv" else rows.write_ndjson)(path)
 
 
 def _cpu(title: str, *command: object) -> Figure:

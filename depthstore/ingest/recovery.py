@@ -1,7 +1,6 @@
 """Mending what a power cut or a lost folder did to the table logs and the registry. Writers run it first."""
 
 from depthstore.ingest.days.feasible import stored_provenance
-from depthstore.ingest.days.holdings import noted_sources
 from depthstore.ingest.days.plan import BOOKS, offered_plans, sources_in
 from depthstore.ingest.sources.registry import TRADES, Source, recommit, register, registry
 from depthstore.lake import Day, Lake, Provenance
@@ -24,7 +23,7 @@ def recover(lake: Lake, progress: Progress) -> Lake:
     lake = mend_logs(lake, progress)
     found: dict[tuple[str, str], Source] = {}
     for made in _unaccounted(lake).values():
-        for source in noted_sources(made):
+        for source in map(Source.from_row, made.notes):
             if source.source_id not in registry(lake).source_ids:
                 earlier = found.get((source.path, source.fingerprint), source._replace(pieces=()))
                 found[source.path, source.fingerprint] = source._replace(

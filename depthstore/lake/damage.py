@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from depthstore.lake.delta_log import Stored
 from depthstore.lake.derivation import Progress, quiet
 from depthstore.lake.lake import DAMAGED, Lake
-from depthstore.lake.provenance import FOOTER_KEY, Provenance
+from depthstore.lake.provenance import Provenance
 from depthstore.lake.tables import Key
 from depthstore.progress import Step
 
@@ -79,7 +79,7 @@ def _reading_problem(lake: Lake, name: str, stored: Stored) -> str | None:
         with lake.storage.open(stored.path) as source:
             file = pq.ParquetFile(source, page_checksum_verification=True)
             rows = sum(batch.num_rows for batch in file.iter_batches(16_384, use_threads=False))
-            made = Provenance(**json.loads(file.metadata.metadata[FOOTER_KEY]))
+            made = Provenance.from_footer(file.metadata.metadata)
             footer = (rows, file.metadata.num_rows, made.fingerprint, file.schema_arrow)
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
         return f"cannot be read ({str(error).strip().partition(chr(10))[0]})"

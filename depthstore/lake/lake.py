@@ -17,7 +17,7 @@ from depthstore.errors import DepthstoreError
 from depthstore.lake import commit, settings
 from depthstore.lake.delta_log import Stored, TableLog
 from depthstore.lake.hold import held
-from depthstore.lake.provenance import FOOTER_KEY, Provenance
+from depthstore.lake.provenance import Provenance
 from depthstore.lake.storage import Storage
 from depthstore.lake.table_versions import Version, newest_versions
 from depthstore.lake.tables import Key, Table
@@ -160,7 +160,7 @@ class Lake:
         return [self.storage.uri(stored.path) for stored in files]
 
     def provenance(self, stored: Stored) -> Provenance:
-        return Provenance(**json.loads(self.parquet(stored).metadata.metadata[FOOTER_KEY]))
+        return Provenance.from_footer(self.parquet(stored).metadata.metadata)
 
     def scan(self, table: Table | str, keys: Iterable[Key] | None = None) -> pl.LazyFrame:
         """The rows of those partitions that exist, in the order of `keys`, with their partition columns.

@@ -1,13 +1,17 @@
 """What made a partition. It is stale when its fingerprint is not the one that its inputs give now."""
 
+import base64
 import hashlib
 import json
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 FOOTER_KEY = b"depthstore.provenance"
+_MOST_PLAIN_NOTES = 4
+"""More are compressed, as those of a day of many small files would outweigh its rows."""
 _as_json = json.JSONEncoder(sort_keys=True, default=str, check_circular=False).encode
 
 
@@ -34,5 +38,19 @@ class Provenance:
         return fingerprint(self.definition, self.inputs)
 
     def footer(self) -> dict[bytes, bytes]:
-        content = {"definition": self.definition, "inputs": self.inputs}
-        return {FOOTER_KEY: json.dumps(content | ({"notes": self.notes} if self.notes else {})).encode()}
+        content: dict[str, Any] = {"definition": self.definition, "inputs": self.inputs}
+        if len(self.notes) > _MOST_PLAIN_NOTES:
+            content["notes"] = base64.b64encode(zlib.compress(json.dumps(self.notes).encode())).decode()
+        elif self.notes:
+            content["notes"] = self.notes
+        return {FOOTER_KEY: json.dumps(content).encode()}
+
+    @classmethod
+    def from_footer(cls, metadata: Mapping[bytes, bytes]) -> "Provenance":
+        content = json.loads(metadata[FOOTER_KEY])
+        if isinstance(packed := content.get("notes"), str):
+            try:
+                content["notes"] = json.loads(zlib.decompress(base64.b64decode(packed)))
+            except zlib.error as error:
+                raise ValueError(f"its notes are damaged: {error}") from None
+        return cls(**content)

@@ -79,7 +79,7 @@ class Status:
     def months(self) -> pa.Table:
         """A row for each instrument and month. `missing`, `unbuilt`, `stale` and `held_back` count days.
 
-        `studies` says whether what is built by the month (event measures, profiles, studies, folds) is unbuilt or stale.
+        `studies` says whether the monthly tables (event measures, profiles, studies, folds) are unbuilt or stale.
         `verified_by` says how the books were verified, with the days of the month if they differ.
         """
         lake, synthetic = self.lake, is_synthetic(self.lake)

@@ -16,6 +16,7 @@ from depthstore.errors import DepthstoreError
 from depthstore.ingest import intake
 from depthstore.ingest.days import plan
 from depthstore.ingest.pipeline import forget, ingest, notices, register_changes
+from depthstore.ingest.recovery import recover
 from depthstore.ingest.sources import registry, scanner
 from depthstore.lake import Lake
 from depthstore.lake.log_damage import commit_path
@@ -190,6 +191,8 @@ def test_a_day_of_many_files_is_stored_as_compactly_as_from_one(lake, tmp_path, 
         times(lake, kind) == times_of(range(8)) and query(lake, f"from {table}")["source_id"].n_unique() == 8
     )
     assert lake.parquet(stored).num_row_groups == 1 and lake.versions[table].number < 8
+    shutil.rmtree(Path(lake.address, "sources"))
+    assert len(registry.registered(recover(lake, print))) == 8
 
 
 def test_a_file_that_adds_nothing_is_named(lake, tmp_path):

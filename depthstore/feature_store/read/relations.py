@@ -25,7 +25,7 @@ from depthstore.times import DAY, HOUR, midnight
 if TYPE_CHECKING:
     from depthstore.feature_store.read.features import FeatureReader
 
-_SQL_VERSION = 3
+_SQL_VERSION = 4
 """Raise it when the SQL of a view changes, so that existing catalogs are written again."""
 _DECIDE_WHAT_IS_SERVED = (
     *VERDICT_TABLES,

@@ -150,7 +150,7 @@ class Holdings:
         stored = provenance.inputs.get(part.input_name)
         if stored is None or not provenance.definition.startswith(part.piece.kind):
             return None
-        noted = [each for each in noted_sources(provenance) if each.fingerprint == stored]
+        noted = [Source.from_row(row) for row in provenance.notes if row["fingerprint"] == stored]
         if noted and noted[0].pieces[0].feed.identity != part.piece.feed.identity:
             return None
         if stored == source.fingerprint:
@@ -163,8 +163,3 @@ class Holdings:
             earlier = known.by_fingerprint.get(stored)
             then = SourceScanner(self.lake, known.current).timing_of(earlier) if earlier else None
         return source.timing.latency - then.latency if then and then.rows == source.timing.rows else None
-
-
-def noted_sources(provenance: Provenance) -> list[Source]:
-    """The registry's rows that a day's footer repeats, each with its piece of that day."""
-    return [Source.from_row(row) for row in provenance.notes]

@@ -17,7 +17,6 @@ import pyarrow.parquet as pq
 from depthstore.book.messages import Rule
 from depthstore.ingest.batches import Feed
 from depthstore.lake import TIME, Day, Key, Lake, Provenance, Staged, Table
-from depthstore.lake.provenance import FOOTER_KEY
 from depthstore.lake.writer import new_path
 
 UPDATES, SNAPSHOTS, TRADES = "updates", "snapshots", "trades"
@@ -228,7 +227,7 @@ def recommit(lake: Lake) -> Lake:
         if key in lake.files(SOURCES.name) or (content := _sound_spare(lake, key)) is None:
             continue
         footer = pq.read_metadata(pa.BufferReader(content))
-        made = Provenance(**json.loads(footer.metadata[FOOTER_KEY]))
+        made = Provenance.from_footer(footer.metadata)
         staged = Staged(key, new_path(SOURCES, key, made), len(content), footer.num_rows)
         lake.storage.put(staged.path, content)
         _commit(lake, staged, [(name,) for name in made.inputs])
