@@ -56,8 +56,6 @@ def _recorded(record: Path, content: bytes) -> _Stamps:
 
 def _updated(lake: Lake, relations: Relations, content: bytes, written: _Stamps, stamps: _Stamps) -> bytes:
     changed = [view for view in {**written, **stamps} if written.get(view) != stamps.get(view)]
-    aliases = {view: table for view, table in relations.tables.items() if view != table}
-    changed.sort(key=aliases.__contains__)
     with lake.storage.scratch() as scratch:
         draft = Path(scratch) / FILE_NAME
         if content and len(changed) < len(stamps):
@@ -75,9 +73,7 @@ def _updated(lake: Lake, relations: Relations, content: bytes, written: _Stamps,
                 for view in changed:
                     db.execute(f"drop view if exists {qualified(view)}")
                     db.execute(f"drop macro table if exists {qualified(view)}")
-                    if view in aliases:
-                        db.execute(f"create view {qualified(view)} as from {qualified(aliases[view])}")
-                    elif view in stamps:
+                    if view in stamps:
                         db.execute(f"create view {qualified(view)} as {rows_of(relations.get(view))}")
                 for view in filter(changed.__contains__, stamps):
                     if macro := relations.macro(view, rows_of):
