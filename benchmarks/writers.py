@@ -79,7 +79,7 @@ def _arrow_rows(stretch: Stretch) -> tuple[pa.Table, int]:
         "price": stretch.price.values(),
         "size": stretch.size.values(),
         "source_id": pa.DictionaryArray.from_arrays(
-            np.zeros(rows, np.int32), [stretch.source_id], safe=False
+            np.repeat(stretch.sources.codes.astype(np.int32), counts), stretch.sources.ids, safe=False
         ),
     }
     return pa.table(columns), rows
