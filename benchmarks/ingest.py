@@ -51,7 +51,7 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
     limit = process(sys.executable, "-c", INFLATE, paths["bybit"])
     note = f"ours takes {day.seconds / limit.seconds:.1f} times as long; goal 2"
     yield Figure("... only inflating it", limit.seconds, limit.peak_mb, note)
-    yield from _on_disk(lake, _zlib_size(paths["bybit"]))
+    yield from _on_disk(lake, zlib_size(paths["bybit"]))
 
     for label, cost in {
         "That day at `depth = 200`": ingest(paths["bybit"], lake, *BYBIT, depth=200),
@@ -89,19 +89,19 @@ def _written(work: Path, quick: bool) -> dict[str, Path]:
 
 
 def _on_disk(lake: Path, zip_size: float) -> Iterator[Figure]:
-    process(*DEPTHSTORE, "build", "--lake", lake)
-    for label, folder, goal in (
-        ("`book_updates`", lake / "book_updates", ""),
-        ("`books`", lake / "books", ""),
-        ("the lake after `build`", lake, "; goal 1.5"),
-    ):
+    """The benchmark `build` adds the features."""
+    for label, folder in {
+        "`book_updates`": lake / "book_updates",
+        "`books`": lake / "books",
+        "the lake": lake,
+    }.items():
         size = sum(each.stat().st_size for each in folder.rglob("*") if each.is_file())
         yield Figure(
-            f"... {label} on disk", 0, None, f"{size / 1e6:.0f} MB, {size / zip_size:.2f} of the zip{goal}"
+            f"... {label} on disk", 0, None, f"{size / 1e6:.0f} MB, {size / zip_size:.2f} of the zip"
         )
 
 
-def _zlib_size(path: Path) -> float:
+def zlib_size(path: Path) -> float:
     """As a vendor would zip it, since the simulator packs faster and less tightly. A sample gives the ratio."""
     with zipfile.ZipFile(path) as archive, archive.open(member := archive.infolist()[0]) as text:
         sample = text.read(32 << 20)
