@@ -16,7 +16,7 @@ QUIET_MONTH = replace(DAY, start="2025-01-01", length="30d", changes=10, activit
 
 def run(work: Path, quick: bool) -> Iterator[Figure]:
     def ingested(name: str, market: TickMarket) -> Path:
-        market = replace(market, length="5m") if quick else market
+        market = replace(market, length="1h", changes=1, activity=0.05) if quick else market
         for write in (write_bybit, write_bybit_trades):
             write(market, work / f"{name}-files")
         process(

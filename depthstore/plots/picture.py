@@ -82,10 +82,7 @@ def plot(
         raise DepthstoreError(f"A plot has at most {MOST_FEATURES} features; got {len(columns)}. Name fewer.")
     scene = read_scene(subject, first, last, COLUMNS)
     if not scene.books.found.any():
-        raise DepthstoreError(
-            f"{subject} has no book to draw from {_time_text(first)} to {_time_text(last)}. At the middle of "
-            f"that span, {_why(subject, scene.times[len(scene.times) // 2])}"
-        )
+        raise DepthstoreError(_nothing_to_draw(subject, first, last))
     found = reader.at(scene.times, [(venue, symbol, np.arange(len(scene.times)))], columns, None, False)
     widths = [11] if moment is None else [11, 3.5]
     with drawing(5.8 + 1.1 * len(found), sum(widths)) as figure:
@@ -136,6 +133,15 @@ def _book_at(subject: Subject, time: int) -> Books:
         reason = _why(subject, time)
         raise DepthstoreError(f"{subject} has no trustworthy book at {_time_text(time)}: {reason}")
     return books
+
+
+def _nothing_to_draw(subject: Subject, first: int, last: int) -> str:
+    """A short recording can lie between two columns of a long span."""
+    start, end = extent(subject.lake, subject.days, first, last)
+    span = f"{subject} has no book to draw from {_time_text(first)} to {_time_text(last)}."
+    if end - start <= (last - first) / COLUMNS:
+        return f"{span} Its books there are too brief to show. Draw {_time_text(start)} to {_time_text(end)}."
+    return f"{span} At {_time_text((start + end) // 2)}, {_why(subject, (start + end) // 2)}"
 
 
 def _why(subject: Subject, time: int) -> str:

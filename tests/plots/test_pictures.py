@@ -153,6 +153,7 @@ def test_a_held_back_day_is_blank_and_features_are_those_of_a_read(minutes):
         ({"start": noon(21), "end": noon(30)}, "no book to draw .* in the gap from 2025-01-31T12:00:20"),
         ({"start": "2024-01-01"}, "first book is at 2025-01-31T12:00:00.001"),
         ({"start": "2025-01-31", "end": "2025-01-31"}, "one day runs to the next date"),
+        ({"start": "2025-01-01", "end": "2025-03-01"}, "too brief to show. Draw 2025-01-31 12:00:00.001 to"),
         ({"start": "9999-12-31"}, "must be in a year from"),
         ({"at": noon(70), "end": noon(60)}, "at must be from"),
         ({"at": noon(1), "features": ["book_state"]}, "Features are drawn over time"),
