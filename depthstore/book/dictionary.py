@@ -26,6 +26,13 @@ class Coded(NamedTuple):
     def at(self, places: slice | np.ndarray) -> Coded:
         return Coded(self.distinct, self.codes[places])
 
+    def sorted(self) -> Coded:
+        """The same values, with codes that rise with their bits."""
+        bits, ranks = np.unique(self.distinct.view(np.uint64), return_inverse=True)
+        return Coded(
+            bits.view(self.distinct.dtype), Coded(ranks.astype(self.codes.dtype), self.codes).values()
+        )
+
     @staticmethod
     def join(parts: Sequence[Coded]) -> Coded:
         """Concatenate coded arrays, hashing only their dictionaries."""

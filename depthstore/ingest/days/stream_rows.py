@@ -98,7 +98,8 @@ def update_rows(stretch: Stretch) -> tuple[int, dict[str, Chunk]]:
         "is_snapshot": Chunk(np.repeat(snapshots, counts) if snapshots.any() else np.zeros(rows, np.bool_)),
         "side": runs(("bid", "ask"), np.tile([0, 1], len(messages)), sides.ravel()),
         "price": packed(*stretch.price),
-        "size": packed(*stretch.size),
+        # Small sizes are the common ones, so in sorted codes zstd finds a high byte that says little.
+        "size": packed(*stretch.size.sorted(), whole_bytes=True),
         "source_id": runs(ids, np.arange(len(ids)), np.bincount(codes, counts, len(ids))),
         "received_at": _optional_runs(messages["received_at"][chosen], repeats),
     }
