@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from depthstore.errors import DepthstoreError
     from depthstore.feature_store.store import FeatureStore
+    from depthstore.features.declare import feature_view, label_view
     from depthstore.features.inputs import Input
-    from depthstore.features.view import feature_view, label_view
     from depthstore.models.custom.declare import model
     from depthstore.models.custom.fitted import load_model
 
@@ -17,8 +17,8 @@ _HOMES = {
     "DepthstoreError": "errors",
     "FeatureStore": "feature_store.store",
     "Input": "features.inputs",
-    "feature_view": "features.view",
-    "label_view": "features.view",
+    "feature_view": "features.declare",
+    "label_view": "features.declare",
     "load_model": "models.custom.fitted",
     "model": "models.custom.declare",
 }

@@ -12,8 +12,9 @@ import numpy as np
 import polars as pl
 
 from depthstore.errors import DepthstoreError
+from depthstore.features.declare import label_view
 from depthstore.features.touch import INPUTS, LONGEST_WAIT, Position, Touch, first_at_least
-from depthstore.features.view import LABEL_START, LONGEST_REACH, STAMPS, Duration, View, label_view
+from depthstore.features.view import LABEL_START, LONGEST_REACH, STAMPS, Duration, View
 from depthstore.times import duration, duration_text
 
 __all__ = ["Label", "Markout", "PassiveFill", "PassiveMarkout", "Return", "TripleBarrier"]

@@ -17,9 +17,10 @@ from types import ModuleType
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.folds import with_pinned_label
 from depthstore.features import library
+from depthstore.features.declare import collecting
 from depthstore.features.inputs import CALENDAR_INPUTS, MARKET_INPUTS
 from depthstore.features.settings import feature_settings
-from depthstore.features.view import View, collecting
+from depthstore.features.view import View
 from depthstore.lake import Lake
 from depthstore.market.schemas import market_tables
 from depthstore.market.series import is_series

@@ -12,8 +12,9 @@ from depthstore.features.arrays import (
     rows_at,
     timeline_of,
 )
+from depthstore.features.declare import feature_view
 from depthstore.features.expressions import TOUCH, follows, mid, rel_spread
-from depthstore.features.view import Span, View, feature_view
+from depthstore.features.view import Span, View
 from depthstore.market.timeline import default_max_age
 from depthstore.times import MINUTE, duration
 

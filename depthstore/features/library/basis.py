@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import micros, rows_at
+from depthstore.features.declare import feature_view
 from depthstore.features.inputs import Input
-from depthstore.features.view import AsOf, feature_view
+from depthstore.features.view import AsOf
 from depthstore.times import MINUTE
 
 _SPOT_VENUES = {"binance-usdm": "binance-spot", "bybit-linear": "bybit-spot"}

@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import from_row_before, micros, null_unless, rows_at, timeline_of
+from depthstore.features.declare import feature_view
 from depthstore.features.expressions import follows
-from depthstore.features.view import Span, feature_view
+from depthstore.features.view import Span
 from depthstore.market.schemas import level_columns
 from depthstore.market.soundness import uncrossed
 from depthstore.times import MINUTE, SECOND

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
+from depthstore.features.declare import feature_view
 from depthstore.features.expressions import levels
-from depthstore.features.view import feature_view
 from depthstore.market.schemas import level_columns
 
 _DEPTH = 20

@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import from_row_before, micros, timeline_of
+from depthstore.features.declare import feature_view
 from depthstore.features.expressions import levels
-from depthstore.features.view import STAMPS, Span, feature_view
+from depthstore.features.view import STAMPS, Span
 from depthstore.times import MINUTE
 
 _COLUMNS = [

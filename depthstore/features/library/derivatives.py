@@ -5,7 +5,8 @@ import polars as pl
 
 from depthstore.features import trades
 from depthstore.features.arrays import micros, null_unless, rows_at, timeline_of
-from depthstore.features.view import Span, feature_view
+from depthstore.features.declare import feature_view
+from depthstore.features.view import Span
 from depthstore.market import series_ages
 from depthstore.market.timeline import NEVER
 from depthstore.times import HOUR, MINUTE, SECOND

@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from depthstore.features.declare import label_view
 from depthstore.features.touch import INPUTS, LONGEST_WAIT, Touch
-from depthstore.features.view import View, label_view
+from depthstore.features.view import View
 from depthstore.labels import Markout, Return
 from depthstore.times import duration, duration_text
 

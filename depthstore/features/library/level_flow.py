@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import micros, rows_at, timeline_of
+from depthstore.features.declare import feature_view
 from depthstore.features.inputs import Input
 from depthstore.features.trades import signs
-from depthstore.features.view import Span, feature_view
+from depthstore.features.view import Span
 from depthstore.times import MINUTE, SECOND
 
 _DEPTHS = (1, 5)

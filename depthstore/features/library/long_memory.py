@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import micros, minute_windows, rows_at, timeline_of
-from depthstore.features.view import feature_view
+from depthstore.features.declare import feature_view
 from depthstore.times import MINUTE
 
 _HALF_LIVES = {"5m": 5, "15m": 15, "1h": 60}

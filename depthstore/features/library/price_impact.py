@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import micros, minute_windows, null_unless, rows_at, timeline_of
+from depthstore.features.declare import feature_view
 from depthstore.features.trades import COLUMNS, signs, turnover
-from depthstore.features.view import Span, feature_view
+from depthstore.features.view import Span
 from depthstore.times import DAY, MINUTE
 
 _MINUTES, _FEWEST = 30, 5

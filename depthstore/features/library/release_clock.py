@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import micros, rows_at
-from depthstore.features.view import Span, feature_view
+from depthstore.features.declare import feature_view
+from depthstore.features.view import Span
 from depthstore.market.timeline import NEVER
 from depthstore.times import DAY, MINUTE, SECOND
 

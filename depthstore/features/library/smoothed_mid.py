@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import micros, rows_at, timeline_of
+from depthstore.features.declare import feature_view
 from depthstore.features.expressions import TOUCH, mid
 from depthstore.features.smoothers import kalman, savgol_edge, savgol_lagged
-from depthstore.features.view import Span, feature_view
+from depthstore.features.view import Span
 from depthstore.times import DAY, MILLISECOND
 
 _STEP = 100 * MILLISECOND

@@ -3,8 +3,9 @@
 import polars as pl
 
 from depthstore.features.arrays import null_unless, rows_at, timeline_of
+from depthstore.features.declare import feature_view
 from depthstore.features.trades import COLUMNS, flow_before
-from depthstore.features.view import Span, View, feature_view
+from depthstore.features.view import Span, View
 from depthstore.times import duration
 
 _DESCRIPTION = """Taker flow over the {window} before each row.

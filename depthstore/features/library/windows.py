@@ -4,11 +4,12 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import TIME, micros, null_unless, rows_at, timeline_of
+from depthstore.features.declare import feature_view, label_view
 from depthstore.features.events import summaries
 from depthstore.features.events.columns import BOOK_SUMMARIES, CONTEXT, FLOW_SUMMARIES, LAST_BOOK
 from depthstore.features.events.settings import HORIZONS, PRE_MINUTES
 from depthstore.features.trades import COLUMNS
-from depthstore.features.view import STAMPS, View, feature_view, label_view
+from depthstore.features.view import STAMPS, View
 from depthstore.times import MINUTE
 
 _WINDOW = PRE_MINUTES * MINUTE

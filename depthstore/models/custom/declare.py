@@ -13,7 +13,8 @@ import polars as pl
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.folds import FoldKey, Training
 from depthstore.features.arrays import micros
-from depthstore.features.view import Duration, Span, View, collect, collecting, feature_view
+from depthstore.features.declare import collect, collecting, feature_view
+from depthstore.features.view import Duration, Span, View
 from depthstore.labels import Label
 from depthstore.times import DAY, MILLISECOND, SECOND, duration, duration_text
 
