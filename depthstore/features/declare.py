@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from depthstore.errors import DepthstoreError
@@ -104,6 +105,11 @@ def label_view(
         on_request,
         {"horizon": duration(horizon, "horizon"), "handles_gaps": handles_gaps},
     )
+
+
+def sampling(view: View) -> View:
+    """For a built-in view that reads only the last row at each time of its grid. See `Definition.samples`."""
+    return replace(view, definition=replace(view.definition, samples=True))
 
 
 def _declare(

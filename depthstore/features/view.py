@@ -84,6 +84,10 @@ class Definition:
     takes_size_unit: bool = False
     training: Mapping[str, Any] | None = None
     """For the predictions of a `@model`: how its folds are fitted. See `build/folds.py`."""
+    samples: bool = field(default=False, compare=False)
+    """It reads only each input's last row at each time of its grid, so on a busy day the others may be left out.
+
+    That changes no row, so it is not stored."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Definition:
@@ -92,6 +96,7 @@ class Definition:
 
     def as_json(self) -> dict[str, Any]:
         fields = {name: value for name, value in asdict(self).items() if value or name not in _LATER_FIELDS}
+        del fields["samples"]
         return fields | {"inputs": {name: each.as_json(name) for name, each in self.inputs.items()}}
 
     def __str__(self) -> str:

@@ -19,13 +19,15 @@ from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import VERDICT_TABLES, Verdicts
 from depthstore.times import DAY, midnight
 
+_MOST_KEPT_ROWS = 2_000_000
+
 
 class Feeds:
     """`table` is `books`, `trades` or a series throughout. Files never change, so what is learnt of them is kept."""
 
     def __init__(self, lake: Lake) -> None:
         self._lake = lake
-        self._times = lru_cache(4)(self._read_times)
+        self._kept_times = lru_cache(4)(self._read_times)
         self._spans = lru_cache(4_096)(self._find_spans)
         self._trade_gaps = lru_cache(4_096)(self._read_trade_gaps)
         self.faults = lru_cache(4_096)(self._faults)
@@ -117,6 +119,9 @@ class Feeds:
     def _feed(self, table: str, *days: Day) -> np.ndarray:
         times = [*map(self._times, self._files(table, days))]
         return times[0] if len(times) == 1 else np.concatenate([np.empty(0, np.int64), *times])
+
+    def _times(self, stored: Stored) -> np.ndarray:
+        return self._read_times(stored) if stored.rows > _MOST_KEPT_ROWS else self._kept_times(stored)
 
     def _read_times(self, stored: Stored) -> np.ndarray:
         times, start = np.empty(stored.rows, np.int64), 0

@@ -41,6 +41,21 @@ def test_a_day_in_pieces_is_the_whole_day_and_reads_span_its_row_groups(tmp_path
     assert store.get_features(asked, ["book_state"])["mid"].to_list() == [each + 10 for each in chosen]
 
 
+def test_a_busy_day_gives_the_same_smoothed_mids_from_fewer_books(tmp_path, monkeypatch):
+    random, tables = np.random.default_rng(0), []
+    # Times are whole milliseconds, so some books become available exactly on the grid.
+    books = {"timestamp": MIDNIGHT + random.integers(1, 30, 70_000).cumsum(), "bid_size_1": 1.0}
+    prices = {"bid_price_1": random.uniform(90, 99, 70_000), "ask_price_1": 101.0, "ask_size_1": 2.0}
+    pl.DataFrame(books | prices).write_parquet(tmp_path / "top.parquet")
+    for rows in (10**6, 1_000):
+        monkeypatch.setattr(inputs, "_TOO_LONG_TO_COPY", rows)
+        lake = take(Lake.create(tmp_path / str(rows)), tmp_path / "top.parquet", symbol=SYMBOL)
+        build_views(lake, "smoothed_mid")
+        tables.append(FeatureStore(lake.address).sql("from features.smoothed_mid order by ts"))
+    assert tables[0].height > 10_000
+    assert_frame_equal(*tables, check_exact=True)
+
+
 @pytest.mark.parametrize("minutes", [1, 5, 60])
 def test_slow_sources_with_holes_pass_the_audit(lake, minutes):
     files = [minute_file(lake, at(f"01-{day}T00:00").date()) for day in (30, 31)]

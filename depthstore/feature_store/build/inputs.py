@@ -30,11 +30,11 @@ from depthstore.market.schemas import GAPS, TRADES, books_table
 from depthstore.market.series import BUILT_IN_SERIES, is_series, stored_series
 from depthstore.market.size_units import size_unit_of_books
 from depthstore.market.soundness import PROOF_COLUMNS, without_unproven
-from depthstore.market.timeline import NO_SPANS, default_max_age
+from depthstore.market.timeline import NEVER, NO_SPANS, default_max_age
 from depthstore.times import DAY, HOUR, day_of, midnight
 
 _PIECE_ROWS, _PIECE_VALUES = 200_000, 3_000_000
-_LONG_INPUT_ROWS = 2_000_000
+_TOO_LONG_TO_COPY = 2_000_000
 _ALWAYS = ("ts", "available_at", "release_at", "known_at")
 
 
@@ -65,6 +65,11 @@ def span_frame(spans: np.ndarray) -> pl.DataFrame:
     return pl.DataFrame(
         [pl.Series(name, spans[:, i], pl.Int64).cast(TIME) for i, name in enumerate(("start_at", "end_at"))]
     )
+
+
+def _last_by_each_tick(rows: pa.RecordBatch, every: int) -> pa.RecordBatch:
+    ticks = -(-lookup.micros(rows["available_at"]) // every)
+    return rows.take(np.flatnonzero(np.diff(ticks, append=NEVER)))
 
 
 class Inputs:
@@ -234,23 +239,28 @@ class Inputs:
         columns = columns_of(view, name, schema.names)
         masked = days and read.source == "books" and view.revision and not view.accepts_unproven
         needed = list(dict.fromkeys([*columns, *PROOF_COLUMNS])) if masked else columns
-        parts = [
-            part for each in files if each and each.rows for part in self._groups(each, needed, start, end)
-        ]
-        rows = pa.Table.from_batches(parts) if parts else schema.empty_table().select(needed)
-        # Polars takes a stream of one batch several times as quickly as a table. A long one is too large to copy.
-        frame = pl.DataFrame(
-            (rows if rows.num_rows > _LONG_INPUT_ROWS else rows.combine_chunks()).to_reader()
-        )
-        if not masked:
-            return frame
-        return without_unproven(frame, any(map(self.plan.feeds.snapshot_reach, days))).select(columns)
+        stored = [each for each in files if each and each.rows]
+        groups = (group for each in stored for group in self._groups(each, needed, start, end))
 
-    def _groups(self, stored: Stored, columns: list[str], start: int, end: int) -> list[pa.RecordBatch]:
+        def framed(parts: list[pa.RecordBatch]) -> pl.DataFrame:
+            rows = pa.Table.from_batches(parts) if parts else schema.empty_table().select(needed)
+            # Polars takes a stream of one batch several times as quickly as a table.
+            frame = pl.DataFrame(rows.combine_chunks().to_reader())
+            if not masked:
+                return frame
+            return without_unproven(frame, any(map(self.plan.feeds.snapshot_reach, days))).select(columns)
+
+        if end - start >= DAY and any(each.rows > _TOO_LONG_TO_COPY for each in stored):
+            if view.samples and view.cadence:
+                groups = (_last_by_each_tick(group, view.cadence) for group in groups)
+            return pl.concat([framed([group]) for group in groups] or [framed([])], rechunk=False)
+        return framed(list(groups))
+
+    def _groups(self, stored: Stored, columns: list[str], start: int, end: int) -> Iterator[pa.RecordBatch]:
         first, last = np.searchsorted(self.plan.lookup.starts(stored), [start, end]).tolist()
-        groups = [self._group(stored, group, columns) for group in range(max(first - 1, 0), last)]
-        bounds = (np.searchsorted(lookup.micros(each["available_at"]), [start, end]) for each in groups)
-        return [each[first:last] for each, (first, last) in zip(groups, bounds, strict=True)]
+        for group in range(max(first - 1, 0), last):
+            rows = self._group(stored, group, columns)
+            yield rows[slice(*np.searchsorted(lookup.micros(rows["available_at"]), [start, end]))]
 
     def _group(self, stored: Stored, group: int, columns: list[str]) -> pa.RecordBatch:
         """Files of the first release have no `received_at`."""

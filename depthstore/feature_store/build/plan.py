@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from depthstore.feature_store.holds import Holds
 
 _DECIDING = (*VERDICT_TABLES, *CALENDAR_INPUTS, "book_messages", "gaps", "sources")
-_KEPT_BYTES = 128 << 20
+_KEPT_BYTES = 64 << 20
 """Room for a month of minute snapshots, which several views read in turn."""
 
 

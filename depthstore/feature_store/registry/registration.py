@@ -76,7 +76,7 @@ def verify(lake: Lake, view: View, views: Mapping[str, View]) -> None:
     for each in (then, now):
         # Other columns show in its output, and other instruments change no row.
         inputs = {name: read | {"columns": None} for name, read in each["inputs"].items()}
-        each.update(description="", instruments=(), inputs=inputs)
+        each.update(description="", instruments=(), samples=False, inputs=inputs)
     change = next((f"its {name} is not what it was" for name in now if now[name] != then[name]), None)
     if change is None and (found := difference(output, probe_output(view, views, lake), _TOLERANCE)):
         change = f"on a fixed probe input, {found}"

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from depthstore.features.arrays import micros, rows_at, timeline_of
-from depthstore.features.declare import feature_view
+from depthstore.features.declare import feature_view, sampling
 from depthstore.features.expressions import TOUCH, mid
 from depthstore.features.smoothers import kalman, savgol_edge, savgol_lagged
 from depthstore.features.view import Span
@@ -13,6 +13,7 @@ from depthstore.times import DAY, MILLISECOND
 _STEP = 100 * MILLISECOND
 
 
+@sampling
 @feature_view(
     version=1,
     inputs={"books": TOUCH, "book_coverage": None},

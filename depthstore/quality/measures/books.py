@@ -100,16 +100,19 @@ class Books:
     def _standstills(self) -> Row:
         """Measure runs of consecutive books in which a non-empty side does not change at any level."""
         longest, long_runs = 0, []
+        bound = self._limits.max_still_seconds * SECOND
         for side, other in (("bid", "ask"), ("ask", "bid")):
             still = self.flags[f"has_{side}"] & ~self.flags[f"{side}_moved"] & ~self.is_break
-            first, end = np.flatnonzero(np.diff(still, prepend=False, append=False)).reshape(-1, 2).T
-            lengths = self.times[end - 1] - self.times[first - 1]
+            # The book before each run, and its last.
+            before, last = np.flatnonzero(np.diff(still, append=False)).reshape(-1, 2).T
+            lengths = self.times[last]
+            lengths -= self.times[before]
             longest = max(longest, int(lengths.max(initial=0)))
-            long = lengths > self._limits.max_still_seconds * SECOND
+            long = lengths > bound
             # In a replayed book an unchanged side is what the feed sent. In snapshots the recorder has hung.
             long_runs += [
                 (self.times[a], 0 if self.flags["replayed"][a] else self.flags[f"{other}_moved"][a:b].sum())
-                for a, b in zip(first[long], end[long], strict=True)
+                for a, b in zip(before[long] + 1, last[long] + 1, strict=True)
             ]
         times, changes = np.array(sorted(long_runs), np.int64).reshape(-1, 2).T
         frozen = changes > self._limits.max_frozen_changes
