@@ -10,8 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.harness import DEPTHSTORE, PEERS, Figure, peer_python, process
-from benchmarks.ingest import DAY, zlib_size
-from benchmarks.recordings import OKX_DAY
+from benchmarks.ingest import BUSY, DAY, zlib_size
 from depthstore.feature_store.registry.declared import built_in_views
 from depthstore.simulate import write_bybit, write_okx
 
@@ -37,7 +36,7 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         note = f"{speed:.1f} times the peer's speed, goal 4; {size / 1e6:.0f} MB, {disk:.2f} of the zip, goal 1.5"
         yield figure._replace(note=f"{figure.note}; {note}")
     yield _build("... with `depth = 200`", lake, day, BY_DEFAULT, depth=200)
-    busy = replace(OKX_DAY, depth=25, changes=1, length="1m" if quick else "863900s")
+    busy = replace(BUSY, length="1m" if quick else "863900s")
     (day,) = write_okx(busy, work / "okx", speed=10)
     yield _build("An OKX day of ten times as many messages, each small", lake, day, BY_DEFAULT)
 

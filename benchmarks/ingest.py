@@ -27,10 +27,10 @@ with SourceFile(Path(sys.argv[1])).open() as stream:
     while stream.readinto(buffer):
         pass
 """
-_BUSY = replace(OKX_DAY, depth=25, changes=1)
+BUSY = replace(OKX_DAY, depth=25, changes=1)
 """Small messages, so that ten times a Bybit day's count of them is quick to make."""
 _INPUTS = {
-    "busy": (partial(write_okx, speed=10), _BUSY, 8_639_000),
+    "busy": (partial(write_okx, speed=10), BUSY, 8_639_000),
     "okx": (partial(write_okx, speed=5), OKX_DAY, 2_160_000),
     "bybit": (write_bybit, DAY, 863_900),
     "coinbase": (partial(write_recording, venue="coinbase"), COINBASE, 863_900),
