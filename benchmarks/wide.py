@@ -86,8 +86,8 @@ def make_history(work: Path, symbols: int, days: int) -> None:
         _write(pl.concat(trades(symbol, day, 5) for symbol in range(symbols)), work / "vendor" / f"{day}.csv")
     register_changes(lake := Lake(work / "lake"))
     for derivation in graph_of(lake).order:
-        work = pending(derivation, lake := lake.latest()).build
-        build = {day: each for day, each in work.items() if isinstance(day, Day)}
+        stale = pending(derivation, lake := lake.latest()).build
+        build = {day: each for day, each in stale.items() if isinstance(day, Day)}
         for log in filter(None, (lake.log(table.name) for table in derivation.tables if build)):
             staged = []
             for day, provenances in build.items():

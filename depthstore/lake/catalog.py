@@ -56,9 +56,12 @@ def _recorded(record: Path, content: bytes) -> _Stamps:
 
 def _updated(lake: Lake, relations: Relations, content: bytes, written: _Stamps, stamps: _Stamps) -> bytes:
     changed = [view for view in {**written, **stamps} if written.get(view) != stamps.get(view)]
+    # To drop most views costs more than to bind the rest again, and leaves the file twice as large.
+    if 2 * len(changed) > len(stamps):
+        content, changed = b"", list(stamps)
     with lake.storage.scratch() as scratch:
         draft = Path(scratch) / FILE_NAME
-        if content and len(changed) < len(stamps):
+        if content:
             draft.write_bytes(content)
         try:
             # DuckDB 1 cannot open the default format of later versions.
