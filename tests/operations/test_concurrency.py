@@ -3,11 +3,12 @@
 import signal
 import time
 from collections import defaultdict
+from datetime import date
 
 import pytest
 
 from depthstore.feature_store.read.sql import connect
-from depthstore.ingest.pipeline import ingest
+from depthstore.ingest.pipeline import ingest, register_changes
 from depthstore.lake import Lake
 from tests.operations.lakes import SEEDS, contents, differences, make_lake, through_catalog, write_minutes
 from tests.operations.processes import Command, Kill, run
@@ -51,8 +52,10 @@ def test_readers_see_whole_days_during_a_backfill(seed, tmp_path):
 
 def test_the_workers_of_a_killed_build_end_with_it(tmp_path):
     (tmp_path / "ticks").mkdir()
-    write_minutes(tmp_path / "minutes")
+    write_minutes(tmp_path / "minutes", start=date(2025, 1, 28), days=8)
     address = make_lake(tmp_path / "lake", tmp_path, workers=2).address
+    # Workers start for months of several days that are registered and not yet written.
+    register_changes(Lake(address))
     # This returns only when no process holds the command's output any more.
     assert (
         run("build", "--select=books", "--lake", address, kill=Kill("pool", 2, 0.5)).code == -signal.SIGKILL
