@@ -28,7 +28,7 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
         yield _days_in_a_file(work / f"days-{symbols}", symbols)
     yield from _new_lake(work / "new", 3 if quick else 300)
     for days in (5,) if quick else (3, 365):
-        yield from _one_more_day(work / f"history-{days}", 2 if quick else 10, days)
+        yield from _one_more_day(work / f"history-{days}", 2 if quick else 5, days)
 
 
 def _day_in_files(work: Path, files: int) -> Iterator[Figure]:
@@ -77,7 +77,7 @@ def _one_more_day(work: Path, symbols: int, days: int) -> Iterator[Figure]:
 def make_history(work: Path, symbols: int, days: int) -> None:
     """Three days are built. Those before them have a real file each, and partitions that are links to a built one.
 
-    So the logs, the registry and the folders are those of a long history, whose old rows no command here reads.
+    So the logs, the registry and the folders are those of a long history, whose old rows no timed command reads.
     """
     write_days(work / "vendor", symbols, range(3))
     for command in (("ingest", work / "vendor"), ("build",)):
