@@ -24,6 +24,7 @@ from depthstore.lake.hold import release
 from depthstore.lake.pending import pending
 from depthstore.lake.period import Period, month_of
 from depthstore.lake.reconcile import reconcile
+from depthstore.lake.settings import DEFAULT_DEPTH
 from depthstore.lake.workers import worker_pool, workers
 from depthstore.operations.discovery import graph_of
 from depthstore.operations.repair import repair, still_damaged
@@ -78,8 +79,12 @@ def build(
     periods, unrepaired = graph.needs(chosen, Period.of(first, last)), repair(graph, lake, progress)
     wanted = {each.name: period for each, period in periods.items()}
     files = changed_files(lake := recover(lake, progress))
-    with head_start(lake, files if QUALITY in periods else []), _Workers(graph, lake, progress) as pool:
+    to_judge, is_deep = files if QUALITY in periods else [], lake.settings.depth > DEFAULT_DEPTH
+    with head_start(lake, [] if is_deep else to_judge), _Workers(graph, lake, progress) as pool:
         changes = register_changes(lake, progress, files, build=wanted, workers=workers(lake))
+        if is_deep:
+            # Writing deep books leaves no memory for a second process, so it starts only now.
+            pool.enter_context(head_start(lake, to_judge))
         problems = [
             *(f"{error} {_ABOUT_REFUSED}" for error in changes.failed),
             *unregistered_days(lake.latest()),
