@@ -1,7 +1,7 @@
 """How often the liquidity study's verdicts are right on simulated markets, and how often its intervals cover.
 
-It counts, and times nothing. The context, `surviving_share` and the planted sizes were chosen on seeds below 10,000,
-which it does not use.
+It counts, and times nothing. The context, `surviving_share` and the planted sizes were chosen on other seeds than
+the two sets that it uses, one for the verdicts and one for the intervals.
 """
 
 from collections.abc import Iterator
@@ -40,10 +40,11 @@ def run(work: Path, quick: bool) -> Iterator[Figure]:
     coverages = []
     for number, (name, effects) in enumerate(MARKETS.items()):
         market = replace(NOISE, **effects)
-        trials = [Trial(market, 10_000 + 100 * number + seed) for seed in range(4 if quick else 20)]
-        cells = pl.concat(trial.cells for trial in trials)
+        seeds = range(100 * number, 100 * number + (4 if quick else 20))
+        cells = pl.concat(Trial(market, seed).cells for seed in seeds)
         for model, baseline in HEADLINE:
             yield _verdicts(f"{name}: {model} over {baseline}", cells.filter(model=model))
+        trials = [Trial(market, 10_000 + seed) for seed in seeds]
         found = intervals(trials, drifting=bool(market.price_drift))
         coverages.append(found)
         yield _coverage(name, found.filter(_WHOLE))

@@ -6,6 +6,7 @@ otherwise it cannot be admitted.
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -71,7 +72,11 @@ class Trial:
             self._fitted = [
                 {name: fold.fit(each) for name, each in self._layers.items()} for fold in self._folds
             ]
-            self.cells = self._scores()
+
+    @cached_property
+    def cells(self) -> pl.DataFrame:
+        with threadpool_limits(1):
+            return self._scores()
 
     def other_events(self) -> pl.DataFrame:
         """The events of a much fuller calendar in the same market, each moved a little from the usual slots.
