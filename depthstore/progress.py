@@ -4,6 +4,11 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Self, TypeVar
 
 Item = TypeVar("Item")
+Progress = Callable[[str], None]
+
+
+def quiet(line: str) -> None:
+    """A `Progress` that shows nothing."""
 
 
 class Step(str):
@@ -19,7 +24,7 @@ class Step(str):
 
 
 def counted(
-    items: Collection[Item], progress: Callable[[str], None], title: Callable[[Item], object] = str
+    items: Collection[Item], progress: Progress, title: Callable[[Item], object] = str
 ) -> Iterator[Item]:
     """Give the items, with a `Step` before each."""
     for done, item in enumerate(items):

@@ -6,12 +6,12 @@ Each function looks at the lake as it is now, whichever snapshot it is given.
 import pyarrow as pa
 
 from depthstore.errors import DepthstoreError
-from depthstore.lake.derivation import quiet
 from depthstore.lake.pending import pending
 from depthstore.lake.period import everything
 from depthstore.lake.reconcile import reconcile
 from depthstore.market.verdicts import HELD_BACK, Verdicts
 from depthstore.operations.discovery import graph_of
+from depthstore.progress import quiet
 
 
 def named(lake, *names):

@@ -1,20 +1,20 @@
 """A long command's progress: one bar with an estimate on a terminal, and plain lines elsewhere."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from depthstore.cli.output import printable, progress
-from depthstore.progress import Step
+from depthstore.progress import Progress, Step
 
 _FORMAT = "{percentage:3.0f}% |{bar:20}| {elapsed} so far, {remaining} left  {desc}"
 _CLEAR_LINE = "\r\x1b[K"
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str], None]]:
+def progress_bar() -> Iterator[Progress]:
     """Gives the function that shows a line. The bar is wiped afterwards, so print results after the block."""
     if not sys.stderr.isatty():
         yield progress

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.build.plan import ViewPlan, days_in_reach
+from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.build.reach import days_in_reach
 from depthstore.feature_store.registry.versions import Versions
 from depthstore.features.view import Definition
 from depthstore.lake import Day, Lake, Provenance, Stored

@@ -24,10 +24,10 @@ from depthstore.ingest.sources.registry import (
 )
 from depthstore.ingest.sources.scanner import SourceScanner
 from depthstore.lake import Day, Lake, Table
-from depthstore.lake.derivation import Among, Progress
+from depthstore.lake.derivation import Among
 from depthstore.lake.reconcile import reconcile
 from depthstore.market.series import value_types
-from depthstore.progress import counted
+from depthstore.progress import Progress, counted
 
 Files = Mapping[Path, dict[str, str]]
 """Each with the options that were given for it."""
@@ -83,7 +83,7 @@ def _both(first: Among, second: Among) -> Among:
     return lambda key: first(key) and second(key)
 
 
-class Intake:
+class FileIntake:
     """`build` is the `only` of `write_days`. `folders` are registered with the files, unless all are refused."""
 
     def __init__(

@@ -9,7 +9,7 @@ from depthstore.errors import DepthstoreError
 from depthstore.ingest.days.feasible import stored_provenance
 from depthstore.ingest.days.plan import key_of, sources_in
 from depthstore.ingest.days.unused import INSIDE_ANOTHER, describe, unused_sources
-from depthstore.ingest.intake import Files, IngestResult, Intake, write_days
+from depthstore.ingest.intake import FileIntake, Files, IngestResult, write_days
 from depthstore.ingest.recovery import recover
 from depthstore.ingest.sources.discovery import absolute, files_under
 from depthstore.ingest.sources.readings import kept_latencies
@@ -25,10 +25,10 @@ from depthstore.ingest.sources.registry import (
 )
 from depthstore.ingest.sources.scanner import SourceScanner
 from depthstore.lake import Lake
-from depthstore.lake.derivation import Among, Progress, quiet
+from depthstore.lake.derivation import Among
 from depthstore.lake.period import everything
 from depthstore.lake.workers import worker_pool
-from depthstore.progress import Step
+from depthstore.progress import Progress, Step, quiet
 
 _FILES_A_WORKER = 100
 _LARGE_BYTES = 1 << 18
@@ -56,7 +56,7 @@ def ingest(
     files = dict.fromkeys(path for root in roots for path in files_under(root, ignored(lake)))
     if not files:
         raise DepthstoreError(f"There are no files in {', '.join(map(str, roots))}. Check the path.")
-    intake = Intake(lake, progress, folders=folders)
+    intake = FileIntake(lake, progress, folders=folders)
     # The first release passed over a file that lay inside another. Read again, it fills that one's holes.
     unused = unused_sources(lake) if any(source.is_legacy for source in known.values()) else []
     again = {part.source.path for part, why in unused if why == INSIDE_ANOTHER}
@@ -78,12 +78,12 @@ def register_changes(
     pending.
     """
     lake = recover(lake, progress)
-    intake, known = Intake(lake, progress, build or {}), registered(lake)
+    intake, known = FileIntake(lake, progress, build or {}), registered(lake)
     paths = changed_files(lake) if only is None else only
     return _take(intake, intake.changed({path: _given(known, path) for path in paths}), workers)
 
 
-def _take(intake: Intake, files: Files, workers: int) -> IngestResult:
+def _take(intake: FileIntake, files: Files, workers: int) -> IngestResult:
     waiting = list(files.items())
     # Starting a worker takes as long as reading hundreds of small files, so five of them count as one.
     large = sum(path.is_file() and path.stat().st_size > _LARGE_BYTES for path in files)
@@ -111,7 +111,7 @@ def _take(intake: Intake, files: Files, workers: int) -> IngestResult:
 
 
 def _take_part(address: str, files: Files, build: Mapping[str, Among] | None) -> IngestResult:
-    intake = Intake(Lake(address), quiet, build)
+    intake = FileIntake(Lake(address), quiet, build)
     intake.read(files)
     intake.flush()
     return intake.outcome

@@ -4,9 +4,9 @@ from depthstore.ingest.days.feasible import stored_provenance
 from depthstore.ingest.days.plan import BOOKS, offered_plans, sources_in
 from depthstore.ingest.sources.registry import TRADES, Source, recommit, register, registry
 from depthstore.lake import Day, Lake, Provenance
-from depthstore.lake.derivation import Progress
 from depthstore.lake.log_damage import drop_damaged_commits
 from depthstore.market.series import series_names
+from depthstore.progress import Progress
 
 
 def mend_logs(lake: Lake, progress: Progress) -> Lake:

@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from depthstore.lake.delta_log import Stored
-from depthstore.lake.derivation import Progress, quiet
 from depthstore.lake.lake import DAMAGED, Lake
 from depthstore.lake.provenance import Provenance
 from depthstore.lake.tables import Key
-from depthstore.progress import Step
+from depthstore.progress import Progress, Step, quiet
 
 _STEPS = 20
 

@@ -13,6 +13,7 @@ from depthstore.lake.lake import Lake
 from depthstore.lake.provenance import Provenance
 from depthstore.lake.tables import Key, Table
 from depthstore.lake.writer import Staged
+from depthstore.progress import Progress
 from depthstore.times import Month
 
 ALL_EARLIER = 1_000_000
@@ -25,11 +26,6 @@ Wanted = Mapping[Any, Provenance | Mapping[str, Provenance] | None]
 key as it is."""
 Made = Iterable[tuple[Table, Any]]
 """Each table with its rows for one key: a Polars frame, an Arrow table, or a file that is already staged."""
-Progress = Callable[[str], None]
-
-
-def quiet(line: str) -> None:
-    """A `Progress` that shows nothing."""
 
 
 class Upstream(NamedTuple):

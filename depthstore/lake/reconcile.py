@@ -8,13 +8,14 @@ from typing import Any
 
 from depthstore.errors import DepthstoreError
 from depthstore.lake.commit import Conflict
-from depthstore.lake.derivation import Among, Derivation, Made, Progress, quiet
+from depthstore.lake.derivation import Among, Derivation, Made
 from depthstore.lake.lake import Lake
 from depthstore.lake.pending import Pending, pending
 from depthstore.lake.period import everything
 from depthstore.lake.provenance import Provenance
 from depthstore.lake.tables import Key, Table
 from depthstore.lake.writer import Staged
+from depthstore.progress import Progress, quiet
 
 _COMMIT_SECONDS = 20
 """A kill loses at most about this much work."""

@@ -18,6 +18,7 @@ from depthstore.market.schemas import SNAPSHOT_CHECKS
 from depthstore.market.series import series_names
 from depthstore.market.verdicts import ERROR, JUDGED_TABLES, Verdicts
 from depthstore.models.custom.derivations import derivations as model_derivations
+from depthstore.progress import Progress
 from depthstore.quality.derivations import QUALITY
 from depthstore.quality.results import QUALITY_RESULTS
 from depthstore.quality.view_expectations import view_expectations
@@ -47,7 +48,7 @@ class Inspection(NamedTuple):
     damaged: bool
 
 
-def mend(lake: Lake, progress: Callable[[str], None]) -> Lake:
+def mend(lake: Lake, progress: Progress) -> Lake:
     """Mend the table logs, and publish again the market days of any commit that was lost."""
     lake = lake.latest()
     if (mended := mend_logs(lake, progress)).state() != lake.state():
@@ -57,7 +58,7 @@ def mend(lake: Lake, progress: Callable[[str], None]) -> Lake:
     return mended.latest()
 
 
-def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Callable[[str], None]) -> Inspection:
+def inspect(lake: Lake, wanted: Callable[[Month], bool], progress: Progress) -> Inspection:
     """Files that belong to no day are read whatever months are wanted."""
     paths = {
         stored.path

@@ -11,9 +11,9 @@ from depthstore.ingest.recovery import mend_logs
 from depthstore.ingest.sources.registry import SOURCES, restore
 from depthstore.lake import Lake, Provenance
 from depthstore.lake.damage import Damage, find_damage, record
-from depthstore.lake.derivation import Progress, quiet
 from depthstore.lake.graph import Graph
 from depthstore.lake.reconcile import reconcile
+from depthstore.progress import Progress, quiet
 
 _UNDECLARED = "that version of the view is no longer declared. Declare it again, or put the file back."
 

@@ -18,7 +18,6 @@ from depthstore.ingest.pipeline import changed_files, notices, register_changes
 from depthstore.ingest.recovery import mend_logs, recover, unregistered_days
 from depthstore.lake import Day, Derivation, Key, Lake
 from depthstore.lake.catalog import write_catalog
-from depthstore.lake.derivation import Progress, quiet
 from depthstore.lake.graph import Graph
 from depthstore.lake.hold import release
 from depthstore.lake.pending import pending
@@ -28,7 +27,7 @@ from depthstore.lake.settings import DEFAULT_DEPTH
 from depthstore.lake.workers import worker_pool, workers
 from depthstore.operations.discovery import graph_of
 from depthstore.operations.repair import repair, still_damaged
-from depthstore.progress import Step
+from depthstore.progress import Progress, Step, quiet
 from depthstore.quality.derivations import QUALITY
 from depthstore.quality.head_start import head_start
 from depthstore.times import Month

@@ -12,7 +12,7 @@ from matplotlib.dates import date2num
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from depthstore.charts import GREY
-from depthstore.plots.scene import Books, Scene
+from depthstore.plots.scene import DrawnBooks, Scene
 
 UNPROVEN, NO_BOOK = "#9a8f8a", "#454c5c"
 _HEAT = LinearSegmentedColormap.from_list(
@@ -50,7 +50,7 @@ def decimals(values: Iterable[float]) -> int:
     return max((len(text.partition(".")[2]) for text in texts), default=0)
 
 
-def travels_far(books: Books) -> bool:
+def travels_far(books: DrawnBooks) -> bool:
     return bool(_travel(books) > _FAR_TRAVEL * _reach(books) > 0)
 
 
@@ -106,12 +106,12 @@ def _scale(sizes: np.ndarray) -> PowerNorm:
     return PowerNorm(np.log(_MEDIAN_SHADE) / np.log(np.clip(median / top, 1e-3, _MEDIAN_SHADE)), 0, top)
 
 
-def _travel(books: Books) -> float:
+def _travel(books: DrawnBooks) -> float:
     mids = books.mid[~np.isnan(books.mid)]
     return float(np.ptp(mids)) if len(mids) else 0.0
 
 
-def _reach(books: Books, levels: int | None = None) -> float:
+def _reach(books: DrawnBooks, levels: int | None = None) -> float:
     """How far from the mid so many levels usually go. Unproven ones can be stray orders at any price."""
     price = (
         books.price if books.unproven[books.found, 0].all() else np.where(books.unproven, np.nan, books.price)
@@ -120,7 +120,7 @@ def _reach(books: Books, levels: int | None = None) -> float:
     return float(np.nanquantile(distances, 0.75)) if np.isfinite(distances).any() else 0.0
 
 
-def _bands(books: Books, centred: bool, whole: bool) -> Bands:
+def _bands(books: DrawnBooks, centred: bool, whole: bool) -> Bands:
     steps = np.abs(np.append(np.diff(books.price, axis=1), np.diff(books.price[:, 0])))
     reach = _reach(books)
     margin = 1.04 * (reach if whole else min(reach, max(_travel(books), 2 * _reach(books, _NEAR_LEVELS))))

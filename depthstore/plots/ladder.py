@@ -5,13 +5,13 @@ from matplotlib.axes import Axes
 
 from depthstore.charts import GREEN, RED
 from depthstore.plots.heatmap import UNPROVEN, decimals, number_text
-from depthstore.plots.scene import Books
+from depthstore.plots.scene import DrawnBooks
 
 _MOST_LABELS = 25
 """On each side."""
 
 
-def draw_ladder(axes: Axes, books: Books) -> None:
+def draw_ladder(axes: Axes, books: DrawnBooks) -> None:
     """Of the first book. The running total from the touch is shaded behind, on a scale of its own."""
     totals, ticks, prices = axes.twiny(), [], []
     deepest = int((~np.isnan(books.price[0])).sum(axis=0).max())

@@ -36,7 +36,7 @@ from depthstore.plots.heatmap import (
 )
 from depthstore.plots.ladder import draw_ladder
 from depthstore.plots.marks import cover_losses, mark_releases
-from depthstore.plots.scene import Books, Scene, Subject, extent, is_held_back, read_books, read_scene
+from depthstore.plots.scene import DrawnBooks, Scene, Subject, extent, is_held_back, read_books, read_scene
 from depthstore.times import DAY, day_of, from_micros, instant, to_micros
 
 COLUMNS = 1_100
@@ -127,7 +127,7 @@ def _micros(time: Time | None, name: str) -> int | None:
     return to_micros(moment)
 
 
-def _book_at(subject: Subject, time: int) -> Books:
+def _book_at(subject: Subject, time: int) -> DrawnBooks:
     books = read_books(subject, np.array([time]))
     if not books.found[0]:
         reason = _why(subject, time)
@@ -151,7 +151,7 @@ def _why(subject: Subject, time: int) -> str:
     return why_no_book(lake, venue, symbol, int(time), max_age)
 
 
-def _draw_instant(figure: Figure | SubFigure, books: Books, title: str) -> None:
+def _draw_instant(figure: Figure | SubFigure, books: DrawnBooks, title: str) -> None:
     draw_ladder(axes := figure.subplots(), books)
     bid, ask = books.price[0, 0]
     if bid < ask:

@@ -41,7 +41,7 @@ class Subject(NamedTuple):
         return book_source(self.lake, self.venue, self.symbol).days
 
 
-class Books(NamedTuple):
+class DrawnBooks(NamedTuple):
     """Books by [time, level, side], with bids first. Prices and sizes are NaN where there is no level."""
 
     price: np.ndarray
@@ -61,7 +61,7 @@ class Scene:
 
     edges: np.ndarray
     times: np.ndarray
-    books: Books
+    books: DrawnBooks
     gaps: np.ndarray
     held_back: np.ndarray
     """Both have a start and an end in each row."""
@@ -124,7 +124,7 @@ def is_held_back(lake: Lake, day: Day) -> bool:
     return verdicts.is_held_back(day) and not verdicts.is_accepted(day)
 
 
-def read_books(subject: Subject, times: np.ndarray) -> Books:
+def read_books(subject: Subject, times: np.ndarray) -> DrawnBooks:
     lake, venue, symbol, depth, max_age = subject
     asked = {day_of(number * DAY) for number in np.unique(times // DAY)}
     days = [day for day in subject.days if day.date in asked]
@@ -139,7 +139,7 @@ def read_books(subject: Subject, times: np.ndarray) -> Books:
     marks = rows.select("^.*_levels$", "^bid_size_.*$", replayed=open_ended).fill_null(0)
     unproven = np.isnan(without_unproven(marks, True).select("^bid_size_.*$").to_numpy())
     price, size = levels[..., 0], levels[..., 1]
-    return Books(price, size, unproven[..., None] & ~np.isnan(price), ~np.isnan(price[:, 0]).all(axis=1))
+    return DrawnBooks(price, size, unproven[..., None] & ~np.isnan(price), ~np.isnan(price[:, 0]).all(axis=1))
 
 
 def _within(spans: Sequence[np.ndarray], start: int, end: int) -> np.ndarray:

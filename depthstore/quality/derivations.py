@@ -9,9 +9,10 @@ from depthstore.errors import DepthstoreError
 from depthstore.feature_store.registry.declared import declared_views
 from depthstore.ingest.days.plan import offered_plans
 from depthstore.lake import Day, Derivation, Lake, Upstream
-from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Progress, Wanted
+from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Wanted
 from depthstore.market.thresholds import BOUNDS, HOURLY, QualitySettings
 from depthstore.market.verdicts import Verdicts
+from depthstore.progress import Progress
 from depthstore.quality.drift import DRIFT
 from depthstore.quality.judge import judge
 from depthstore.quality.outcomes import (

@@ -11,9 +11,10 @@ from depthstore.feature_store.holds import Holds, hold_table
 from depthstore.feature_store.registry.versions import Versions
 from depthstore.features.view import Definition
 from depthstore.lake import Day, Derivation, Lake, Upstream
-from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Progress, Wanted
+from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Wanted
 from depthstore.market.thresholds import HOURLY, Expectation, QualitySettings
 from depthstore.market.verdicts import HELD_BACK
+from depthstore.progress import Progress
 from depthstore.quality.outcomes import Row, as_tables, day_of_result, failures_in, holds_back, in_batches
 from depthstore.quality.own import columns_read, own_results
 from depthstore.quality.reading import row_groups

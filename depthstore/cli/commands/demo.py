@@ -28,9 +28,9 @@ def demo(
     from depthstore.ingest import pipeline
     from depthstore.ingest.sources.registry import FOLDER, registered
     from depthstore.lake import Lake
-    from depthstore.lake.derivation import quiet
     from depthstore.lake.settings import FILE_NAME, INITIAL_TEXT
     from depthstore.lake.workers import workers
+    from depthstore.progress import quiet
     from depthstore.report.page import write_report
     from depthstore.simulate import write_demo
 

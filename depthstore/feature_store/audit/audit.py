@@ -22,8 +22,7 @@ from depthstore.feature_store.registry.tables import LEAKY_VIEWS, leaks
 from depthstore.features.arrays import micros
 from depthstore.features.view import Span, View
 from depthstore.lake import Day, Lake, Provenance, Staged, Stored, fingerprint
-from depthstore.lake.derivation import Progress, quiet
-from depthstore.progress import counted
+from depthstore.progress import Progress, counted, quiet
 from depthstore.times import DAY, HOUR
 
 _PROBE_CUTS = 12

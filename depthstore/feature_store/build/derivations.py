@@ -8,7 +8,8 @@ import pyarrow as pa
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.audit.audit import audit_days, audit_probe
 from depthstore.feature_store.build.inputs import Inputs
-from depthstore.feature_store.build.plan import ViewPlan, instrument_of, plan_for
+from depthstore.feature_store.build.plan import ViewPlan, plan_for
+from depthstore.feature_store.build.reach import instrument_of
 from depthstore.feature_store.registry.declared import declared_views
 from depthstore.feature_store.registry.registration import (
     is_edited,
@@ -23,11 +24,12 @@ from depthstore.features.inputs import CALENDAR_INPUTS, Input
 from depthstore.features.view import Definition, View
 from depthstore.ingest.ahead import ahead
 from depthstore.lake import Day, Derivation, Lake, Staged, Table, Upstream
-from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Progress, Wanted
+from depthstore.lake.derivation import Among, CheckSpec, Finding, Made, Wanted
 from depthstore.lake.pending import pending
 from depthstore.market.series import is_series, stored_series
 from depthstore.market.trade_gaps import TRADE_GAPS
 from depthstore.market.verdicts import HELD_BACK, Verdicts
+from depthstore.progress import Progress
 from depthstore.times import DAY, Month
 
 AUDIT = "sees_no_future"

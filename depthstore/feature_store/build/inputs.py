@@ -12,13 +12,8 @@ from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build import book_updates
 from depthstore.feature_store.build.as_of import served_name, served_spans
 from depthstore.feature_store.build.compute import Frames, compute, numbered
-from depthstore.feature_store.build.plan import (
-    InstrumentFeed,
-    ViewPlan,
-    days_in_reach,
-    instrument_of,
-    looks_ahead,
-)
+from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.build.reach import InstrumentFeed, days_in_reach, instrument_of, looks_ahead
 from depthstore.feature_store.build.unfinished import are_finished
 from depthstore.features.arrays import TIME, micros, null_unless
 from depthstore.features.inputs import Input

@@ -10,6 +10,7 @@ import numpy as np
 
 from depthstore.errors import DepthstoreError
 from depthstore.feature_store.build.folds import prediction_marks
+from depthstore.feature_store.build.reach import InstrumentFeed, days_in_reach, instrument_of, looks_ahead
 from depthstore.feature_store.build.sparse import SparseDays
 from depthstore.features.inputs import CALENDAR_INPUTS, MARKET_INPUTS, Input, Instrument
 from depthstore.features.settings import feature_settings
@@ -18,7 +19,7 @@ from depthstore.lake import Day, Lake, Provenance, Stored, fingerprint
 from depthstore.lake.derivation import Among
 from depthstore.market.feeds import Feeds
 from depthstore.market.lookup import Lookup
-from depthstore.market.series import FUNDING, is_series, series_names
+from depthstore.market.series import FUNDING, series_names
 from depthstore.market.size_units import size_unit_of_books
 from depthstore.market.timeline import NO_SPANS
 from depthstore.market.verdicts import VERDICT_TABLES, Verdicts
@@ -31,36 +32,6 @@ if TYPE_CHECKING:
 _DECIDING = (*VERDICT_TABLES, *CALENDAR_INPUTS, "book_messages", "gaps", "sources")
 _KEPT_BYTES = 64 << 20
 """Room for a month of minute snapshots, which several views read in turn."""
-
-
-class InstrumentFeed(NamedTuple):
-    """One instrument's books, trades or series."""
-
-    table: str
-    instrument: Instrument
-
-    def on(self, day: Day) -> Day:
-        """The feed's day with the same date."""
-        return Day(*self.instrument, day.date)
-
-
-def instrument_of(day: Day) -> Instrument:
-    return Instrument(day.venue, day.symbol)
-
-
-def days_in_reach(view: Definition, day: Day, read: Input) -> list[Day]:
-    """The days of an input, which may be another instrument's, that a view's day is made from."""
-    first, end = view.reach(0, DAY, read)
-    day = day if read.is_own else Day(*read.instrument(instrument_of(day)), day.date)
-    return [day.shifted(offset) if offset else day for offset in range(first // DAY, (end - 1) // DAY + 1)]
-
-
-def looks_ahead(view: Definition) -> bool:
-    """Whether the next day's books are evidence for it. A view with a row for each book needs only earlier ones."""
-    combines = view.joins or not all(
-        each.is_own and not is_series(each.source) for each in view.inputs.values()
-    )
-    return view.cadence is not None or view.is_label or combines
 
 
 class _Kind(NamedTuple):

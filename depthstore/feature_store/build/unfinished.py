@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from depthstore.feature_store.build.plan import InstrumentFeed, ViewPlan
+from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.build.reach import InstrumentFeed
 from depthstore.features.view import Definition
 from depthstore.ingest.sources.readings import readings
 from depthstore.ingest.sources.registry import RECORDINGS, SOURCES, Source, registry

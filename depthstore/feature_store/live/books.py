@@ -15,7 +15,7 @@ from depthstore.book.order_book import OrderBook
 from depthstore.book.sequence import LAST_AT, LAST_ID, LAST_TS
 from depthstore.book.stretches import CodedMessages, stored_stretch
 from depthstore.feature_store.build.book_updates import StreamFacts, level_changes, stretch_edges
-from depthstore.feature_store.build.plan import InstrumentFeed
+from depthstore.feature_store.build.reach import InstrumentFeed
 from depthstore.feature_store.live.feeds import ArrivingFeed, Loss
 from depthstore.feature_store.live.past import Past, day_at
 from depthstore.features.arrays import TIME, micros

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from depthstore.feature_store.build.plan import InstrumentFeed
+from depthstore.feature_store.build.reach import InstrumentFeed
 from depthstore.feature_store.live.past import Past, day_at
 from depthstore.feature_store.live.window import Window
 from depthstore.lake import Day

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from depthstore.feature_store.build.plan import InstrumentFeed, instrument_of
+from depthstore.feature_store.build.reach import InstrumentFeed, instrument_of
 from depthstore.feature_store.live.books import Books, PolledBooks, StreamedBooks
 from depthstore.feature_store.live.feeds import ArrivingFeed, StoredFeed
 from depthstore.feature_store.live.past import Past

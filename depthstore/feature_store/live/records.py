@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 import polars as pl
 
-from depthstore.feature_store.build.plan import InstrumentFeed
+from depthstore.feature_store.build.reach import InstrumentFeed
 from depthstore.feature_store.live.feeds import ArrivingFeed, Loss, spliced, within
 from depthstore.feature_store.live.past import Past, day_at
 from depthstore.features.arrays import micros

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from depthstore.feature_store.build.plan import InstrumentFeed
+from depthstore.feature_store.build.reach import InstrumentFeed
 from depthstore.feature_store.live.feeds import ArrivingFeed
 from depthstore.feature_store.live.market import Market
 from depthstore.feature_store.live.past import day_at

@@ -11,7 +11,8 @@ import polars as pl
 
 from depthstore.feature_store.build.compute import compute
 from depthstore.feature_store.build.inputs import Inputs, columns_of
-from depthstore.feature_store.build.plan import InstrumentFeed, Known, ViewPlan
+from depthstore.feature_store.build.plan import Known, ViewPlan
+from depthstore.feature_store.build.reach import InstrumentFeed
 from depthstore.feature_store.live.books import PolledBooks
 from depthstore.feature_store.live.feeds import LONGEST_WAIT
 from depthstore.feature_store.live.market import Market

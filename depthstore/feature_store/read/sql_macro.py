@@ -14,7 +14,8 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from depthstore.errors import DepthstoreError
-from depthstore.feature_store.build.plan import ViewPlan, instrument_of
+from depthstore.feature_store.build.plan import ViewPlan
+from depthstore.feature_store.build.reach import instrument_of
 from depthstore.features.inputs import Instrument
 from depthstore.features.view import STAMPS, Definition
 from depthstore.lake import Day, Lake, Table

@@ -26,10 +26,11 @@ from depthstore.ingest.days.plan import (
 from depthstore.ingest.sources.options import IngestSettings
 from depthstore.ingest.sources.registry import SNAPSHOTS, SOURCES, registry
 from depthstore.lake import Day, Derivation, Lake, Staged, Table, Upstream
-from depthstore.lake.derivation import Among, Made, Progress, Wanted
+from depthstore.lake.derivation import Among, Made, Wanted
 from depthstore.market import schemas
 from depthstore.market.series import NAME, PREFIX, is_series, own_series, stored_series
 from depthstore.market.verdicts import HELD_BACK, JUDGED_TABLES
+from depthstore.progress import Progress
 
 if TYPE_CHECKING:
     from depthstore.book.order_book import OrderBook

@@ -1,6 +1,5 @@
 """Downloading the free public archives of Bybit, Binance and OKX."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -13,7 +12,7 @@ from depthstore.errors import DepthstoreError
 from depthstore.ingest.fetch.archives import Archive, ArchivedMarket, FetchSettings
 from depthstore.ingest.fetch.download import Absent, Downloader, Forbidden, WrongChecksum, sha256_of
 from depthstore.lake import Lake
-from depthstore.progress import counted
+from depthstore.progress import Progress, counted, quiet
 
 FIRST_DAY = date(2017, 1, 1)
 _FAILURES_IN_A_ROW = 3
@@ -45,7 +44,7 @@ def download_archives(
     days: list[date],
     only: str | None = None,
     raw: bool = False,
-    progress: Callable[[str], None] = lambda line: None,
+    progress: Progress = quiet,
 ) -> Fetched:
     """Get each day's books and trades, or `only` one of them, into the lake's download folder."""
     if only is not None and only not in market.kinds:

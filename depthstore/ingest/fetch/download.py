@@ -15,6 +15,7 @@ from depthstore.errors import DepthstoreError, InputError
 from depthstore.ingest.fetch.archives import FetchSettings
 from depthstore.ingest.parsing.packed_file import SeveralFiles
 from depthstore.ingest.parsing.source_file import SourceFile
+from depthstore.progress import Progress
 
 _ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
 _BUSY = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
@@ -44,9 +45,7 @@ class _Interrupted(Exception):
 
 
 class Downloader:
-    def __init__(
-        self, session: requests.Session, settings: FetchSettings, progress: Callable[[str], None]
-    ) -> None:
+    def __init__(self, session: requests.Session, settings: FetchSettings, progress: Progress) -> None:
         self._session, self._settings, self._progress = session, settings, progress
 
     def checksum(self, url: str) -> str | None:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from depthstore.ingest.parsing.recordings.lines import Lines
 
 
-class Clock:
+class BinanceClock:
     """The latest exchange time, and how far the recorder's clock was behind it."""
 
     def __init__(self, opening: Lines) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from depthstore.book.messages import Messages, Rule, bound_snapshots
 from depthstore.ingest.batches import Batch, Feed, Series, Snapshots, Trades, Updates
-from depthstore.ingest.parsing.binance_clock import Clock, event_times, is_untimed, next_exchange_times
+from depthstore.ingest.parsing.binance_clock import BinanceClock, event_times, is_untimed, next_exchange_times
 from depthstore.ingest.parsing.binance_opening import is_futures, unnamed_partial_depth
 from depthstore.ingest.parsing.binance_series import EVENTS, RecordedSeries
 from depthstore.ingest.parsing.instruments import settle
@@ -99,7 +99,7 @@ class _Binance(Frames):
         """Partial depth with no time, which waits for the next exchange time."""
         self.tickers: dict[str, Tickers] = defaultdict(Tickers)
         self.series = RecordedSeries(file, self._instrument)
-        self.clock = Clock(lines)
+        self.clock = BinanceClock(lines)
 
     def feed(self, lines: Lines) -> Iterator[Batch]:
         _pass_over_unused(lines)

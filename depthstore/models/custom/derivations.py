@@ -26,7 +26,7 @@ from depthstore.feature_store.registry.model_tables import MODEL_PREDICTIONS, MO
 from depthstore.feature_store.registry.tables import unserved
 from depthstore.features.view import View
 from depthstore.lake import Day, Derivation, Key, Lake, Provenance, Upstream, fingerprint
-from depthstore.lake.derivation import ALL_EARLIER, Among, CheckSpec, Finding, Made, Progress, Wanted
+from depthstore.lake.derivation import ALL_EARLIER, Among, CheckSpec, Finding, Made, Wanted
 from depthstore.lake.period import Period
 from depthstore.market.verdicts import Verdicts
 from depthstore.models.custom.declare import Model, models_among
@@ -37,6 +37,7 @@ from depthstore.models.custom.recipe import Recipe
 from depthstore.models.custom.registration import edit_of, register
 from depthstore.models.custom.scores import scores
 from depthstore.models.custom.tables import folds_table
+from depthstore.progress import Progress
 from depthstore.times import DAY, Month
 
 GROUP = "models"

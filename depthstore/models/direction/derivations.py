@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from depthstore.lake import Derivation, Key, Lake, Upstream
 from depthstore.lake.delta_log import TableLog
-from depthstore.lake.derivation import ALL_EARLIER, Among, Made, Progress, Wanted
+from depthstore.lake.derivation import ALL_EARLIER, Among, Made, Wanted
 from depthstore.models.direction.plan import FitPlan
 from depthstore.models.direction.settings import settings_of
 from depthstore.models.direction.tables import (
@@ -21,6 +21,7 @@ from depthstore.models.direction.tables import (
     STATE_TABLE,
     Study,
 )
+from depthstore.progress import Progress
 
 
 class Fits(Derivation):

@@ -9,12 +9,13 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from depthstore.feature_store.read.features import FeatureReader
-from depthstore.lake.derivation import Made, Progress
+from depthstore.lake.derivation import Made
 from depthstore.models.direction.dataset import Dataset, read_dataset
 from depthstore.models.direction.fitting import fit_cells
 from depthstore.models.direction.folds import Fit, fits_of
 from depthstore.models.direction.plan import FitPlan
 from depthstore.models.direction.tables import FOLDS, MODELS, PREDICTIONS, SAMPLES, TEST_SETS, Study
+from depthstore.progress import Progress
 from depthstore.times import DAY, MILLISECOND
 
 

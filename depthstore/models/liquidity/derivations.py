@@ -15,7 +15,7 @@ from depthstore.features.arrays import micros
 from depthstore.features.events.settings import HORIZONS
 from depthstore.features.events.tables import EVENT_WINDOWS
 from depthstore.lake import Derivation, Key, Lake, Provenance, Table, Upstream
-from depthstore.lake.derivation import ALL_EARLIER, Among, Made, Progress, Wanted
+from depthstore.lake.derivation import ALL_EARLIER, Among, Made, Wanted
 from depthstore.lake.pending import require_built
 from depthstore.models.evaluation.storage import to_rows
 from depthstore.models.liquidity import tables
@@ -29,6 +29,7 @@ from depthstore.models.liquidity.releases import counts, release_inputs
 from depthstore.models.liquidity.scores import ALL, HEADLINE, score
 from depthstore.models.liquidity.settings import LiquiditySettings
 from depthstore.models.liquidity.tables import CUTS_MODEL
+from depthstore.progress import Progress
 from depthstore.times import Month
 
 _MEASURES = tuple(

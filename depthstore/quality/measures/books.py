@@ -29,7 +29,7 @@ _FACTS = ["bid_levels", "ask_levels", "proven_levels", "source_depth", "replayed
 _LEVELS_AT_ONCE = 20
 
 
-class Books:
+class BookMeasures:
     def __init__(self, lookup: Lookup, stored: Stored, limits: QualitySettings) -> None:
         self._lookup, self._stored, self._limits = lookup, stored, limits
         self.flags = joined(_flags(lookup, stored), stored.rows)

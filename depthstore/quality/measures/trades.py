@@ -8,7 +8,7 @@ from depthstore.lake import Stored
 from depthstore.market.lookup import Lookup, micros
 from depthstore.market.soundness import comparable, positive
 from depthstore.market.thresholds import QualitySettings
-from depthstore.quality.measures.books import Books
+from depthstore.quality.measures.books import BookMeasures
 from depthstore.quality.measures.figures import (
     FEW_BOOKS,
     Columns,
@@ -30,7 +30,7 @@ _CONFIRMED = 0.1
 _READ = ["ts", "available_at", "trade_id", "side", "price", "size"]
 
 
-class Trades:
+class TradeMeasures:
     def __init__(self, lookup: Lookup, stored: Stored, limits: QualitySettings) -> None:
         self._limits = limits
         self._columns = joined(map(_columns, row_groups(lookup, stored, _READ)), stored.rows)
@@ -38,7 +38,7 @@ class Trades:
             self._columns[name] for name in ("available_at", "price", "side")
         )
 
-    def measures(self, books: Books | None) -> Row:
+    def measures(self, books: BookMeasures | None) -> Row:
         times, ts, size, side = self._times, self._columns["ts"], self._columns["size"], self._side
         sized = ~np.isnan(size)
         rank = int((np.count_nonzero(sized) - 1) * 0.99 + 0.5)
@@ -58,7 +58,7 @@ class Trades:
             "coverage": (times[-1] - times[0]) / DAY,
         }
 
-    def early_stamps(self, books: Books) -> float | None:
+    def early_stamps(self, books: BookMeasures) -> float | None:
         """Resampled books are often stamped with the start of their bucket, though they were seen at its end.
 
         An honest snapshot lies nearer to the first trade after its stamp than to the last before the next snapshot.
@@ -84,7 +84,7 @@ class Trades:
         alike = pl.DataFrame({name: self._columns[name][rows] for name in ("ts", "side", "price", "size")})
         return (alike.height - alike.n_unique()) / len(unnamed)
 
-    def _far_trades(self, books: Books) -> Row:
+    def _far_trades(self, books: BookMeasures) -> Row:
         book = np.searchsorted(books.times, self._times, "right") - 1
         bid, ask = books.touch(book)
         outside = np.fmax(1 - self._price / bid, self._price / ask - 1)
@@ -92,7 +92,7 @@ class Trades:
         far = known & (outside > self._limits.far_trade_bps / 10_000)
         return offenders("far_trades", far, self._times, share(far, known))
 
-    def _wrong_sides(self, books: Books) -> Row:
+    def _wrong_sides(self, books: BookMeasures) -> Row:
         """A taker buys at the ask and sells at the bid.
 
         A trade counts only if the books before and after it agree on which that was, since either may be stale. The
