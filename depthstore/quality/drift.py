@@ -1,6 +1,6 @@
 """Comparing each month's profiles with those of the month before. Drift only warns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -19,7 +19,7 @@ _FEWEST = 1_000
 
 
 class Drift(Derivation):
-    """It reads the month before as it is stored, so that building one month builds no other."""
+    """It reads the month before as it is stored, so that building one month builds no other's views."""
 
     name, group = VIEW_DRIFT.name, "profiles"
     tables, upstream = (VIEW_DRIFT,), (Upstream(VIEW_PROFILES.name),)
@@ -30,17 +30,21 @@ class Drift(Derivation):
     def wanted(self, lake: Lake, among: Among) -> Wanted:
         limits, files = lake.settings.section("quality", QualitySettings), lake.files(VIEW_PROFILES.name)
         mark = fingerprint(limits.max_drift, limits.max_null_share_change, limits.ignore_drift)
+        marks = {key: stored.fingerprint for key, stored in files.items()}
         return {
             key: Provenance(
-                "view_drift@1", {"now": stored.fingerprint, "before": before.fingerprint, "limits": mark}
+                "view_drift@1", {"now": now, "before": marks.get(_shifted(key, -1), ""), "limits": mark}
             )
-            for key, stored in files.items()
-            if (before := files.get(_month_before(key)))
+            for key, now in marks.items()
         }
+
+    def along_with(self, lake: Lake, keys: Sequence[Key]) -> Iterable[Key]:
+        """The next month is compared with this one, and may have been built first."""
+        return [_shifted(key, 1) for key in keys]
 
     def make(self, lake: Lake, key: Key) -> Made:
         limits = lake.settings.section("quality", QualitySettings)
-        now, before = (lake.scan(VIEW_PROFILES, [each]) for each in (key, _month_before(key)))
+        now, before = (lake.scan(VIEW_PROFILES, [each]) for each in (key, _shifted(key, -1)))
         name = pl.col("view").str.replace("@.*", "")
         ignored = (each.is_in(limits.ignore_drift) for each in (name, name + ":" + pl.col("column_name")))
         rows = (
@@ -73,8 +77,8 @@ def describe_drift(row: Row) -> str:
     return "{view}:{column_name} of {venue} {symbol} drifted in {month}: {detail}.".format_map(row)
 
 
-def _month_before(key: Key) -> Key:
-    return (str(month_of(key).shift(-1)),)
+def _shifted(key: Key, months: int) -> Key:
+    return (str(month_of(key).shift(months)),)
 
 
 def _drift() -> pl.Expr:

@@ -89,6 +89,8 @@ def test_a_changed_day_is_profiled_again_without_reading_the_others(built):
     for day, stored in lake.files("features.mine_v1").items():
         if day.symbol != "OTHER":
             lake.storage.delete(stored.path)
-    assert derive(lake, *ALL) == dict(zip(ALL, ([(DATES[0],)], [("2025-01",)], [("2025-02",)]), strict=True))
+    assert derive(lake, *ALL) == dict(
+        zip(ALL, ([(DATES[0],)], [("2025-01",)], [("2025-01",), ("2025-02",)]), strict=True)
+    )
     mids = lake.latest().scan("view_profiles").filter(column_name="mid", month="2025-01").collect()
     assert dict(mids.select("symbol", pl.col("p50") > 1e6).rows()) == {"ABCUSDT": False, "OTHER": True}

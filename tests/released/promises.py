@@ -99,7 +99,9 @@ def assert_same_reads(lake, restated=False):
 
 
 def files_of(lake):
-    paths = [path for path in lake.rglob("*") if path.is_file() and not path.is_relative_to(lake / ".work")]
+    """All but scratch files, and the Data Docs that `report` writes."""
+    paths = [path for path in lake.rglob("*") if path.is_file()]
+    paths = [path for path in paths if path.relative_to(lake).parts[0] not in (".work", "quality")]
     return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
 
 

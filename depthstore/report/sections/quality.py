@@ -44,7 +44,7 @@ def _expectations(lake: Lake) -> Iterator[Block]:
 
 def _drift(lake: Lake) -> Iterator[Block]:
     rows = drifted(lake).select("month", "venue", "symbol", "view", column="column_name", change="detail")
-    if not lake.files(VIEW_DRIFT.name):
+    if len(lake.files(VIEW_DRIFT.name)) < 2:
         yield Text("Drift is measured once views are built for two months in a row.")
     elif rows.is_empty():
         yield Text("No column of any view has drifted from one month to the next.")
